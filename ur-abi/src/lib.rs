@@ -1,0 +1,27 @@
+//! The Unified Runtime ABI as data.
+//!
+//! Incompatible releases share one version number, so each has its own [`Schema`]: the names, layouts, directions
+//! and ranges that its header states. `cargo xtask import` writes them.
+#![forbid(unsafe_code)]
+
+mod link;
+mod schema;
+
+pub use schema::*;
+
+/// A release that this build knows.
+#[derive(Debug)]
+pub struct Release {
+    /// Such as `2026.2`.
+    pub name: &'static str,
+    pub json: &'static str,
+}
+
+/// Oldest first.
+pub const RELEASES: &[Release] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
+
+impl Release {
+    pub fn schema(&self) -> Schema {
+        Schema::parse(self.json).expect("built-in schemas are tested")
+    }
+}

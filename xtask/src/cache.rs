@@ -1,0 +1,46 @@
+//! Packages installed for development, kept between runs.
+
+use crate::quietly;
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::{env, fs, path::Path, path::PathBuf, process::Command, time::Duration};
+
+/// `$URSCOPE_DEV_CACHE`, or `urscope-dev` in the user's cache folder.
+pub fn folder() -> Result<PathBuf> {
+    let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user = || Some(var("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")))?.join("urscope-dev"));
+    var("URSCOPE_DEV_CACHE").or_else(user).context("set HOME or URSCOPE_DEV_CACHE")
+}
+
+/// The folder `name` in the cache, which `fill` makes once, however many processes ask at a time.
+pub fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let (root, path) = (folder()?, folder()?.join(name));
+    let done = path.join(".complete");
+    if done.exists() {
+        return Ok(path);
+    }
+    fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
+    let lock = fs::File::create(root.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    if !done.exists() {
+        if path.exists() {
+            fs::remove_dir_all(&path)?;
+        }
+        eprintln!("Installing {what} into {}", path.display());
+        let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed}")?);
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        fill(&path).with_context(|| format!("cannot install {what}"))?;
+        spinner.finish_and_clear();
+        fs::write(done, "")?;
+    }
+    Ok(path)
+}
+
+/// A prefix that holds these packages from PyPI and nothing else.
+pub fn pip(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    entry(name, &packages.join(", "), |prefix| {
+        // A virtual environment has its own pip, and its packages land in its own `lib` on every distribution.
+        quietly(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+        quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile"]).args(packages))
+    })
+}

@@ -1,0 +1,68 @@
+//! `cargo xtask`: the commands that set up what they need.
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use std::{env, fs, process::Command};
+use xtask::{compile, import::import, root, runtime::Runtime};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install Intel's runtime and CPU device, and trace a SYCL program
+    Demo,
+    /// Install what the tests need, and run them
+    Test {
+        /// Passed to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Write the schema of a release to ur-abi/schemas
+    Import {
+        /// Versions of PyPI's intel-sycl-rt, such as 2026.2.1 [default: those already imported]
+        versions: Vec<String>,
+    },
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(root());
+    command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    ensure!(command.status()?.success(), "{:?} failed", command.get_program());
+    Ok(())
+}
+
+fn demo() -> Result<()> {
+    let runtime = Runtime::latest()?;
+    let mut traced = runtime.command(root().join("target/release/urscope"))?;
+    run(cargo().args(["build", "--release", "--locked", "--target-dir", "target"]))?;
+    eprintln!("Compiling examples/axpy.cpp");
+    let program = compile::compile(&runtime, "examples/axpy.cpp", compile::SYCL)?;
+    run(traced.args(["run", "--force", "-o"]).arg(root().join("target/demo.rec")).arg("--").arg(program))
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo => demo(),
+        Task::Test { args } => {
+            for release in ur_abi::RELEASES {
+                Runtime::of(release.name)?.command("true")?;
+            }
+            run(cargo().args(["test", "--workspace", "--locked"]).args(args))
+        }
+        Task::Import { mut versions } => {
+            if versions.is_empty() {
+                versions = ur_abi::RELEASES.iter().map(|release| release.schema().package).collect();
+            }
+            for version in versions {
+                let schema = import(&Runtime::install(version.trim())?)?;
+                let path = root().join(format!("ur-abi/schemas/{}.json", schema.release));
+                fs::write(&path, schema.to_json())?;
+                eprintln!("{}: {} functions", path.display(), schema.functions.len());
+            }
+            Ok(())
+        }
+    }
+}

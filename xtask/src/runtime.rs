@@ -1,0 +1,55 @@
+//! Intel's SYCL runtime, in any release, on Intel's CPU device.
+
+use crate::cache;
+use anyhow::{Context, Result};
+use std::{env, ffi::OsStr, path::PathBuf, process::Command};
+
+/// This one CPU device serves every release.
+const CPU_DEVICE: &str = "2026.2.1";
+
+#[derive(Debug, Clone)]
+pub struct Runtime {
+    /// Of the `intel-sycl-rt` package, such as `2026.2.1`.
+    pub version: String,
+    pub prefix: PathBuf,
+}
+
+impl Runtime {
+    pub fn install(version: &str) -> Result<Self> {
+        let prefix = cache::pip(&format!("sycl-{version}"), &[&format!("intel-sycl-rt=={version}")])?;
+        Ok(Self { version: version.to_owned(), prefix })
+    }
+
+    /// The package that the schema of a known release, such as `2025.3`, came from.
+    pub fn of(release: &str) -> Result<Self> {
+        let known = ur_abi::RELEASES.iter().find(|known| known.name == release);
+        Self::install(&known.with_context(|| format!("no schema for {release}"))?.schema().package)
+    }
+
+    pub fn latest() -> Result<Self> {
+        Self::of(ur_abi::RELEASES.last().context("no schemas")?.name)
+    }
+
+    pub fn release(&self) -> String {
+        self.version.split('.').take(2).collect::<Vec<_>>().join(".")
+    }
+
+    pub fn lib(&self) -> PathBuf {
+        self.prefix.join("lib")
+    }
+
+    pub fn api_header(&self) -> Result<PathBuf> {
+        let places = ["unified-runtime", "", "sycl"].map(|at| self.prefix.join("include").join(at).join("ur_api.h"));
+        places.into_iter().find(|path| path.exists()).with_context(|| format!("no ur_api.h in {}", self.version))
+    }
+
+    /// A command whose programs find this release and the CPU device.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let cpu = cache::pip(&format!("cpu-{CPU_DEVICE}"), &[&format!("intel-opencl-rt=={CPU_DEVICE}")])?.join("lib");
+        let mut command = Command::new(program);
+        // The package's `.icd` file holds a path from the machine that built it.
+        command.env("OCL_ICD_FILENAMES", cpu.join("libintelocl.so"));
+        command.env("LD_LIBRARY_PATH", env::join_paths([self.lib(), cpu])?);
+        Ok(command)
+    }
+}
