@@ -4,10 +4,16 @@
 //! and ranges that its header states. `cargo xtask import` writes them.
 #![forbid(unsafe_code)]
 
+mod identify;
 mod link;
+mod roles;
 mod schema;
+mod steady;
 
+pub use identify::*;
+pub use roles::*;
 pub use schema::*;
+pub use steady::Steady;
 
 /// A release that this build knows.
 #[derive(Debug)]
@@ -15,10 +21,12 @@ pub struct Release {
     /// Such as `2026.2`.
     pub name: &'static str,
     pub json: &'static str,
+    /// In the schema's order.
+    pub functions: &'static [&'static str],
 }
 
 /// Oldest first.
-pub const RELEASES: &[Release] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
+pub static RELEASES: &[Release] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
 
 impl Release {
     pub fn schema(&self) -> Schema {

@@ -31,7 +31,9 @@ impl Linker {
     }
 
     fn ty(&self, ty: &mut Type, siblings: &Names) -> Result<()> {
-        let count = |count: &mut Count| count.member.iter_mut().chain(&mut count.written).try_for_each(|it| siblings.resolve(it));
+        let count = |count: &mut Count| {
+            count.member.iter_mut().chain(&mut count.written).try_for_each(|it| siblings.resolve(it))
+        };
         match ty {
             Type::Handle(name) => self.handles.resolve(name),
             Type::Enum(name) | Type::Flags(name) => self.enums.resolve(name),

@@ -109,7 +109,10 @@ pub enum Type {
     Flags(Ref),
     Struct(Ref),
     /// `T name[len]`. In the type of a query, no length means as many as were returned.
-    Array { of: Box<Type>, len: Option<usize> },
+    Array {
+        of: Box<Type>,
+        len: Option<usize>,
+    },
     /// A pointer to a NUL-terminated string.
     Text,
     /// A `pNext` pointer.
@@ -117,13 +120,22 @@ pub enum Type {
     /// A pointer to one value.
     Pointer(Box<Type>),
     /// A pointer to `count` values.
-    List { of: Box<Type>, count: Count },
+    List {
+        of: Box<Type>,
+        count: Count,
+    },
     /// A pointer to this many raw bytes.
     Bytes(Count),
     /// A pointer to bytes whose type follows from the constant in `query`.
-    Info { query: Ref, size: Count },
+    Info {
+        query: Ref,
+        size: Count,
+    },
     /// A union, of which `tag` selects the case. A tag that has no case selects nothing.
-    Union { tag: Ref, cases: Vec<Case> },
+    Union {
+        tag: Ref,
+        cases: Vec<Case>,
+    },
 }
 
 /// `member + plus`, cut down to what the callee stored in `written`.
@@ -167,13 +179,6 @@ impl Enum {
     }
 }
 
-impl Function {
-    /// The position of the parameter called `name`.
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.params.iter().position(|param| param.name == name)
-    }
-}
-
 impl Schema {
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)
@@ -211,6 +216,11 @@ impl Schema {
             Type::Struct(item) => self.structs[item.index].fields.len(),
             _ => 1,
         }
+    }
+
+    /// How many words all the parameters of a function take, before anything that they point to.
+    pub fn head_len(&self, function: &Function) -> usize {
+        function.params.last().map_or(0, |last| last.offset + self.head_words(&last.ty))
     }
 
     /// JSON with one enum, struct or function per line, so that a diff between releases can be read.

@@ -3,7 +3,7 @@
 use crate::{quietly, root, runtime::Runtime};
 use anyhow::{Context, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::{fs, path::Path, path::PathBuf, process::Command};
+use std::{fs, path::Path, path::PathBuf};
 
 /// What a host-only SYCL program links. Its kernels are OpenCL C, so no SYCL compiler is needed.
 pub const SYCL: &[&str] = &["-lsycl", "-l:libOpenCL.so.1"];
@@ -28,16 +28,24 @@ pub fn compile(runtime: &Runtime, source: impl AsRef<Path>, flags: &[&str]) -> R
     lock.lock()?;
     if !output.exists() {
         let is_c = source.extension().is_some_and(|it| it == "c");
-        let mut command = Command::new(if is_c { "gcc" } else { "g++" });
-        command.args([if is_c { "-std=gnu11" } else { "-std=c++17" }, "-g1", "-pthread", "-Wno-deprecated-declarations"]);
+        let mut command = runtime.command(if is_c { "gcc" } else { "g++" })?;
+        command.args([
+            if is_c { "-std=gnu11" } else { "-std=c++17" },
+            "-g1",
+            "-pthread",
+            "-Wno-deprecated-declarations",
+        ]);
         command.args(["-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-DCL_TARGET_OPENCL_VERSION=300"]);
         let include = runtime.prefix.join("include");
         for folder in [runtime.api_header()?.with_file_name(""), include.join("sycl"), include] {
             command.arg("-isystem").arg(folder);
         }
         let partial = folder.join("partial");
-        command.arg(&source).arg("-o").arg(&partial).arg("-L").arg(runtime.lib()).arg("-Wl,--as-needed");
-        quietly(command.args(flags).env("LD_LIBRARY_PATH", runtime.lib()))?;
+        command.arg(&source).arg("-o").arg(&partial).arg("-Wl,--as-needed");
+        for folder in runtime.library_path()? {
+            command.arg("-L").arg(folder);
+        }
+        quietly(command.args(flags))?;
         fs::rename(partial, &output)?;
     }
     Ok(output)

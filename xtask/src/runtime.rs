@@ -43,13 +43,19 @@ impl Runtime {
         places.into_iter().find(|path| path.exists()).with_context(|| format!("no ur_api.h in {}", self.version))
     }
 
+    /// This release's libraries, then the CPU device's.
+    pub fn library_path(&self) -> Result<[PathBuf; 2]> {
+        let cpu = cache::pip(&format!("cpu-{CPU_DEVICE}"), &[&format!("intel-opencl-rt=={CPU_DEVICE}")])?;
+        Ok([self.lib(), cpu.join("lib")])
+    }
+
     /// A command whose programs find this release and the CPU device.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
-        let cpu = cache::pip(&format!("cpu-{CPU_DEVICE}"), &[&format!("intel-opencl-rt=={CPU_DEVICE}")])?.join("lib");
+        let folders = self.library_path()?;
         let mut command = Command::new(program);
         // The package's `.icd` file holds a path from the machine that built it.
-        command.env("OCL_ICD_FILENAMES", cpu.join("libintelocl.so"));
-        command.env("LD_LIBRARY_PATH", env::join_paths([self.lib(), cpu])?);
+        command.env("OCL_ICD_FILENAMES", folders[1].join("libintelocl.so"));
+        command.env("LD_LIBRARY_PATH", env::join_paths(folders)?);
         Ok(command)
     }
 }

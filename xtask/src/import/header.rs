@@ -8,7 +8,8 @@ use std::collections::HashMap;
 
 macro_rules! pattern {
     ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| regex::Regex::new($text).unwrap());
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($text).unwrap());
         &*PATTERN
     }};
 }
@@ -60,7 +61,8 @@ impl Header {
         };
         let typedefs = |kind: &str| declarations(&format!(r"typedef\s+{kind}\s+(\w+)\s*\{{"), r"\}");
         let integers = pattern!(r"typedef (u\w+_t) (\w+);").captures_iter(&code).map(|it| (it[2].into(), it[1].into()));
-        let callbacks = pattern!(r"typedef \w+ \(\*(\w+)\)").captures_iter(&code).map(|it| (it[1].into(), "void *".into()));
+        let callbacks =
+            pattern!(r"typedef \w+ \(\*(\w+)\)").captures_iter(&code).map(|it| (it[1].into(), "void *".into()));
         Self {
             enums: typedefs("enum"),
             structs: typedefs("struct"),

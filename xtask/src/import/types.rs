@@ -123,7 +123,8 @@ impl Types<'_> {
         let next = names.iter().skip_while(|other| **other != name).nth(1);
         let written = next.filter(|next| pattern!(r"^p(Num\w+|\w*SizeRet)$").is_match(next));
         let written = written.filter(|_| piece.comment.contains("[out]")).map(|next| Ref::from(*next));
-        let count = |member: Option<&str>| Count { member: member.map(Ref::from), plus: rule.plus, written, max: rule.max };
+        let count =
+            |member: Option<&str>| Count { member: member.map(Ref::from), plus: rule.plus, written, max: rule.max };
 
         let range = pattern!(r"\[range\(0,\s*(\w+)\)\]").captures(&piece.comment);
         let listed = rule.list.iter().map(String::as_str).find(|count| names.contains(count));

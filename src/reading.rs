@@ -1,0 +1,87 @@
+//! What the readers share: their flags, the progress bar, and what they say of gaps.
+
+use crate::say;
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::sync::{atomic::Ordering::Relaxed, mpsc};
+use std::{path::PathBuf, thread, time::Duration};
+use ur_trace::{Filter, Recording, settings::Globs};
+
+#[derive(clap::Args)]
+pub struct Reading {
+    /// The folder that `urscope record` made
+    #[arg(value_name = "REC")]
+    pub recording: PathBuf,
+    /// Keep only the functions that match, such as 'urEnqueue*,urUSM*'
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Leave out the functions that match
+    #[arg(long, value_name = "GLOB")]
+    skip: Vec<String>,
+    /// Start this long after the recording's start, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<u64>,
+    /// Stop this long after the recording's start
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    to: Option<u64>,
+    /// Keep only the calls that returned an error
+    #[arg(long)]
+    failed: bool,
+}
+
+pub fn time(text: &str) -> Result<u64> {
+    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u").replace(' ', "");
+    ensure!(text == "0" || text.parse::<f64>().is_err(), "it needs a unit: {text}s, {text}ms, {text}us or {text}ns");
+    let zero = if text.starts_with('.') { "0" } else { "" };
+    let time =
+        humantime::parse_duration(&format!("{zero}{text}")).context("it is not a time, such as 1.5s or 200ms")?;
+    time.as_nanos().try_into().context("it is too long")
+}
+
+impl Reading {
+    pub fn open(&self) -> Result<(Recording, Filter)> {
+        let from_ns = self.from.unwrap_or(0);
+        ensure!(self.to.is_none_or(|to| to >= from_ns), "--to is before --from");
+        let recording = Recording::open(&self.recording)?;
+        let filter = Filter { names: Globs::new(&self.only, &self.skip), from_ns, to_ns: self.to, failed: self.failed };
+        if recording.size() > 0 {
+            for pattern in filter.names.unmatched(&recording.names()) {
+                say(&format!("{pattern:?} matches nothing in this recording"));
+            }
+        }
+        Ok((recording, filter))
+    }
+}
+
+/// Says what the recording lacks. Damage is found while reading, so this comes after.
+pub fn mention_gaps(recording: &Recording) {
+    recording.gaps().iter().for_each(|gap| say(gap));
+}
+
+/// Shows a bar on a terminal while `read` goes through the recording, if that takes long.
+pub fn with_progress<T>(recording: &Recording, read: impl FnOnce() -> T) -> T {
+    let (done, is_done) = mpsc::channel::<()>();
+    recording.progress.store(0, Relaxed);
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let style = ProgressStyle::with_template("{wide_bar} {percent}% {eta}").expect("it is valid");
+            let bar = ProgressBar::new(recording.size()).with_style(style);
+            while is_done.recv_timeout(Duration::from_millis(300)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                bar.set_position(recording.progress.load(Relaxed));
+            }
+            bar.finish_and_clear();
+        });
+        let _done = done;
+        read()
+    })
+}
+
+#[test]
+fn times_as_people_type_them() {
+    for text in ["1.5s", "1500ms", " 1.5 S ", "1500000µs", "1500000us", "1s 500ms", "1.5sec", ".025m"] {
+        assert_eq!(time(text).unwrap(), 1_500_000_000, "{text}");
+    }
+    assert_eq!(time("0").unwrap(), 0);
+    assert!(time("1.5").unwrap_err().to_string().contains("needs a unit"));
+    assert!(time("soon").unwrap_err().to_string().contains("not a time"));
+}

@@ -1,0 +1,128 @@
+//! `urscope record`.
+
+mod child;
+mod folder;
+
+pub use child::CannotStart;
+
+use crate::{layer_path, say};
+use anyhow::Result;
+use folder::Folder;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, Command, ExitCode, ExitStatus};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, ffi::OsString, path::Path, path::PathBuf, thread};
+use ur_trace::format::notes::{Ending, Note};
+use ur_trace::recording::{Packer, Recording};
+use ur_trace::settings;
+
+/// Run a program and record its UR calls
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  urscope record -o app.rec -- ./app --size 1024\n  \
+    urscope record --ring 64M --skip '*GetInfo' -- python serve.py")]
+pub struct Record {
+    /// The folder to create for the recording. %p stands for a process id
+    #[arg(short, long, value_name = "REC", env = "URSCOPE_OUTPUT", default_value = DEFAULT_OUTPUT)]
+    output: PathBuf,
+    /// Replace a recording that is already there
+    #[arg(short, long)]
+    pub force: bool,
+    /// Record only the functions that match, such as 'urEnqueue*,urUSM*'
+    #[arg(long, value_name = "GLOB", env = "URSCOPE_ONLY")]
+    only: Vec<String>,
+    /// Do not record the functions that match
+    #[arg(long, value_name = "GLOB", env = "URSCOPE_SKIP")]
+    skip: Vec<String>,
+    /// Keep only the latest calls of each process, in this much space, such as 64M
+    #[arg(long, value_name = "SIZE", env = "URSCOPE_RING", value_parser = settings::ring_size)]
+    ring: Option<u64>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+const DEFAULT_OUTPUT: &str = "urscope-%p.rec";
+/// How often finished extents are packed, and for how long at most after the program has ended.
+const PACKING: Duration = Duration::from_millis(100);
+
+/// As a shell reports it.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8)
+}
+
+impl Record {
+    pub fn run(self) -> Result<ExitCode> {
+        let output = self.output();
+        let status = self.record(&output)?;
+        if !Recording::has_processes(&output) {
+            say(ur_trace::NO_CALLS);
+        }
+        Ok(exit_code(status))
+    }
+
+    /// Without a trailing slash.
+    pub fn output(&self) -> PathBuf {
+        settings::with_pid(&self.output, process::id()).components().collect()
+    }
+
+    fn traced_command(&self, recording: &Path) -> Result<Command> {
+        let mut command = Command::new(&self.command[0]);
+        // Ours goes last, since a sanitizer's runtime insists on being first.
+        let mut preload =
+            env::var_os("LD_PRELOAD").filter(|it| !it.is_empty()).map_or_else(OsString::new, |mut others| {
+                others.push(":");
+                others
+            });
+        preload.push(layer_path::layer()?);
+        command
+            .args(&self.command[1..])
+            .env("LD_PRELOAD", preload)
+            .env(settings::RECORDING, std::path::absolute(recording)?);
+        let settings = [
+            ("URSCOPE_ONLY", self.only.join(",")),
+            ("URSCOPE_SKIP", self.skip.join(",")),
+            ("URSCOPE_RING", self.ring.map(|size| size.to_string()).unwrap_or_default()),
+        ];
+        command.envs(settings.into_iter().filter(|(_, value)| !value.is_empty()));
+        Ok(command)
+    }
+
+    /// Runs the program to its end. Once it has started, no failure of ours hides its status.
+    pub fn record(&self, output: &Path) -> Result<ExitStatus> {
+        let mut command = self.traced_command(output)?;
+        let monotonic = env::var("URSCOPE_CLOCK").is_ok_and(|name| settings::monotonic_clock(&name).unwrap_or(false));
+        let uses_cycles = !monotonic && ur_host::has_usable_cycles();
+        let mut start = ur_host::start(uses_cycles);
+        start.command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let folder = Folder::create(output, self.force, &Note::Run(start))?;
+        let child = child::spawn(&mut command)?;
+        let pid = child.id();
+
+        let (ended, has_ended) = mpsc::channel::<()>();
+        let mut packer = Packer::new(output);
+        let packing = thread::spawn(move || {
+            // SAFETY: a plain call. On Linux it lowers the priority of this thread alone.
+            unsafe { libc::nice(10) };
+            folder.keep();
+            let mut busy = false;
+            // An error leaves the extents as they are, and they read just as well.
+            while has_ended.recv_timeout(if busy { Duration::ZERO } else { PACKING }) == Err(RecvTimeoutError::Timeout)
+            {
+                let deadline = Instant::now() + PACKING;
+                busy = packer.pack(deadline).is_ok() && Instant::now() >= deadline;
+            }
+            _ = packer.pack(Instant::now() + PACKING);
+            _ = packer.finish();
+        });
+        let status = child::wait(child)?;
+        let ending = Ending { pid, code: status.code(), signal: status.signal(), at: ur_host::pair(uses_cycles) };
+        drop(ended);
+        _ = packing.join();
+        if let Err(error) = Note::Ended(ending).append(output) {
+            say(&format!("cannot write to {}: {error}", output.display()));
+        }
+        child::restore_signals();
+        Ok(status)
+    }
+}

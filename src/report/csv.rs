@@ -1,0 +1,37 @@
+//! The report's tables as one CSV table.
+
+use super::summary::{Row, Summary};
+use anyhow::Result;
+
+const HEADER: [&str; 10] =
+    ["section", "group", "name", "calls", "total_ns", "percent", "average_ns", "min_ns", "max_ns", "errors"];
+
+/// A spreadsheet would run a cell that starts like a formula, and a terminal would obey escape codes.
+fn text(cell: &str) -> String {
+    let cell = ur_trace::args::text::printable(cell);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}
+
+fn numbers(row: &Row) -> Vec<String> {
+    let mut cells =
+        [row.calls, row.total_ns, row.average_ns, row.min_ns, row.max_ns, row.errors].map(|it| it.to_string()).to_vec();
+    cells.insert(2, row.percent.to_string());
+    cells
+}
+
+pub fn render(summary: &Summary) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(HEADER)?;
+    let mut write = |section: &str, group: &str, name: &str, numbers: Vec<String>| {
+        let cells = [section.into(), text(group), text(name)].into_iter().chain(numbers);
+        writer.write_record(cells.chain(std::iter::repeat(String::new())).take(HEADER.len()))
+    };
+    write("run", "", "total", vec![summary.calls.to_string(), summary.run_ns.to_string()])?;
+    for backend in &summary.api {
+        backend.functions.iter().try_for_each(|row| write("api", &backend.backend, &row.name, numbers(row)))?;
+    }
+    for failure in &summary.failures {
+        write("failure", &failure.result, &failure.function, vec![failure.calls.to_string()])?;
+    }
+    Ok(writer.into_inner()?)
+}

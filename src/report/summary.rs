@@ -1,0 +1,178 @@
+//! The report as data. Its fields are those of `--format json`.
+
+use super::tally::{Failure, InFlight, Tally, Times};
+use rayon::prelude::*;
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap};
+use ur_trace::Timeline;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub start_unix_ns: u64,
+    pub run_ns: u64,
+    pub calls: u64,
+    pub endings: Vec<Ending>,
+    pub processes: Vec<Process>,
+    pub api: Vec<Backend>,
+    pub failures: Vec<Failure>,
+    pub in_flight: Vec<InFlight>,
+    pub completeness: Completeness,
+}
+
+/// How a program that the command started came to its end.
+#[derive(Debug, Serialize)]
+pub struct Ending {
+    pub pid: u32,
+    pub code: Option<i32>,
+    pub signal: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub pid: u32,
+    pub host: String,
+    pub command: Vec<String>,
+    pub release: String,
+    pub entrance: String,
+    pub threads: usize,
+    pub calls: u64,
+    /// `running`, `exited`, or `stopped` by a signal, `_exit` or `exec`.
+    pub state: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Backend {
+    pub backend: String,
+    pub total_ns: u64,
+    pub functions: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub name: String,
+    pub calls: u64,
+    pub total_ns: u64,
+    pub percent: f64,
+    pub average_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub errors: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Completeness {
+    /// Every call of the run is in the recording.
+    pub complete: bool,
+    pub lost_calls: u64,
+    pub gaps: Vec<String>,
+    /// What the layer said while the program ran.
+    pub messages: Vec<String>,
+}
+
+impl Row {
+    pub fn new(name: &str, times: &Times, of_ns: u64) -> Self {
+        Self {
+            name: name.into(),
+            calls: times.calls,
+            total_ns: times.total,
+            percent: (times.total as f64 * 1e4 / of_ns.max(1) as f64).round() / 100.0,
+            average_ns: times.total / times.timed.max(1),
+            min_ns: times.min,
+            max_ns: times.max,
+            errors: times.errors,
+        }
+    }
+}
+
+/// Stands for the back end of calls that take no handle.
+const LOADER: &str = "loader";
+
+fn api(tallies: &[Tally]) -> Vec<Backend> {
+    let mut backends = BTreeMap::<&str, (u64, BTreeMap<&str, Times>)>::new();
+    for tally in tallies {
+        let names = [LOADER].into_iter().chain(tally.process.backends.iter().map(String::as_str));
+        for ((name, functions), ns) in names.zip(&tally.api).zip(&tally.api_ns) {
+            let (total, rows) = backends.entry(name).or_default();
+            *total = total.saturating_add(*ns);
+            for (function, times) in
+                tally.process.release.schema.functions.iter().zip(functions).filter(|(_, it)| it.calls > 0)
+            {
+                rows.entry(&function.name).or_default().merge(times);
+            }
+        }
+    }
+    let backend = |(name, (total_ns, rows)): (&str, (u64, BTreeMap<&str, Times>))| {
+        let mut functions: Vec<_> = rows.iter().map(|(name, times)| Row::new(name, times, total_ns)).collect();
+        functions.sort_by_key(|row| Reverse(row.total_ns));
+        Backend { backend: name.into(), total_ns, functions }
+    };
+    let mut backends: Vec<_> = backends.into_iter().map(backend).filter(|it| !it.functions.is_empty()).collect();
+    backends.sort_by_key(|it| (it.backend == LOADER, Reverse(it.total_ns)));
+    backends
+}
+
+fn failures(tallies: &[Tally]) -> Vec<Failure> {
+    let mut merged = BTreeMap::<_, Failure>::new();
+    for failure in tallies.iter().flat_map(|tally| tally.failures.values()) {
+        let entry = merged.entry((&failure.function, &failure.result));
+        entry.and_modify(|earlier| earlier.calls += failure.calls).or_insert_with(|| failure.clone());
+    }
+    let mut failures: Vec<_> = merged.into_values().collect();
+    failures.sort_by_key(|failure| failure.first_call);
+    failures
+}
+
+fn process(tally: &Tally) -> Process {
+    let process = tally.process;
+    Process {
+        pid: process.start.pid,
+        host: process.start.host.clone(),
+        command: process.start.command.clone(),
+        release: process.release.schema.release.clone(),
+        entrance: process.runtime.entrance.clone(),
+        threads: process.threads.len(),
+        calls: tally.api.iter().flatten().map(|times| times.calls).sum(),
+        state: match process.exit {
+            Some(_) => "exited",
+            None if process.is_live() => "running",
+            None => "stopped",
+        },
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    nix::sys::signal::Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.as_str().into())
+}
+
+impl Summary {
+    pub fn of(timeline: &Timeline) -> Self {
+        let recording = timeline.recording();
+        let tallies: Vec<_> = timeline.split().par_iter().map(Tally::of).collect();
+        let processes: Vec<_> = tallies.iter().map(process).collect();
+        let end_ns = tallies.iter().map(|tally| tally.last_ns).chain(recording.end_ns()).max().unwrap_or(0);
+        let endings = recording.runs.iter().filter_map(|run| run.ending.as_ref());
+        let gaps = recording.gaps();
+        let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
+        messages.sort();
+        messages.dedup();
+        messages.retain(|message| !gaps.contains(message));
+        Self {
+            start_unix_ns: recording.start_unix_ns,
+            run_ns: timeline.filter().window(end_ns),
+            calls: processes.iter().map(|process| process.calls).sum(),
+            endings: endings
+                .map(|it| Ending { pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
+                .collect(),
+            processes,
+            api: api(&tallies),
+            failures: failures(&tallies),
+            in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
+            completeness: Completeness {
+                complete: gaps.is_empty(),
+                lost_calls: recording.lost_calls(),
+                gaps,
+                messages,
+            },
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Adds up one process's events.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::convert::Infallible;
+use ur_trace::recording::Process;
+use ur_trace::timeline::CallView;
+use ur_trace::{Event, Timeline};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Times {
+    pub calls: u64,
+    /// Those that have a duration.
+    pub timed: u64,
+    pub total: u64,
+    pub min: u64,
+    pub max: u64,
+    pub errors: u64,
+}
+
+impl Times {
+    #[inline]
+    pub fn add(&mut self, duration: Option<u64>, failed: bool) {
+        let ns = duration.unwrap_or(0);
+        self.merge(&Self {
+            calls: 1,
+            timed: duration.is_some().into(),
+            total: ns,
+            min: ns,
+            max: ns,
+            errors: failed.into(),
+        });
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        if other.timed > 0 {
+            self.min = if self.timed == 0 { other.min } else { self.min.min(other.min) };
+        }
+        self.max = self.max.max(other.max);
+        self.total = self.total.saturating_add(other.total);
+        self.calls += other.calls;
+        self.timed += other.timed;
+        self.errors += other.errors;
+    }
+}
+
+/// Calls to one function that failed in one way.
+#[derive(Debug, Clone, Serialize)]
+pub struct Failure {
+    pub function: String,
+    pub result: String,
+    pub calls: u64,
+    pub first_call: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct InFlight {
+    pub call: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    pub start_ns: u64,
+    /// As `print` shows it.
+    pub text: String,
+}
+
+pub struct Tally<'a> {
+    pub process: &'a Process,
+    /// By back end, with none first, then by function.
+    pub api: Vec<Vec<Times>>,
+    /// By back end, with none first. Calls inside other calls do not count again.
+    pub api_ns: Vec<u64>,
+    pub failures: FxHashMap<(usize, u32), Failure>,
+    pub in_flight: Vec<InFlight>,
+    pub last_ns: u64,
+    /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
+    outer_ends: FxHashMap<u32, u64>,
+    last_outer: (u32, u64),
+}
+
+/// More are counted, but not listed.
+const MAX_IN_FLIGHT: usize = 1000;
+
+impl<'a> Tally<'a> {
+    /// `timeline` is of one process.
+    pub fn of(timeline: &Timeline<'a>) -> Self {
+        let (_, process) = timeline.processes().next().expect("it has one");
+        let backends = process.backends.len() + 1;
+        let mut tally = Self {
+            process,
+            api: vec![vec![Times::default(); process.release.roles.len()]; backends],
+            api_ns: vec![0; backends],
+            failures: FxHashMap::default(),
+            in_flight: Vec::new(),
+            last_ns: 0,
+            outer_ends: FxHashMap::default(),
+            last_outer: (0, 0),
+        };
+        let Ok(()) = timeline.for_each(|event| {
+            match event {
+                Event::Call(call) => tally.call(&call),
+            }
+            Ok::<_, Infallible>(())
+        });
+        tally
+    }
+
+    #[inline]
+    fn call(&mut self, call: &CallView) {
+        let backend = call.backend().map_or(0, |backend| backend + 1);
+        self.api[backend][call.function].add(call.duration(), call.failed());
+        self.last_ns = self.last_ns.max(call.end.unwrap_or(call.start));
+        if call.tid != self.last_outer.0 {
+            self.outer_ends.insert(self.last_outer.0, self.last_outer.1);
+            self.last_outer = (call.tid, self.outer_ends.get(&call.tid).copied().unwrap_or(0));
+        }
+        if let Some(end) = call.end.filter(|_| call.start >= self.last_outer.1) {
+            self.api_ns[backend] = self.api_ns[backend].saturating_add(end - call.start);
+            self.last_outer.1 = end;
+        }
+        if call.result != Some(0) {
+            self.unusual(call);
+        }
+    }
+
+    fn unusual(&mut self, call: &CallView) {
+        match call.result {
+            Some(result) => {
+                let new = || Failure {
+                    function: call.name().into(),
+                    result: self.process.release.result(result).into(),
+                    calls: 0,
+                    first_call: call.id,
+                };
+                self.failures.entry((call.function, result)).or_insert_with(new).calls += 1;
+            }
+            None if self.in_flight.len() < MAX_IN_FLIGHT => {
+                let mut text = Vec::new();
+                ur_trace::args::text::push_call(&mut text, call);
+                let (pid, text) = (self.process.start.pid, String::from_utf8_lossy(&text).into());
+                self.in_flight.push(InFlight {
+                    call: call.id,
+                    pid,
+                    tid: call.tid,
+                    name: call.name().into(),
+                    start_ns: call.start,
+                    text,
+                });
+            }
+            None => {}
+        }
+    }
+}

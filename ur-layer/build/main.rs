@@ -1,0 +1,99 @@
+//! Generates the layer's exports and wrappers from the schemas. Releases that agree on a function share its wrapper.
+
+mod capture;
+
+use capture::Capture;
+use std::collections::{BTreeMap, BTreeSet};
+use std::{env, fmt::Write, fs, path::Path};
+use ur_abi::{Function, RELEASES, Schema, Type};
+
+/// Hands out one number per distinct piece of code.
+#[derive(Default)]
+struct Distinct(BTreeMap<String, usize>);
+
+impl Distinct {
+    fn number(&mut self, code: String) -> usize {
+        let next = self.0.len();
+        *self.0.entry(code).or_insert(next)
+    }
+}
+
+/// How a parameter is passed, and the first head word that it fills.
+fn parameter(schema: &Schema, ty: &Type, offset: usize) -> String {
+    let passed_as = match (ty, schema.size_of(ty)) {
+        (Type::Struct(_), 24) if schema.head_words(ty) == 3 => "Triple",
+        (Type::Struct(_) | Type::F32 | Type::Array { .. } | Type::Union { .. }, _) => {
+            panic!("cannot pass {ty:?} by value")
+        }
+        (_, 1) => "u8",
+        (_, 4) => "u32",
+        _ => "u64",
+    };
+    format!("a{offset} @ {offset}: {passed_as}")
+}
+
+fn wrapper(capture: &mut Capture, function: &Function, slot: usize, history: [usize; 3]) -> String {
+    let schema = capture.schema;
+    let params: Vec<_> = function.params.iter().map(|param| parameter(schema, &param.ty, param.offset)).collect();
+    let (inputs, outputs) = (capture.params(function, false), capture.params(function, true));
+    let ([start, middle, end], head) = (history, schema.head_len(function));
+    let follows = !inputs.is_empty();
+    format!(
+        "{slot}, {head}, {follows}, {start}..{middle}, {middle}..{end}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}",
+        params.join(", ")
+    )
+}
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=build");
+    // SYCL calls UR from destructors, so the layer must outlast every `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // The tables that we fill must lead to our own exports, even if the program defines the same names.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,liburscope.so");
+
+    let schemas: Vec<_> = RELEASES.iter().map(|release| release.schema()).collect();
+    // Each name has a slot, and room in each thread's history for its largest inputs and outputs.
+    let mut sizes = BTreeMap::<&str, [usize; 2]>::new();
+    for (schema, function) in schemas.iter().flat_map(|schema| schema.functions.iter().map(move |it| (schema, it))) {
+        let size = sizes.entry(&function.name).or_default();
+        *size = [false, true].map(|out| size[usize::from(out)].max(capture::remembered(schema, function, out)));
+    }
+    let (mut code, mut slots, mut history) = (String::new(), BTreeMap::new(), 0);
+    for (slot, (name, [inputs, outputs])) in sizes.iter().enumerate() {
+        slots.insert(*name, (slot, [history, history + inputs, history + inputs + outputs]));
+        history += inputs + outputs;
+        _ = writeln!(code, "export!({name}, {slot});");
+    }
+    _ = writeln!(code, "pub const HISTORY: usize = {history};");
+    _ = writeln!(code, "pub const SLOT_COUNT: usize = {};", sizes.len());
+    _ = writeln!(code, "pub static NAMES: [&str; SLOT_COUNT] = {:?};", sizes.keys().collect::<Vec<_>>());
+
+    let exports = sizes.keys().copied().collect::<Vec<_>>().join(", ");
+    _ = writeln!(code, "pub static EXPORTS: [unsafe extern \"C\" fn(); SLOT_COUNT] = [{exports}];");
+
+    let getters: BTreeSet<_> = schemas.iter().flat_map(|schema| &schema.tables).map(|table| &table.getter).collect();
+    for (index, getter) in getters.iter().enumerate() {
+        _ = writeln!(code, "export_getter!({getter}, {index});");
+    }
+    _ = writeln!(code, "pub static GETTERS: &[&str] = &{:?};", getters.iter().collect::<Vec<_>>());
+
+    let (mut wrappers, mut structs, mut releases) = (Distinct::default(), Distinct::default(), String::new());
+    for schema in &schemas {
+        let mut capture = Capture { schema, structs: &mut structs };
+        releases += "Generated { wrappers: &[";
+        for function in &schema.functions {
+            let (slot, history) = slots[function.name.as_str()];
+            _ = write!(releases, "&w{}::WRAPPER, ", wrappers.number(wrapper(&mut capture, function, slot, history)));
+        }
+        _ = writeln!(releases, "], link: {} }},", capture.link());
+    }
+    _ = writeln!(code, "pub static RELEASES: &[Generated] = &[{releases}];");
+    for (body, number) in &structs.0 {
+        _ = writeln!(code, "fields!(s{number}, |w, p| {{ {body} }});");
+    }
+    for (body, number) in &wrappers.0 {
+        _ = writeln!(code, "wrapper!(w{number}, {body});");
+    }
+    fs::write(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("generated.rs"), code)
+}

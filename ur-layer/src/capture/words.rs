@@ -1,0 +1,199 @@
+//! Writes a call's arguments as [`words`](ur_trace::format::words), leaving out those that are as they were last time.
+
+use super::stream::{Stream, put};
+use crate::{runtime::Runtime, unnoticed::guarded};
+use ur_trace::format::ops;
+use ur_trace::format::words::{CUT, MAX_BYTES, MAX_LINKS, MAX_WORDS, NULL, SHORTENED};
+
+const PAGE: u64 = 4096;
+
+/// Functions that are not inlined take and return it by value, so that it can stay in registers.
+#[derive(Clone, Copy)]
+pub struct Words {
+    pub(super) at: *mut u8,
+    pub(super) history: *mut u64,
+    /// How many words `history` has. The stream has room for that many to change.
+    pub(super) remembered: usize,
+    pub(super) index: usize,
+}
+
+/// # Safety
+/// There is a `T` at the address.
+#[inline(always)]
+pub unsafe fn load<T: Into<u64>>(address: u64) -> u64 {
+    // SAFETY: as for the caller.
+    unsafe { (address as *const T).read_unaligned().into() }
+}
+
+/// A capacity, cut down to the count that the callee stored at `count`.
+///
+/// # Safety
+/// `count` is null, or there is a `T` at it.
+#[inline(always)]
+pub unsafe fn written<T: Into<u64>>(capacity: u64, count: u64) -> u64 {
+    // SAFETY: as for the caller.
+    if count == 0 { capacity } else { capacity.min(unsafe { load::<T>(count) }) }
+}
+
+/// Asks the kernel, because a length this large may be a bug that the adapter would refuse without reading.
+#[cold]
+fn is_readable(address: u64, len: u64) -> bool {
+    let Some(end) = address.checked_add(len) else { return false };
+    let probe = || {
+        let pages: Vec<_> = (address / PAGE..end.div_ceil(PAGE))
+            .map(|page| libc::iovec { iov_base: (page * PAGE) as _, iov_len: 1 })
+            .collect();
+        pages.chunks(1024).all(|pages| {
+            let mut bytes = [0_u8; 1024];
+            let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: pages.len() };
+            // SAFETY: the kernel checks the remote addresses, and the local buffer has a byte for each.
+            match unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, pages.as_ptr(), pages.len() as _, 0) } {
+                // Where the call is forbidden, the program is trusted.
+                -1 => std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT),
+                read => read as usize == pages.len(),
+            }
+        })
+    };
+    guarded(probe).unwrap_or(false)
+}
+
+impl Words {
+    #[inline(always)]
+    pub fn push(&mut self, word: u64) {
+        if self.index < self.remembered {
+            // SAFETY: the index is within the history, and the stream has room for each of its words.
+            unsafe {
+                let remembered = self.history.add(self.index);
+                let change = *remembered ^ word;
+                if change != 0 {
+                    *remembered = word;
+                    let more_bytes = change.ilog2() / 8;
+                    let at = put(self.at, ops::SET | (more_bytes as u16) << 12 | self.index as u16);
+                    put(at, change);
+                    self.at = at.add(more_bytes as usize + 1);
+                }
+            }
+        } else {
+            Stream::spill(word);
+        }
+        self.index += 1;
+    }
+
+    /// Starts a pointer to `count` things of `size` bytes, and returns whether to follow it.
+    #[inline(always)]
+    fn follow(&mut self, address: u64, count: u64, max: u64, size: u64) -> bool {
+        if address == 0 {
+            self.push(NULL);
+            return false;
+        }
+        let len = count.wrapping_mul(size);
+        let within_limits = count <= max && self.index + len.div_ceil(8) as usize <= MAX_WORDS;
+        let follow = within_limits && (len <= PAGE || is_readable(address, len));
+        if follow {
+            self.push(count + 1);
+        } else {
+            *self = self.cut(address);
+        }
+        follow
+    }
+
+    #[cold]
+    fn cut(mut self, address: u64) -> Self {
+        self.push(CUT);
+        self.push(address);
+        self
+    }
+
+    /// Starts a pointer to one value, and returns whether there is one.
+    #[inline(always)]
+    pub fn one(&mut self, address: u64) -> bool {
+        self.push(if address == 0 { NULL } else { 2 });
+        address != 0
+    }
+
+    /// Starts a list, and returns the addresses of the elements to record.
+    #[inline(always)]
+    pub fn list(&mut self, address: u64, count: u64, max: u64, size: u64) -> impl Iterator<Item = u64> + use<> {
+        let count = if self.follow(address, count, max, size) { count } else { 0 };
+        (0..count).map(move |index| address + index * size)
+    }
+
+    /// # Safety
+    /// `address` is null, or has `len` bytes.
+    #[inline(always)]
+    pub unsafe fn bytes(&mut self, address: u64, len: u64) {
+        if self.follow(address, len, MAX_BYTES, 1) {
+            // SAFETY: as for the caller.
+            unsafe { self.copy(address, len) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn copy(&mut self, mut address: u64, mut len: u64) {
+        while len > 0 {
+            // SAFETY: no load passes the last byte. Two that overlap cover the lengths between powers of two.
+            self.push(unsafe {
+                match len {
+                    8.. => load::<u64>(address),
+                    4.. => load::<u32>(address) | load::<u32>(address + len - 4) << (8 * (len - 4)),
+                    2.. => load::<u16>(address) | load::<u16>(address + len - 2) << (8 * (len - 2)),
+                    _ => load::<u8>(address),
+                }
+            });
+            (address, len) = (address + 8, len.saturating_sub(8));
+        }
+    }
+
+    /// # Safety
+    /// `address` is null, or has a C string.
+    #[inline(always)]
+    pub unsafe fn text(&mut self, address: u64) {
+        // SAFETY: as for the caller.
+        *self = unsafe { self.string(address) };
+    }
+
+    #[inline(never)]
+    unsafe fn string(mut self, address: u64) -> Self {
+        if address == 0 {
+            self.push(NULL);
+        } else if self.index > MAX_WORDS {
+            self = self.cut(address);
+        } else {
+            // SAFETY: as for the caller.
+            let len = unsafe { libc::strnlen(address as _, MAX_BYTES as usize + 1) } as u64;
+            self.push(1 + if len > MAX_BYTES { MAX_BYTES | SHORTENED } else { len });
+            // SAFETY: the string is that long.
+            unsafe { self.copy(address, len.min(MAX_BYTES)) };
+        }
+        self
+    }
+
+    /// # Safety
+    /// `address` is null, or has a struct that starts with `stype` and `pNext`.
+    #[inline(always)]
+    pub unsafe fn next(&mut self, address: u64) {
+        if address == 0 {
+            self.push(NULL);
+        } else {
+            // SAFETY: as for the caller.
+            *self = unsafe { self.link(address) };
+        }
+    }
+
+    #[cold]
+    unsafe fn link(mut self, address: u64) -> Self {
+        let links = &Stream::current().links;
+        if links.get() >= MAX_LINKS || self.index > MAX_WORDS {
+            return self.cut(address);
+        }
+        links.set(links.get() + 1);
+        // SAFETY: as for the caller, whose `stype` says which struct this is.
+        unsafe {
+            let stype = load::<u32>(address);
+            self.push(stype + 1);
+            (Runtime::in_use().generated.link)(stype)(&mut self, address);
+        }
+        links.set(links.get() - 1);
+        self
+    }
+}

@@ -1,0 +1,88 @@
+//! The layer's environment variables.
+
+use crate::unnoticed::say;
+use anyhow::{Result, bail};
+use std::sync::OnceLock;
+use std::{env, path::PathBuf};
+use ur_trace::settings::{self, RECORDING, items};
+
+pub const LAYER: &str = "UR_LAYER_URSCOPE";
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub sinks: Sinks,
+    /// The folder that the command made.
+    pub recording: Option<PathBuf>,
+    /// Absolute, since the program may change its directory. A folder, if the user named no file.
+    pub output: PathBuf,
+    pub output_is_named: bool,
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    pub ring: Option<u64>,
+    pub monotonic_clock: bool,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub struct Sinks {
+    pub chrome: bool,
+    pub record: bool,
+}
+
+static CONFIG: OnceLock<Config> = OnceLock::new();
+
+/// A variable that is set to more than spaces.
+pub fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A bad value costs one line and leaves the default.
+fn parsed<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
+    parse(&variable(name)?).inspect_err(|error| say(&format!("{name} is ignored: {error}"))).ok()
+}
+
+fn sinks(list: &str) -> Result<Sinks> {
+    let mut sinks = Sinks::default();
+    for item in items(list) {
+        match item.to_lowercase().as_str() {
+            "chrome" => sinks.chrome = true,
+            "record" => sinks.record = true,
+            _ => bail!("{item:?} is not one of chrome and record"),
+        }
+    }
+    Ok(sinks)
+}
+
+impl Config {
+    /// `None` while the layer is off.
+    pub fn get() -> Option<&'static Self> {
+        let listed =
+            || variable("UR_ENABLE_LAYERS").is_some_and(|list| items(&list).any(|it| it.eq_ignore_ascii_case(LAYER)));
+        CONFIG.get().or_else(|| (variable(RECORDING).is_some() || listed()).then(Self::switch_on))
+    }
+
+    /// Whether the layer was switched on, without looking at the environment again.
+    pub fn is_on() -> bool {
+        CONFIG.get().is_some()
+    }
+
+    pub fn switch_on() -> &'static Self {
+        CONFIG.get_or_init(|| {
+            crate::lifecycle::begin();
+            let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
+            let mut sinks = parsed("URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
+            if recording.is_some() {
+                sinks = Some(Sinks { record: true, chrome: false });
+            }
+            Self {
+                sinks: sinks.unwrap_or(Sinks { chrome: true, ..Sinks::default() }),
+                recording,
+                output: env::current_dir().unwrap_or_default().join(env::var_os("URSCOPE_OUTPUT").unwrap_or_default()),
+                output_is_named: variable("URSCOPE_OUTPUT").is_some(),
+                only: variable("URSCOPE_ONLY").into_iter().collect(),
+                skip: variable("URSCOPE_SKIP").into_iter().collect(),
+                ring: parsed("URSCOPE_RING", settings::ring_size),
+                monotonic_clock: parsed("URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
+            }
+        })
+    }
+}

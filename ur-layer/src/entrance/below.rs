@@ -1,0 +1,64 @@
+//! The layer's own calls to the adapters. They go through the loader's tables, below UR's layers, so that logs,
+//! subscribers and validation see only the program's calls.
+
+use super::{Address, module::Module};
+use crate::runtime::Runtime;
+use std::sync::OnceLock;
+use ur_abi::{Schema, Steady};
+
+/// More than any table has.
+const MAX_ENTRIES: usize = 128;
+
+/// The entries that `getter` gives.
+pub fn table(loader: &Module, schema: &Schema, getter: &str) -> Option<[Address; MAX_ENTRIES]> {
+    let version = schema.enumeration("ur_api_version_t")?.values.last()?.value;
+    let mut entries = [std::ptr::null(); MAX_ENTRIES];
+    // SAFETY: all getters have this signature.
+    let result = unsafe {
+        let getter =
+            std::mem::transmute::<Address, unsafe extern "C" fn(u32, *mut Address) -> u32>(loader.symbol(getter)?);
+        getter(version, entries.as_mut_ptr())
+    };
+    (result == 0).then_some(entries)
+}
+
+/// Calls a function whose parameters are all integers and pointers. `None` if the adapter lacks it.
+///
+/// # Safety
+/// The arguments are valid for it.
+pub unsafe fn call(function: Steady, arguments: &[u64]) -> Option<u32> {
+    static FOUND: [OnceLock<usize>; Steady::ALL.len()] = [const { OnceLock::new() }; Steady::ALL.len()];
+    let found = &FOUND[function as usize];
+    if found.get().is_none() {
+        let (runtime, (getters, index)) = (Runtime::get()?, function.place());
+        let entries = getters.iter().find_map(|getter| table(&runtime.loader, &runtime.schema, getter));
+        _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
+    }
+    // SAFETY: as for the caller.
+    unsafe { ur_host::invoke(std::ptr::with_exposed_provenance(*found.get()?), arguments) }
+}
+
+/// The answer to a `GetInfo` query, whatever its length. `subject` is the handles that come before the query.
+///
+/// # Safety
+/// The handles are alive.
+pub unsafe fn query(function: Steady, subject: &[u64], constant: &str) -> Option<Vec<u8>> {
+    let query = Runtime::get()?.schema.value(constant)?.into();
+    // SAFETY: as for the caller, and the buffer has the size that is passed.
+    let ask =
+        |rest: [u64; 3]| unsafe { call(function, &[subject, &[query], &rest].concat()) }.filter(|&result| result == 0);
+    let mut len = 0_u64;
+    ask([0, 0, (&raw mut len).expose_provenance() as u64])?;
+    let mut answer = vec![0_u8; len.min(ur_trace::format::words::MAX_BYTES) as usize];
+    ask([answer.len() as u64, answer.as_mut_ptr().expose_provenance() as u64, 0]).map(|_| answer)
+}
+
+/// [`query`], for a string.
+///
+/// # Safety
+/// The handles are alive.
+pub unsafe fn text(function: Steady, subject: &[u64], constant: &str) -> Option<String> {
+    // SAFETY: as for the caller.
+    let answer = unsafe { query(function, subject, constant) }?;
+    Some(String::from_utf8_lossy(answer.split(|&byte| byte == 0).next()?).trim().to_owned())
+}

@@ -1,0 +1,96 @@
+//! Libraries in the process.
+
+use super::Address;
+use libloading::os::unix::{Library, RTLD_LAZY};
+use std::ffi::{CStr, CString, OsStr};
+use std::{mem::ManuallyDrop, os::unix::ffi::OsStrExt, path::Path, path::PathBuf};
+use ur_abi::Loader;
+
+/// A library that stays loaded from now on, because slots point into it.
+pub struct Module {
+    library: ManuallyDrop<Library>,
+    pub path: PathBuf,
+}
+
+/// The base address and the name of the library or program that `address` is in.
+fn containing(address: Address) -> Option<(usize, &'static Path)> {
+    // SAFETY: zero is a valid `Dl_info`, and its name lives as long as the library, which is running our caller.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address.cast(), &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| (info.dli_fbase.addr(), Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()))))
+    }
+}
+
+/// The same for all addresses in one library.
+pub fn base(address: Address) -> Option<usize> {
+    Some(containing(address)?.0)
+}
+
+pub fn is_ours(address: Address) -> bool {
+    base(address) == base(is_ours as Address)
+}
+
+/// The file that `address` was loaded from.
+pub fn file_at(address: Address) -> Option<PathBuf> {
+    let (base, name) = containing(address)?;
+    // SAFETY: a plain call.
+    if Some(base) == self::base(unsafe { libc::getauxval(libc::AT_PHDR) } as Address) {
+        return std::env::current_exe().ok();
+    }
+    if name.is_absolute() {
+        return Some(name.to_owned());
+    }
+    // It is relative to a directory that the program may have left. The dynamic linker remembers which.
+    let mut origin = [0_u8; libc::PATH_MAX as usize];
+    let handle = ManuallyDrop::into_inner(Module::loaded(name)?.library).into_raw();
+    // SAFETY: the handle is open, and the buffer holds any path.
+    (unsafe { libc::dlinfo(handle, libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) } == 0).then_some(())?;
+    Some(Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(&origin).ok()?.to_bytes())).join(name.file_name()?))
+}
+
+/// The loader in the library or program that `address` is in, if it has one.
+pub fn loader_at(address: Address) -> Option<(Loader, PathBuf)> {
+    let path = file_at(address).filter(|_| !is_ours(address))?;
+    Some((Loader::in_file(&path).ok()??, path))
+}
+
+/// What the dynamic linker would have bound `name` to, for code at `caller`, had the layer not been loaded.
+pub fn shadowed(name: &str, caller: Address) -> Option<Address> {
+    let symbol = CString::new(name).ok()?;
+    // SAFETY: plain calls. The second takes back the error that the program could otherwise read.
+    let next: Address = unsafe { (libc::dlsym(libc::RTLD_NEXT, symbol.as_ptr()), libc::dlerror()).0 }.cast();
+    // Python loads the loader with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
+    let among = |library: &Path| Module::loaded(library)?.symbol(name).filter(|&found| !is_ours(found));
+    Some(next)
+        .filter(|next| !next.is_null())
+        .or_else(|| among(containing(caller)?.1))
+        .or_else(|| among(ur_abi::SHARED_LOADER.as_ref()))
+}
+
+impl Module {
+    pub fn open(path: &Path) -> Result<Self, libloading::Error> {
+        Self::with_flags(path, RTLD_LAZY)
+    }
+
+    /// `None` unless the program has loaded it.
+    pub fn loaded(path: &Path) -> Option<Self> {
+        Self::with_flags(path, RTLD_LAZY | libc::RTLD_NOLOAD).ok()
+    }
+
+    /// The library that `address` is in.
+    pub fn at(address: Address) -> Option<Self> {
+        Some(Self { path: file_at(address)?, ..Self::loaded(containing(address)?.1)? })
+    }
+
+    fn with_flags(path: &Path, flags: libc::c_int) -> Result<Self, libloading::Error> {
+        // SAFETY: these are the libraries of the program's own runtime.
+        Ok(Self { library: ManuallyDrop::new(unsafe { Library::open(Some(path), flags) }?), path: path.to_owned() })
+    }
+
+    /// In this library or one that it needs.
+    pub fn symbol(&self, name: &str) -> Option<Address> {
+        // SAFETY: only the address is taken.
+        Some(unsafe { self.library.get::<Address>(name.as_bytes()) }.ok()?.into_raw().cast_const().cast())
+    }
+}

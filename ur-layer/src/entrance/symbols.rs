@@ -1,0 +1,98 @@
+//! Binds the exported symbols, each at its first call, to the loader that they shadow.
+
+use super::module::{self, Module};
+use super::{Address, SLOTS};
+use crate::capture::ERROR_UNKNOWN;
+use crate::config::{Config, LAYER};
+use crate::generated::NAMES;
+use crate::runtime::{Entrance, Runtime};
+use crate::unnoticed::guarded;
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// Calls [`bind`] with the slot in `r11`, then goes on to its answer with every argument in place.
+#[unsafe(naked)]
+pub unsafe extern "C" fn unbound() {
+    std::arch::naked_asm!(
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
+        "push \\register",
+        ".endr",
+        // No known function takes a float, but one of an unknown release may.
+        "sub rsp, 128",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups [rsp + 16 * \\n], xmm\\n",
+        ".endr",
+        "mov edi, r11d",
+        "mov rsi, [rsp + 184]",
+        "call {bind}",
+        "mov r11, rax",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups xmm\\n, [rsp + 16 * \\n]",
+        ".endr",
+        "add rsp, 128",
+        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
+        "pop \\register",
+        ".endr",
+        "jmp r11",
+        bind = sym bind,
+    )
+}
+
+/// For a program that found our symbol by name, and has no loader.
+extern "C" fn missing() -> u32 {
+    ERROR_UNKNOWN
+}
+
+extern "C" fn bind(slot: usize, caller: Address) -> Address {
+    let Some(real) = guarded(|| module::shadowed(NAMES[slot], caller)).flatten() else { return missing as Address };
+    guarded(|| consider(real));
+    // Unless tracing has just begun, or has by now, the slot leads straight to the real function.
+    let real = in_place_of(NAMES[slot], real).cast_mut();
+    SLOTS[slot]
+        .compare_exchange(unbound as *mut (), real, Ordering::AcqRel, Ordering::Acquire)
+        .map_or_else(|now| now, |_| real)
+}
+
+/// Starts tracing if the layer is on, and `real` is in a loader that it knows.
+fn consider(real: Address) -> Option<()> {
+    if let Some(runtime) = Runtime::get() {
+        // Another thread may still be filling the slots.
+        runtime.install();
+    }
+    Config::get().filter(|_| Runtime::is_unseen())?;
+    let (loader, path) = module::loader_at(real).filter(|(loader, _)| !loader.built_in)?;
+    let Some(release) = loader.release else {
+        Runtime::refuse(&super::unknown_release(&path));
+        return None;
+    };
+    let shared = Module::at(real)?;
+    let find = |name: &str| module::shadowed(name, real).unwrap_or_default();
+    Runtime::adopt(release, release.schema(), shared, Entrance::Symbols, find);
+    Some(())
+}
+
+static ENABLE_LAYER: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+
+/// `real`, unless the layer answers some calls to this function itself.
+pub fn in_place_of(name: &str, real: Address) -> Address {
+    if name != "urLoaderConfigEnableLayer" || real.is_null() {
+        return real;
+    }
+    ENABLE_LAYER.store(real.cast_mut(), Ordering::Release);
+    enable_layer as Address
+}
+
+/// The loader does not know our name, and would refuse it.
+unsafe extern "C-unwind" fn enable_layer(config: u64, name: *const c_char) -> u32 {
+    let real: Address = ENABLE_LAYER.load(Ordering::Acquire);
+    // SAFETY: the program passes a C string or null, and the function has had this signature in every release.
+    unsafe {
+        if config == 0 || name.is_null() || CStr::from_ptr(name).to_bytes() != LAYER.as_bytes() {
+            return std::mem::transmute::<Address, unsafe extern "C-unwind" fn(u64, *const c_char) -> u32>(real)(
+                config, name,
+            );
+        }
+    }
+    guarded(|| (Config::switch_on(), consider(real)));
+    0
+}

@@ -1,0 +1,18 @@
+//! `liburscope.so`: the only part of urscope that runs inside the traced program.
+//!
+//! A call comes in through an [`entrance`], whose slot leads either straight to the real function or to a
+//! [`generated`] wrapper. The wrapper has [`capture`] write it to an extent, which the [`recorder`] provides.
+//! [`sinks`] are the other places that calls can go.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("urscope runs on x86-64 Linux, as Intel's runtimes do");
+
+mod capture;
+mod config;
+mod entrance;
+mod generated;
+mod lifecycle;
+mod recorder;
+mod runtime;
+mod sinks;
+mod unnoticed;

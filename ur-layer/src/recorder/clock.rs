@@ -1,0 +1,26 @@
+//! Ticks: the cycle counter where it can be trusted, and otherwise nanoseconds.
+
+use crate::config::Config;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use ur_trace::format::extent::Pair;
+
+static USES_CYCLES: AtomicBool = AtomicBool::new(false);
+
+pub fn choose(config: &Config) {
+    USES_CYCLES.store(!config.monotonic_clock && ur_host::has_usable_cycles(), Relaxed);
+}
+
+pub fn uses_cycles() -> bool {
+    USES_CYCLES.load(Relaxed)
+}
+
+pub use ur_host::cycles;
+
+#[inline]
+pub fn now() -> u64 {
+    if uses_cycles() { cycles() } else { ur_host::monotonic_ns() }
+}
+
+pub fn pair() -> Pair {
+    ur_host::pair(uses_cycles())
+}

@@ -1,0 +1,139 @@
+//! This process's folder in the recording.
+
+pub mod clock;
+mod mapping;
+pub mod objects;
+mod place;
+pub mod writer;
+
+use crate::config::Config;
+use crate::runtime::Runtime;
+use crate::unnoticed::{say, with_files};
+use anyhow::{Context, Result};
+use mapping::Mapping;
+pub use place::Place;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::{Mutex, OnceLock};
+use std::{fs, io, io::Write, path::PathBuf, ptr::null_mut};
+use ur_trace::format::{self, extent::Status, notes::Note};
+
+pub struct Recorder {
+    pub place: Place,
+    folder: PathBuf,
+    status: Mapping,
+    threads: AtomicU32,
+    schema: OnceLock<u32>,
+    ring: Option<Mutex<writer::Ring>>,
+    objects: Mutex<objects::Table>,
+    complained: AtomicBool,
+    /// The trace is written, and the folder may be gone.
+    closed: AtomicBool,
+}
+
+/// The child of a fork starts with none, since a thread that it did not inherit may hold the parent's locks.
+static CURRENT: AtomicPtr<OnceLock<Option<Recorder>>> = AtomicPtr::new(null_mut());
+
+fn current() -> &'static OnceLock<Option<Recorder>> {
+    if CURRENT.load(Acquire).is_null() {
+        _ = CURRENT.compare_exchange(null_mut(), Box::into_raw(Box::default()), AcqRel, Acquire);
+    }
+    // SAFETY: it is never freed.
+    unsafe { &*CURRENT.load(Acquire) }
+}
+
+impl Recorder {
+    /// Made at the first use. `None` if nothing is to be recorded, or can be.
+    pub fn get() -> Option<&'static Self> {
+        let open = || Self::open().inspect_err(|error| say(&format!("nothing is recorded: {error:#}"))).ok();
+        current().get_or_init(|| with_files(open).flatten()).as_ref().filter(|recorder| !recorder.closed.load(Relaxed))
+    }
+
+    pub fn existing() -> Option<&'static Self> {
+        current().get()?.as_ref()
+    }
+
+    pub fn start_afresh() {
+        CURRENT.store(null_mut(), Release);
+    }
+
+    fn open() -> Result<Self> {
+        let config = Config::switch_on();
+        let start = ur_host::start(clock::uses_cycles());
+        let place = Place::claim(config)?;
+        // An `exec` keeps the pid, so the time tells its images apart.
+        let host = start.host.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let folder = place.recording.join(format!("{host}-{}-{}.process", start.pid, start.unix_ns));
+        let cannot = || format!("cannot write to {}", place.recording.display());
+        format::private_folder().create(&folder).with_context(cannot)?;
+        Note::Process(start).append(&folder).with_context(cannot)?;
+        Ok(Self {
+            status: Mapping::create(&folder.join(format::STATUS), size_of::<Status>()).with_context(cannot)?,
+            place,
+            folder,
+            threads: AtomicU32::new(0),
+            schema: OnceLock::new(),
+            ring: config.ring.map(|size| Mutex::new(writer::Ring::new(size))),
+            objects: Mutex::default(),
+            complained: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+        })
+    }
+
+    /// Puts the release's schema in the recording, once.
+    fn schema(&self) -> u32 {
+        *self.schema.get_or_init(|| {
+            let runtime = Runtime::in_use();
+            let id = format::schema_id(runtime.release.json);
+            let (path, partial) = (self.place.recording.join(format::schema_file(id)), self.folder.join("schema"));
+            let write = || {
+                format::private_file().create(true).open(&partial)?.write_all(runtime.release.json.as_bytes())?;
+                fs::rename(&partial, &path)
+            };
+            // A reader of this version has the same schema built in, so the calls are still worth recording.
+            if !path.exists() && write().is_err() {
+                _ = fs::remove_file(&partial);
+            }
+            self.note(&Note::Runtime(runtime.describe(Config::switch_on())));
+            id
+        })
+    }
+
+    pub fn note(&self, note: &Note) {
+        with_files(|| note.append(&self.folder).inspect_err(|error| self.complain(error)));
+    }
+
+    pub fn note_exit(&self) {
+        self.note(&Note::Exit(clock::pair()));
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
+    }
+
+    /// Says something to the user, and keeps it in the recording.
+    pub fn tell(text: &str) {
+        say(text);
+        if let Some(recorder) = Self::get() {
+            recorder.note(&Note::Message { text: text.into() });
+        }
+    }
+
+    fn status(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the offset is that of a field of the mapped `Status`, which is only ever used atomically.
+        unsafe { AtomicU64::from_ptr(self.status.start().add(offset).cast()) }
+    }
+
+    pub fn count_lost(&self, calls: u64) {
+        self.status(std::mem::offset_of!(Status, lost_calls)).fetch_add(calls, Relaxed);
+    }
+
+    fn complain(&self, error: &io::Error) {
+        self.status(std::mem::offset_of!(Status, errno)).store(error.raw_os_error().unwrap_or(0) as u64, Relaxed);
+        if !self.complained.swap(true, Relaxed) {
+            say(&format!(
+                "cannot write to {}: {error}. Calls are lost until that changes",
+                self.place.recording.display()
+            ));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Gives a thread one extent after another.
+
+use super::{Recorder, clock, mapping::Mapping};
+use std::sync::atomic::{Ordering, fence};
+use std::{collections::VecDeque, fs, io, path::PathBuf};
+use ur_trace::format::RAW;
+use ur_trace::format::extent::{self, Header, IN_RING, MAGIC, TICKS_ARE_NS};
+
+/// Extents start small, for short threads, and double up to where their cost per byte stops falling.
+const SMALLEST: usize = 16 << 10;
+const LARGEST: usize = 512 << 10;
+/// How long a thread goes without an extent, after it failed to get one, before it tries again.
+const RETRY_NS: u64 = 20_000_000;
+
+struct Extent {
+    mapping: Mapping,
+    path: PathBuf,
+}
+
+/// The extents that no thread is writing to, oldest first.
+pub struct Ring {
+    size: usize,
+    /// Of all extents, in use or not.
+    allocated: usize,
+    full: VecDeque<Extent>,
+}
+
+impl Ring {
+    pub fn new(size: u64) -> Self {
+        Self { size: size as usize, allocated: 0, full: VecDeque::new() }
+    }
+
+    /// Makes room for `len` more bytes. Returns an extent of that length if one had to go.
+    fn make_room(&mut self, len: usize) -> Option<Extent> {
+        while self.allocated + len > self.size {
+            let Some(oldest) = self.full.pop_front() else { break };
+            if oldest.mapping.len == len && self.allocated <= self.size {
+                return Some(oldest);
+            }
+            self.allocated -= oldest.mapping.len;
+            _ = fs::remove_file(oldest.path);
+        }
+        self.allocated += len;
+        None
+    }
+}
+
+pub struct Writer {
+    /// Its number and birth, once it has recorded.
+    thread: Option<(u32, u64)>,
+    number: u64,
+    len: usize,
+    current: Option<Extent>,
+    failed_at: Option<u64>,
+}
+
+impl Writer {
+    pub const fn new() -> Self {
+        Self { thread: None, number: 0, len: SMALLEST, current: None, failed_at: None }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.failed_at.is_none_or(|at| ur_host::monotonic_ns() > at + RETRY_NS)
+    }
+
+    /// Lets go of the current extent.
+    pub fn rest(&mut self) {
+        self.len = SMALLEST;
+        self.retire();
+    }
+
+    fn retire(&mut self) {
+        let ring = Recorder::existing().and_then(|recorder| recorder.ring.as_ref());
+        if let (Some(extent), Some(ring)) = (self.current.take(), ring) {
+            ring.lock().unwrap().full.push_back(extent);
+        }
+    }
+
+    /// A new extent with `room` bytes to spare, and its length. `calls` is how many the thread has begun.
+    pub fn next(&mut self, recorder: &Recorder, room: usize, calls: u64) -> Option<(*mut Header, usize)> {
+        self.retire();
+        let (schema, opened) = (recorder.schema(), clock::pair());
+        let (thread, born) =
+            *self.thread.get_or_insert_with(|| (recorder.threads.fetch_add(1, Ordering::Relaxed), opened.ticks));
+        // A failure uses a number up too, so that the reader sees the gap.
+        let number = self.number;
+        self.number += 1;
+        let path = recorder.folder.join(format!("{thread}-{number}.{RAW}"));
+        let extent = self.allocate(recorder, path, room).inspect_err(|error| recorder.complain(error));
+        self.failed_at = extent.is_err().then(ur_host::monotonic_ns);
+        let mapping = &self.current.insert(extent.ok()?).mapping;
+
+        let mut header = Header {
+            magic: MAGIC,
+            schema,
+            thread,
+            number,
+            calls,
+            born,
+            earliest: opened.ticks,
+            opened,
+            ..Header::default()
+        };
+        header.flags =
+            if recorder.ring.is_some() { IN_RING } else { 0 } | if clock::uses_cycles() { 0 } else { TICKS_ARE_NS };
+        let place = mapping.start().cast::<Header>();
+        // SAFETY: the name has the 16 bytes that the kernel writes, and the mapping has room for a header.
+        unsafe {
+            header.tid = libc::syscall(libc::SYS_gettid) as u32;
+            libc::prctl(libc::PR_GET_NAME, header.thread_name.as_mut_ptr());
+            // A reused extent is empty before it changes hands, and a reader never trusts half a header.
+            (&raw mut (*place).commit).write_volatile(0);
+            fence(Ordering::SeqCst);
+            place.write_volatile(header);
+            fence(Ordering::SeqCst);
+            (&raw mut (*place).commit).write_volatile(2 * Header::SIZE as u64);
+        }
+        Some((place, mapping.len))
+    }
+
+    fn allocate(&mut self, recorder: &Recorder, path: PathBuf, room: usize) -> io::Result<Extent> {
+        let len = self.len.max((Header::SIZE + room).next_multiple_of(SMALLEST));
+        if len > extent::MAX_SIZE {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut ring = recorder.ring.as_ref().map(|ring| ring.lock().unwrap());
+        let largest = ring.as_ref().map_or(LARGEST, |ring| (1 << (ring.size / 16).ilog2()).clamp(SMALLEST, LARGEST));
+        self.len = largest.min(2 * self.len);
+        if let Some(reused) = ring.as_mut().and_then(|ring| ring.make_room(len)) {
+            return Ok(reused);
+        }
+        drop(ring);
+        let mapping = Mapping::create(&path, len).or_else(|error| {
+            // A small one may still fit on the disk, or under a limit on the size of files.
+            self.len = SMALLEST;
+            if len > SMALLEST && Header::SIZE + room <= SMALLEST {
+                Mapping::create(&path, SMALLEST)
+            } else {
+                Err(error)
+            }
+        });
+        if let Some(ring) = &recorder.ring {
+            ring.lock().unwrap().allocated -= len - mapping.as_ref().map_or(0, |mapping| mapping.len);
+        }
+        Ok(Extent { mapping: mapping?, path })
+    }
+}

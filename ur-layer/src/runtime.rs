@@ -1,0 +1,118 @@
+//! The release of UR that the program uses, and what is done for each of its functions.
+
+use crate::capture::{POSITIONS, Plan};
+use crate::config::Config;
+use crate::entrance::{self, Address, module::Module};
+use crate::generated::{self, Generated};
+use crate::recorder::{Recorder, clock};
+use crate::unnoticed::say;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use ur_abi::{Function, LONG_LIVED, Release, Schema};
+use ur_trace::{format::notes, settings::Globs};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Entrance {
+    /// The program calls our exported symbols in place of the shared loader's.
+    Symbols,
+    /// A built-in loader takes us for its only adapter.
+    Adapter,
+}
+
+pub struct Runtime {
+    pub release: &'static Release,
+    pub schema: Schema,
+    pub generated: &'static Generated,
+    /// The shared loader, which serves every call.
+    pub loader: Module,
+    pub entrance: Entrance,
+    /// By function.
+    pub plans: Vec<Plan>,
+}
+
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+static REFUSED: AtomicBool = AtomicBool::new(false);
+
+impl Runtime {
+    pub fn get() -> Option<&'static Self> {
+        RUNTIME.get()
+    }
+
+    /// For wrappers, which no slot leads to before there is a runtime.
+    pub fn in_use() -> &'static Self {
+        RUNTIME.get().expect("wrappers are installed after the runtime")
+    }
+
+    /// Whether the program has not been seen to use UR at all.
+    pub fn is_unseen() -> bool {
+        RUNTIME.get().is_none() && !REFUSED.load(Relaxed)
+    }
+
+    /// Tells the user, once, why the program's calls go untraced.
+    pub fn refuse(reason: &str) {
+        if !REFUSED.swap(true, Relaxed) {
+            let text = format!("{reason}. Its calls go through unchanged, and none is recorded");
+            match Config::get().is_some_and(|config| config.recording.is_some()) {
+                true => Recorder::tell(&text),
+                false => say(&text),
+            }
+        }
+    }
+
+    /// Starts tracing. `real` finds the function that serves a name. Threads may race here, since waiting for one
+    /// another could deadlock with the dynamic linker's lock, so every step can be done twice.
+    pub fn adopt(
+        release: &'static Release,
+        schema: Schema,
+        loader: Module,
+        entrance: Entrance,
+        real: impl Fn(&str) -> Address,
+    ) {
+        let config = Config::switch_on();
+        let globs = Globs::new(&config.only, &config.skip);
+        let plan = |function: &Function| Plan {
+            record: globs.keeps(&function.name),
+            objects: function.returned_handles().any(|(_, kind)| LONG_LIVED.contains(&kind.name.as_str())),
+        };
+        let plans = schema.functions.iter().map(plan).collect();
+        let position = ur_abi::RELEASES.iter().position(|known| known.name == release.name);
+        let generated = &generated::RELEASES[position.expect("it is one of them")];
+        if RUNTIME.get().is_none() {
+            for ((wrapper, function), position) in generated.wrappers.iter().zip(&schema.functions).zip(0..) {
+                POSITIONS[wrapper.slot].store(position, Relaxed);
+                entrance::set_real(wrapper.slot, real(&function.name));
+            }
+            clock::choose(config);
+        }
+        let first = RUNTIME.set(Self { release, schema, generated, loader, entrance, plans }).is_ok();
+        Self::in_use().install();
+        for pattern in globs.unmatched(release.functions).iter().filter(|_| first) {
+            Recorder::tell(&format!("{pattern:?} matches no function of UR {}", release.name));
+        }
+    }
+
+    /// Points each slot at the cheapest code that does what its plan asks.
+    pub fn install(&self) {
+        for (wrapper, plan) in self.generated.wrappers.iter().zip(&self.plans) {
+            let real = entrance::real(wrapper.slot);
+            let target = match *plan {
+                _ if real.is_null() => continue,
+                plan if plan == Plan::default() => real,
+                plan if plan == Plan { record: true, ..Plan::default() } && clock::uses_cycles() => wrapper.fast,
+                _ => wrapper.general,
+            };
+            entrance::lead(wrapper.slot, target);
+        }
+    }
+
+    pub fn describe(&self, config: &Config) -> notes::Runtime {
+        notes::Runtime {
+            release: self.release.name.into(),
+            entrance: format!("{:?}", self.entrance).to_lowercase(),
+            loader: self.loader.path.to_string_lossy().into(),
+            only: config.only.clone(),
+            skip: config.skip.clone(),
+            ring: config.ring,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Where calls go besides the recording.
+
+pub mod chrome;

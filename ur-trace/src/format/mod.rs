@@ -1,0 +1,43 @@
+//! What a recording holds, byte for byte. docs/format.md gives the overview.
+
+pub mod extent;
+pub mod notes;
+pub mod ops;
+pub mod words;
+
+use std::{fs::DirBuilder, fs::OpenOptions, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt};
+
+/// Raised only when an older reader would misread a recording. New kinds of note need no new version.
+pub const VERSION: u8 = 1;
+
+/// In the folder of a recording and of each process: checksummed lines of JSON.
+pub const NOTES: &str = "notes";
+/// In the folder of a process: the extents that the command has compressed.
+pub const PACKED: &str = "packed";
+/// In the folder of a process: a mapped [`extent::Status`], which can be updated when the disk is full.
+pub const STATUS: &str = "status";
+/// The extension of an extent as the layer wrote it.
+pub const RAW: &str = "raw";
+
+/// Names a schema in the header of an extent.
+pub fn schema_id(json: &str) -> u32 {
+    crc32fast::hash(json.as_bytes())
+}
+
+/// In the folder of a recording.
+pub fn schema_file(id: u32) -> String {
+    format!("schema-{id:08x}.json")
+}
+
+/// Recordings and traces hold argument values, so only their owner may read them.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    options
+}
+
+pub fn private_folder() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.mode(0o700);
+    builder
+}

@@ -1,0 +1,100 @@
+//! Facts that are rare, and must outlive rings and filters. Each line is a CRC-32 in hex, a space and JSON.
+
+use super::{NOTES, extent::Pair, private_file};
+use serde::{Deserialize, Serialize};
+use std::{io, io::Write, path::Path};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "note")]
+pub enum Note {
+    /// The command began a recording.
+    Run(Start),
+    /// The program that the command started has ended.
+    Ended(Ending),
+    /// A process made its first call.
+    Process(Start),
+    Runtime(Runtime),
+    /// The process is exiting normally.
+    Exit(Pair),
+    Object(Object),
+    /// Something that the user was told.
+    Message {
+        text: String,
+    },
+    /// The packed file was at least this long.
+    Packed {
+        bytes: u64,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub format: u8,
+    pub host: String,
+    /// Processes of one boot share their clocks.
+    pub boot: String,
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub ticks_are_ns: bool,
+    pub at: Pair,
+    pub unix_ns: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub pid: u32,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+    pub at: Pair,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    pub release: String,
+    /// How the calls reached the layer.
+    pub entrance: String,
+    pub loader: String,
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    pub ring: Option<u64>,
+}
+
+/// An object of a kind in [`ur_abi::LONG_LIVED`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Object {
+    pub kind: String,
+    pub handle: u64,
+    /// Counts the objects of this kind in the process, from 1.
+    pub number: u32,
+    /// When the call that returned it ended.
+    pub ticks: u64,
+    /// Such as `level_zero`.
+    pub backend: Option<String>,
+    pub name: Option<String>,
+    /// The handle of the device that it was made for.
+    pub device: Option<u64>,
+}
+
+impl Note {
+    pub fn line(&self) -> String {
+        let json = serde_json::to_string(self).expect("notes are plain data");
+        format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes()))
+    }
+
+    /// `None` for a damaged line.
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let (crc, json) = std::str::from_utf8(line).ok()?.split_once(' ')?;
+        (crc == format!("{:08x}", crc32fast::hash(json.as_bytes()))).then(|| serde_json::from_str(json).ok())?
+    }
+
+    /// One write, so that the notes of several writers never mix.
+    pub fn append(&self, folder: &Path) -> io::Result<()> {
+        private_file().append(true).create(true).open(folder.join(NOTES))?.write_all(self.line().as_bytes())
+    }
+}

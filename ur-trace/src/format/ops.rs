@@ -1,0 +1,27 @@
+//! The operations in an extent. Each starts with a little-endian `u16`, and nothing is aligned.
+//!
+//! A call's arguments are a list of [`super::words`]. Writer and reader both remember the last list of each function's
+//! inputs, and of its outputs, so only the words that changed are written. Each extent starts with all of them zero.
+
+/// Changes one word of the list that the last entry or exit began. Bits 12 to 14 hold the number of bytes that
+/// follow, less one. They are XORed into the word whose index is in the operand.
+pub const SET: u16 = 0x8000;
+/// A call to the function whose position in the schema is the operand. Then a `u16` of ticks since the last time.
+pub const ENTER: u16 = 0x1000;
+/// That function succeeded. Then a `u16` of ticks.
+pub const EXIT: u16 = 0x2000;
+/// That function failed. Then a `u16` of ticks, and the `u32` result.
+pub const FAIL: u16 = 0x3000;
+/// Then a `u64` of ticks, from which the next entry or exit counts.
+pub const TIME: u16 = 0x4000;
+/// Then a `u32` length and that many bytes, whose kind is the operand. Readers skip kinds that they do not know.
+pub const BLOB: u16 = 0x5000;
+
+pub const KIND: u16 = 0xf000;
+pub const OPERAND: u16 = 0x0fff;
+
+/// Blobs that belong to the last entry or exit.
+pub mod blob {
+    /// The words of a list that are not remembered: the index of the first, as a `u64`, then the words.
+    pub const MORE: u16 = 1;
+}

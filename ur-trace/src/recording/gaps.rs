@@ -1,0 +1,39 @@
+//! Why a recording may not hold every call of its run.
+
+use super::Recording;
+use std::io;
+
+impl Recording {
+    pub fn lost_calls(&self) -> u64 {
+        self.processes.iter().fold(0, |sum, process| sum.saturating_add(process.status.lost_calls))
+    }
+
+    /// One sentence for each reason. Damage inside an extent is known only once that has been read.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut gaps: Vec<_> = self.damage.list().iter().map(|damage| format!("damaged: {damage}")).collect();
+        if self.processes.is_empty() {
+            gaps.push(crate::NO_CALLS.into());
+        }
+        for process in &self.processes {
+            let (pid, status, runtime) = (process.start.pid, process.status, &process.runtime);
+            if status.errno != 0 || status.lost_calls != 0 {
+                let error = io::Error::from_raw_os_error(status.errno as i32);
+                gaps.push(format!(
+                    "process {pid} lost {} calls, because it could not write: {error}",
+                    status.lost_calls
+                ));
+            } else if process.threads.is_empty() {
+                gaps.extend(process.messages.iter().cloned());
+            }
+            if process.ring_has_turned() {
+                gaps.push(format!("the ring of process {pid} kept only its latest calls"));
+            }
+            for (flag, globs) in [("--only", &runtime.only), ("--skip", &runtime.skip)] {
+                gaps.extend(globs.iter().map(|glob| format!("it was made with {flag} {glob}")));
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        gaps.retain(|gap| seen.insert(gap.clone()));
+        gaps
+    }
+}

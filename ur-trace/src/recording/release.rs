@@ -1,0 +1,85 @@
+//! The schema that a process was recorded with, and what the reader derives from it once.
+
+use super::Damage;
+use crate::format::{schema_file, schema_id};
+use std::{collections::HashMap, fs, path::Path, sync::Arc};
+use ur_abi::{Function, LONG_LIVED, Schema, Type};
+
+#[derive(Debug, Default)]
+pub struct Release {
+    pub schema: Schema,
+    /// By function.
+    pub roles: Vec<Role>,
+    /// By kind of handle.
+    pub long_lived: Vec<bool>,
+    results: Option<usize>,
+}
+
+/// Where the reader finds what it needs in a function's words.
+#[derive(Debug, Default)]
+pub struct Role {
+    pub head_len: usize,
+    /// It makes objects that only the stream of calls tells of.
+    pub creates_short_lived: bool,
+    pub subject: Subject,
+    /// The word that holds its kernel, if it takes one.
+    pub kernel: Option<usize>,
+}
+
+/// See [`Function::subject`].
+#[derive(Debug, Default, Clone, Copy)]
+pub enum Subject {
+    #[default]
+    None,
+    Word(usize),
+    List,
+}
+
+impl Release {
+    fn new(schema: Schema) -> Self {
+        let long_lived: Vec<_> = schema.handles.iter().map(|kind| LONG_LIVED.contains(&kind.as_str())).collect();
+        let role = |function: &Function| Role {
+            head_len: schema.head_len(function),
+            creates_short_lived: function.creates() && function.returned_handles().any(|(_, it)| !long_lived[it.index]),
+            subject: match function.subject() {
+                None => Subject::None,
+                Some(param) if matches!(param.ty, Type::Handle(_)) => Subject::Word(param.offset),
+                Some(_) => Subject::List,
+            },
+            kernel: function.handle("kernel").map(|param| param.offset),
+        };
+        let roles = schema.functions.iter().map(role).collect();
+        let results = schema.enums.iter().position(|item| item.name == "ur_result_t");
+        Self { schema, roles, long_lived, results }
+    }
+
+    /// Such as `UR_RESULT_SUCCESS`, or the number of a result that has no name.
+    pub fn result(&self, value: u32) -> std::borrow::Cow<'_, str> {
+        match self.results.and_then(|results| self.schema.enums[results].constant(value)) {
+            Some(constant) => constant.name.as_str().into(),
+            None => format!("{value:#x}").into(),
+        }
+    }
+}
+
+/// Each schema is parsed once, however many processes use it.
+#[derive(Default)]
+pub(super) struct Releases(HashMap<u32, Option<Arc<Release>>>);
+
+impl Releases {
+    /// The recording's own copy, or else the built-in one with the same checksum.
+    pub fn get(&mut self, recording: &Path, id: u32, damage: &Damage) -> Option<Arc<Release>> {
+        let load = || {
+            let path = recording.join(schema_file(id));
+            let own = fs::read_to_string(&path).ok().filter(|json| schema_id(json) == id);
+            let schema = own.and_then(|json| Schema::parse(&json).ok()).or_else(|| {
+                let known = ur_abi::RELEASES.iter().find(|release| schema_id(release.json) == id);
+                let outcome = if known.is_some() { "the built-in copy is used" } else { "its calls cannot be read" };
+                damage.add(&path, format!("the schema is missing or damaged, so {outcome}"));
+                Some(known?.schema())
+            });
+            Some(Arc::new(Release::new(schema?)))
+        };
+        self.0.entry(id).or_insert_with(load).clone()
+    }
+}
