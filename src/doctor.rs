@@ -1,12 +1,11 @@
 //! `urscope doctor`.
 
-use crate::layer_path;
-use anyhow::{Context, Result, bail};
-use libloading::os::unix::{Library, RTLD_LAZY};
+use crate::{client::Client, layer_path};
+use anyhow::Result;
 use std::io::{self, Write};
 use std::process::{Command, ExitCode};
-use std::{env, ffi::CStr, fs, path::Path, path::PathBuf};
-use ur_abi::{Loader, RELEASES, SHARED_LOADER, Schema};
+use std::{env, fs, path::Path, path::PathBuf};
+use ur_abi::{Loader, RELEASES, SHARED_LOADER};
 use ur_trace::args::text::printable;
 
 /// Show the runtime, adapters and libraries that are installed, and how to get what is missing
@@ -37,6 +36,10 @@ fn find(prefix: &str) -> Vec<PathBuf> {
     found
 }
 
+pub fn loaders() -> Vec<PathBuf> {
+    find(SHARED_LOADER)
+}
+
 fn release(loader: &Loader) -> String {
     let known = format!("{} to {}", RELEASES[0].name, RELEASES[RELEASES.len() - 1].name);
     loader
@@ -48,8 +51,10 @@ impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         if let Some(loader) = &self.devices_of {
-            // SAFETY: the parent found it to be a loader of a known release.
-            unsafe { devices(loader) }?.iter().try_for_each(|device| writeln!(out, "{device}"))?;
+            let client = Client::start(loader)?;
+            for device in client.devices()? {
+                writeln!(out, "{}", client.describe(device)?)?;
+            }
             return Ok(ExitCode::SUCCESS);
         }
         let mut line = |topic: &str, text: &str| writeln!(out, "{topic:10} {}", printable(text));
@@ -66,7 +71,7 @@ impl Doctor {
                 Loader::in_file(&sycl).ok().flatten().map(|it| format!(", with UR built in: {}", release(&it)));
             line("SYCL", &format!("{}{}", sycl.display(), built_in.unwrap_or_default()))?;
         }
-        let loaders = find("libur_loader.so");
+        let loaders = loaders();
         if loaders.is_empty() {
             let advice = "Source oneAPI's setvars.sh, or: pip install intel-sycl-rt";
             line(
@@ -106,45 +111,4 @@ fn list_devices(loader: &Path) -> Result<Vec<String>> {
             vec![format!("cannot be listed ({}): {}", asked.status, String::from_utf8_lossy(&asked.stderr).trim())]
         }
     })
-}
-
-/// # Safety
-/// `path` is a UR loader.
-unsafe fn devices(path: &Path) -> Result<Vec<String>> {
-    let schema: Schema = Loader::in_file(path)?.and_then(|it| it.release).context("an unknown release")?.schema();
-    // SAFETY: as for the caller. It is never closed.
-    let loader = std::mem::ManuallyDrop::new(unsafe { Library::open(Some(path), RTLD_LAZY) }?);
-    let call = |name: &str, arguments: &[u64]| -> Result<()> {
-        // SAFETY: these functions take up to six integers and pointers, which the callers below get right.
-        match unsafe { ur_host::invoke(*loader.get(name.as_bytes())?, arguments) } {
-            Some(0) => Ok(()),
-            result => bail!("{name} returned {result:?}"),
-        }
-    };
-    let list = |name: &str, subject: &[u64]| {
-        let (mut handles, mut count) = ([0_u64; 64], 0_u32);
-        let got = call(name, &[subject, &[0, 0, &raw mut count as u64]].concat());
-        let wanted = u64::from(count.min(64));
-        let got = got.and_then(|()| call(name, &[subject, &[wanted, handles.as_mut_ptr() as u64, 0]].concat()));
-        handles[..got.map_or(0, |()| wanted as usize)].to_vec()
-    };
-    let constant = |name: &str| schema.value(name).map(u64::from).with_context(|| format!("no {name}"));
-    let text = |function: &str, handle, query| -> Result<String> {
-        let mut answer = [0_u8; 1024];
-        call(function, &[handle, constant(query)?, 1023, answer.as_mut_ptr() as u64, 0])?;
-        Ok(CStr::from_bytes_until_nul(&answer)?.to_string_lossy().trim().into())
-    };
-    call("urLoaderInit", &[0, 0])?;
-    let takes_list = schema.function("urPlatformGet").is_some_and(|it| it.param("phAdapters").is_some());
-    let mut devices = Vec::new();
-    for adapter in list("urAdapterGet", &[]) {
-        let subject = if takes_list { vec![&raw const adapter as u64, 1] } else { vec![adapter] };
-        for platform in list("urPlatformGet", &subject) {
-            for device in list("urDeviceGet", &[platform, constant("UR_DEVICE_TYPE_ALL")?]) {
-                let platform = text("urPlatformGetInfo", platform, "UR_PLATFORM_INFO_NAME")?;
-                devices.push(format!("{} ({platform})", text("urDeviceGetInfo", device, "UR_DEVICE_INFO_NAME")?));
-            }
-        }
-    }
-    Ok(devices)
 }

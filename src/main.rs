@@ -1,5 +1,7 @@
 //! The `urscope` command. Each subcommand has a module.
 
+mod bench;
+mod client;
 mod doctor;
 mod export;
 mod layer_path;
@@ -24,6 +26,7 @@ enum Command {
     Report(report::Report),
     Export(export::Export),
     Doctor(doctor::Doctor),
+    Bench(bench::Bench),
     LayerPath(layer_path::LayerPath),
 }
 
@@ -42,6 +45,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::Report(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Bench(command) => command.run(),
         Command::LayerPath(command) => command.run(),
     }
 }

@@ -68,22 +68,6 @@ pub fn start(uses_cycles: bool) -> Start {
     }
 }
 
-/// Calls a C function that takes up to six integers and pointers. `None` if it is null.
-///
-/// # Safety
-/// `function` is null, or takes these integers and pointers.
-pub unsafe fn invoke(function: *const (), arguments: &[u64]) -> Option<u32> {
-    let mut all = [0; 6];
-    all[..arguments.len()].copy_from_slice(arguments);
-    let [a, b, c, d, e, f] = all;
-    // SAFETY: six integers travel in registers, so those that it does not take do no harm.
-    let function = unsafe {
-        std::mem::transmute::<*const (), Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> u32>>(function)
-    }?;
-    // SAFETY: as for the caller.
-    Some(unsafe { function(a, b, c, d, e, f) })
-}
-
 /// Where the libraries of oneAPI and CUDA are usually found, the likeliest first.
 pub fn library_folders() -> Vec<PathBuf> {
     let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

@@ -100,11 +100,11 @@ impl Capture<'_> {
                 (0..len.unwrap_or(0)).map(|at| self.at(scope, of, &format!("{address} + {}", at * size))).collect()
             }
             Type::Union { tag, cases } => {
-                let arms: String = cases
+                let tag = self.sibling(scope, tag).1;
+                let arms = cases
                     .iter()
-                    .map(|it| format!("{} => {{ {} }}", it.when, self.at(scope, &it.ty, address)))
-                    .collect();
-                format!("match {} {{ {arms} _ => {{}} }}", self.sibling(scope, tag).1)
+                    .map(|it| format!("if is({tag}, {}) {{ {} }}", it.when, self.at(scope, &it.ty, address)));
+                arms.collect::<Vec<_>>().join(" else ")
             }
             _ if ty.is_followed() => self.pointee(scope, ty, &self.load(ty, address)),
             _ => format!("w.push({});", self.load(ty, address)),

@@ -1,7 +1,7 @@
 //! What `build/` generates from the schemas, and the macros that it is written in.
-#![allow(non_snake_case, unused_variables, unused_unsafe, clippy::identity_op, clippy::single_match)]
+#![allow(non_snake_case, unused_variables, unused_unsafe, clippy::identity_op, clippy::if_same_then_else)]
 
-use crate::capture::words::{Words, load, written};
+use crate::capture::words::{Words, is, load, written};
 use crate::capture::{self, Parameter, Signature, Triple, Wrapper};
 use crate::entrance::{self, Address};
 use std::{arch::naked_asm, mem::transmute, ops::Range};

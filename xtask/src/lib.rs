@@ -5,6 +5,7 @@ pub mod cache;
 pub mod compile;
 pub mod import;
 pub mod runtime;
+pub mod tools;
 
 use anyhow::{Context, Result, ensure};
 use std::{path::Path, process::Command};

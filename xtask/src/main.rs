@@ -3,13 +3,15 @@
 use anyhow::{Result, ensure};
 use clap::Parser;
 use std::{env, fs, process::Command};
-use xtask::{compile, import::import, root, runtime::Runtime};
+use xtask::{compile, import::import, root, runtime::Runtime, tools};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Install Intel's runtime and CPU device, and trace a SYCL program
     Demo,
+    /// Run rustfmt, clippy, ruff and mypy
+    Lint,
     /// Install what the tests need, and run them
     Test {
         /// Passed to `cargo test`
@@ -43,13 +45,23 @@ fn demo() -> Result<()> {
     run(traced.args(["run", "--force", "-o"]).arg(root().join("target/demo.rec")).arg("--").arg(program))
 }
 
+fn lint() -> Result<()> {
+    run(cargo().args(["fmt", "--all", "--check"]))?;
+    run(cargo().args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))?;
+    let linters = xtask::cache::pip("linters", &["ruff==0.14.*", "mypy==1.18.*"])?.join("bin");
+    run(Command::new(linters.join("ruff")).current_dir(root()).arg("check"))?;
+    run(Command::new(linters.join("ruff")).current_dir(root()).args(["format", "--check"]))
+}
+
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
+        Task::Lint => lint(),
         Task::Test { args } => {
             for release in ur_abi::RELEASES {
                 Runtime::of(release.name)?.command("true")?;
             }
+            tools::install_all()?;
             run(cargo().args(["test", "--workspace", "--locked"]).args(args))
         }
         Task::Import { mut versions } => {

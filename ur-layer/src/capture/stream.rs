@@ -178,6 +178,7 @@ impl Stream {
     }
 
     #[cold]
+    #[inline(never)]
     pub(super) fn spill(word: u64) {
         Self::current().owned(|owned| owned.spilled.push(word));
     }

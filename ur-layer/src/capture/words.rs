@@ -25,6 +25,15 @@ pub unsafe fn load<T: Into<u64>>(address: u64) -> u64 {
     unsafe { (address as *const T).read_unaligned().into() }
 }
 
+/// `tag == case`, hidden from the compiler so that it builds no jump table, which is slow when it is not in the cache.
+#[inline(always)]
+pub fn is(tag: u64, case: u64) -> bool {
+    let mut difference = tag ^ case;
+    // SAFETY: the block is empty.
+    unsafe { std::arch::asm!("/* {0} */", inout(reg) difference, options(pure, nomem, nostack, preserves_flags)) };
+    difference == 0
+}
+
 /// A capacity, cut down to the count that the callee stored at `count`.
 ///
 /// # Safety
@@ -57,24 +66,34 @@ fn is_readable(address: u64, len: u64) -> bool {
     guarded(probe).unwrap_or(false)
 }
 
+/// # Safety
+/// The stream has room at `at` for each word of the history to change.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remembered: usize, word: u64) -> *mut u8 {
+    if index >= remembered {
+        Stream::spill(word);
+        return at;
+    }
+    // SAFETY: as for the caller.
+    unsafe {
+        let change = history.add(index).replace(word) ^ word;
+        let more_bytes = (change | 1).ilog2() as usize / 8;
+        let at = put(at, ops::SET | (more_bytes << 12 | index) as u16);
+        put(at, change);
+        at.add(more_bytes + 1)
+    }
+}
+
 impl Words {
     #[inline(always)]
     pub fn push(&mut self, word: u64) {
-        if self.index < self.remembered {
-            // SAFETY: the index is within the history, and the stream has room for each of its words.
-            unsafe {
-                let remembered = self.history.add(self.index);
-                let change = *remembered ^ word;
-                if change != 0 {
-                    *remembered = word;
-                    let more_bytes = change.ilog2() / 8;
-                    let at = put(self.at, ops::SET | (more_bytes as u16) << 12 | self.index as u16);
-                    put(at, change);
-                    self.at = at.add(more_bytes as usize + 1);
-                }
-            }
-        } else {
-            Stream::spill(word);
+        // SAFETY: the index is checked against the history.
+        if self.index >= self.remembered || unsafe { *self.history.add(self.index) } != word {
+            // Between two launches the runtime evicts our code and its branch history. So the path for a word that
+            // has not changed must be short and straight, and the rest is shared by all wrappers.
+            // SAFETY: the fields are as `Stream::words` made them.
+            self.at = unsafe { changed(self.at, self.history, self.index, self.remembered, word) };
         }
         self.index += 1;
     }
@@ -131,13 +150,16 @@ impl Words {
     #[inline(always)]
     unsafe fn copy(&mut self, mut address: u64, mut len: u64) {
         while len > 0 {
-            // SAFETY: no load passes the last byte. Two that overlap cover the lengths between powers of two.
+            // SAFETY: no load passes the last byte. Loads that overlap cover the odd lengths.
             self.push(unsafe {
                 match len {
                     8.. => load::<u64>(address),
                     4.. => load::<u32>(address) | load::<u32>(address + len - 4) << (8 * (len - 4)),
-                    2.. => load::<u16>(address) | load::<u16>(address + len - 2) << (8 * (len - 2)),
-                    _ => load::<u8>(address),
+                    _ => {
+                        load::<u8>(address)
+                            | load::<u8>(address + len / 2) << (len / 2 * 8)
+                            | load::<u8>(address + len - 1) << (8 * (len - 1))
+                    }
                 }
             });
             (address, len) = (address + 8, len.saturating_sub(8));
@@ -183,7 +205,10 @@ impl Words {
     #[cold]
     unsafe fn link(mut self, address: u64) -> Self {
         let links = &Stream::current().links;
-        if links.get() >= MAX_LINKS || self.index > MAX_WORDS {
+        // Adapters ignore most chains, so a `pNext` that was never set does no harm untraced. Real ones are nearly
+        // always on the stack, where asking the kernel can be spared.
+        let on_stack = address.wrapping_sub((&raw const links).addr() as u64) < 16 * PAGE;
+        if links.get() >= MAX_LINKS || self.index > MAX_WORDS || !(on_stack || is_readable(address, 16)) {
             return self.cut(address);
         }
         links.set(links.get() + 1);

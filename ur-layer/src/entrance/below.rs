@@ -35,7 +35,23 @@ pub unsafe fn call(function: Steady, arguments: &[u64]) -> Option<u32> {
         _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
     }
     // SAFETY: as for the caller.
-    unsafe { ur_host::invoke(std::ptr::with_exposed_provenance(*found.get()?), arguments) }
+    unsafe { invoke(std::ptr::with_exposed_provenance(*found.get()?), arguments) }
+}
+
+/// Calls a C function that takes up to six integers and pointers. `None` if it is null.
+///
+/// # Safety
+/// `function` is null, or takes these integers and pointers.
+pub unsafe fn invoke(function: Address, arguments: &[u64]) -> Option<u32> {
+    let mut all = [0; 6];
+    all[..arguments.len()].copy_from_slice(arguments);
+    let [a, b, c, d, e, f] = all;
+    // SAFETY: six integers travel in registers, so those that it does not take do no harm.
+    let function = unsafe {
+        std::mem::transmute::<Address, Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> u32>>(function)
+    }?;
+    // SAFETY: as for the caller.
+    Some(unsafe { function(a, b, c, d, e, f) })
 }
 
 /// The answer to a `GetInfo` query, whatever its length. `subject` is the handles that come before the query.

@@ -28,20 +28,33 @@ pub fn prepare() {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
-    std::arch::naked_asm!("mov rsi, [rsp]", "jmp {}", sym getenv_from)
+    // Runtimes call it on their hot paths, so names that do not start with `UR` go straight on.
+    std::arch::naked_asm!(
+        "cmp byte ptr [rdi], 0x55",
+        "jne 2f",
+        "cmp byte ptr [rdi + 1], 0x52",
+        "jne 2f",
+        "mov rsi, [rsp]",
+        "jmp {ours}",
+        "2: jmp qword ptr [rip + {next}]",
+        ours = sym getenv_from,
+        next = sym NEXT,
+    )
 }
 
 unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c_char {
     // SAFETY: `getenv` takes a C string.
     let wanted = unsafe { CStr::from_ptr(name) }.to_bytes();
     let answer = match wanted {
-        b"UR_ENABLE_LAYERS" => layers,
-        b"UR_ADAPTERS_FORCE_LOAD" => adapters,
-        b"UR_ENABLE_LOADER_INTERCEPT" => intercept,
-        _ => |_| None,
+        b"UR_ENABLE_LAYERS" => Some(layers as fn(Address) -> Answer),
+        b"UR_ADAPTERS_FORCE_LOAD" => Some(adapters as _),
+        b"UR_ENABLE_LOADER_INTERCEPT" => Some(intercept as _),
+        _ => None,
     };
-    let ours = || (!module::is_ours(caller) && Config::get().is_some()).then(|| answer(caller))?;
-    match wanted.starts_with(b"UR_").then(|| guarded(ours)).flatten().flatten() {
+    let ours = |answer: fn(Address) -> Answer| {
+        (!module::is_ours(caller) && Config::get().is_some()).then(|| answer(caller))?
+    };
+    match answer.and_then(|answer| guarded(|| ours(answer))?) {
         // The caller may keep the pointer, and asks a few times in the life of a process.
         Some(value) if !value.is_empty() => CString::new(value).map_or(std::ptr::null_mut(), CString::into_raw),
         Some(_) => std::ptr::null_mut(),

@@ -49,6 +49,7 @@ impl Header {
             let mark = if found[1].is_empty() { '@' } else { '<' };
             format!("{mark}{}{mark}", comments.len() - 1)
         });
+        let code = code.replace("[[deprecated]]", "");
         let declarations = |head: &str, end: &str| -> Vec<Declaration> {
             let found = Regex::new(&format!(r"(?s)((?:@\d+@\n)*){head}(.*?){end}")).unwrap();
             let all = found.captures_iter(&code).filter(|found| !found[2].ends_with("_params_t"));

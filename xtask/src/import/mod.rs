@@ -27,6 +27,8 @@ pub fn import(runtime: &Runtime) -> Result<Schema> {
     }
     schema.functions = header.functions.iter().map(|item| function(item, &types, &schema)).collect::<Result<_>>()?;
     schema.functions.sort_by(|a, b| a.name.cmp(&b.name));
+    // 2025.2 declares one function twice.
+    schema.functions.dedup_by(|a, b| a.name == b.name);
     schema.enums.retain(|item| item.name != "ur_function_t");
     let ddi = api.with_file_name("ur_ddi.h");
     if ddi.exists() {

@@ -1,0 +1,163 @@
+//! `urscope bench`.
+
+mod kernel;
+mod way;
+mod worker;
+
+use crate::{doctor, layer_path, report::text::table, say};
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use serde::Serialize;
+use std::process::{Command, ExitCode};
+use std::{env, io, io::Write, path::PathBuf, thread, time::Duration};
+use way::{Target, Way, Worker};
+
+/// Measure what tracing costs on this machine's adapter, beside the other tracers that are installed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  urscope bench\n  taskset -c 0 urscope bench --format json")]
+pub struct Bench {
+    /// How many of each cheap call to time
+    #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000_000))]
+    calls: u64,
+    /// How many launches to time
+    #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000_000))]
+    launches: u64,
+    /// Which of the devices that `urscope doctor` lists to use, from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device_number: usize,
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Make the calls, on this loader
+    #[arg(long, hide = true)]
+    worker: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    subscribe: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+const WORKLOADS: &[(&str, &str)] = &[
+    ("retain", "urDeviceRetain"),
+    ("varied", "urMemRetain and urMemRelease of 256 buffers, at random"),
+    ("query", "urDeviceGetInfo"),
+    ("launch", "A launch with 4 arguments, one of which changes"),
+];
+/// The ways take turns, so that a busy spell on the machine slows them all alike.
+const ROUNDS: u64 = 10;
+/// A peer that writes text gets this share of the calls, or it would write gigabytes.
+const PEER_SHARE: u64 = 20;
+
+#[derive(Serialize)]
+struct Results {
+    device: String,
+    floor_ns: f64,
+    workloads: Vec<Workload>,
+}
+
+#[derive(Serialize)]
+struct Workload {
+    name: &'static str,
+    description: &'static str,
+    ways: Vec<Cost>,
+}
+
+/// Means, per call.
+#[derive(Serialize)]
+struct Cost {
+    way: &'static str,
+    calls: u64,
+    ns: f64,
+    added_ns: f64,
+    /// CPU time in the `urscope` command.
+    packing_ns: Option<f64>,
+}
+
+fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &ProgressBar) -> Result<Vec<Cost>> {
+    let batch = |way| calls / ROUNDS / if matches!(way, Way::SyclTrace | Way::UpstreamLog) { PEER_SHARE } else { 1 };
+    workers.iter_mut().try_for_each(|(_, worker)| worker.run(workload, 1000).map(drop))?;
+    let (before, mut totals): (Vec<_>, _) =
+        (workers.iter().map(|(_, it)| it.cpu_ns()).collect(), vec![[0; 2]; workers.len()]);
+    for _ in 0..ROUNDS {
+        for ((way, worker), total) in workers.iter_mut().zip(&mut totals) {
+            let [linked, direct] = worker.run(workload, batch(*way))?;
+            *total = [total[0] + linked, total[1] + direct];
+            if *way == Way::Recorded {
+                // The rest of its packing must not slow the next way.
+                thread::sleep(Duration::from_millis(200));
+            }
+        }
+        bar.inc(1);
+    }
+    let untraced = totals[0][0] as f64 / (ROUNDS * batch(Way::Untraced)) as f64;
+    let cost = |(((way, worker), [linked, direct]), before): ((&(Way, Worker), [u64; 2]), u64)| {
+        let calls = ROUNDS * batch(*way);
+        let mean = |total: u64| total as f64 / calls as f64;
+        // Calls that bypass our layer still pass through a peer's.
+        let base = if direct == 0 || way.is_peer() || *way == Way::Untraced { untraced } else { mean(direct) };
+        let packing_ns = (*way == Way::Recorded).then(|| mean(worker.cpu_ns().saturating_sub(before)));
+        Cost { way: way.label(), calls, ns: mean(linked), added_ns: mean(linked) - base, packing_ns }
+    };
+    Ok(workers.iter().zip(totals).zip(before).map(cost).collect())
+}
+
+fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", ur_trace::args::text::printable(&results.device))?;
+    writeln!(out, "The floor, two reads of the cycle counter and a 64-byte store: {:.1} ns", results.floor_ns)?;
+    for workload in &results.workloads {
+        let row = |cost: &Cost| {
+            let (added, packing) = (cost.added_ns, cost.packing_ns.map(|ns| format!("{ns:.1}")).unwrap_or_default());
+            let floors = format!("{:.2}", added / results.floor_ns);
+            vec![
+                cost.way.into(),
+                cost.calls.to_string(),
+                format!("{:.1}", cost.ns),
+                format!("{added:.1}"),
+                floors,
+                packing,
+            ]
+        };
+        let header = ["", "Calls", "ns a call", "Added ns", "Added floors", "Packing ns"];
+        table(out, workload.description, &header, 1, workload.ways.iter().map(row))?;
+    }
+    Ok(())
+}
+
+impl Bench {
+    pub fn run(self) -> Result<ExitCode> {
+        if let Some(loader) = &self.worker {
+            return worker::serve(loader, self.device_number, self.subscribe).map(|()| ExitCode::SUCCESS);
+        }
+        let loader = doctor::loaders().into_iter().next().context("found no UR loader: see `urscope doctor`")?;
+        let (urscope, layer) = (env::current_exe()?, layer_path::layer()?);
+        let target = Target { urscope: &urscope, layer: &layer, loader: &loader, device: self.device_number };
+        let mut workers = Vec::new();
+        for &way in Way::ALL {
+            match way.start(Command::new(&urscope), target) {
+                Ok(worker) => workers.extend(worker.map(|worker| (way, worker))),
+                Err(error) if way.is_peer() => say(&format!("{} is left out: {error:#}", way.label())),
+                Err(error) => return Err(error),
+            }
+        }
+        let (bar, mut workloads, mut floor) = (ProgressBar::new(WORKLOADS.len() as u64 * ROUNDS), Vec::new(), 0);
+        for &(name, description) in WORKLOADS {
+            floor += workers[0].1.run("floor", self.calls)?[0];
+            match measure(&mut workers, name, if name == "launch" { self.launches } else { self.calls }, &bar) {
+                Ok(ways) => workloads.push(Workload { name, description, ways }),
+                Err(error) => bar.suspend(|| say(&format!("{description} is left out: {error:#}"))),
+            }
+        }
+        bar.finish_and_clear();
+        let floor_ns = floor as f64 / (self.calls * WORKLOADS.len() as u64) as f64;
+        let (results, out) =
+            (Results { device: workers[0].1.device.clone(), floor_ns, workloads }, &mut io::stdout().lock());
+        match self.format {
+            Format::Text => write_text(&results, out)?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,155 @@
+//! A small client of UR, for `doctor` and `bench`. Arguments go by name, so one call suits every release.
+
+use anyhow::{Context, Result, ensure};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use std::{ffi::CStr, mem::ManuallyDrop, path::Path};
+use ur_abi::{Loader, Schema};
+
+pub struct Client {
+    pub schema: Schema,
+    loader: ManuallyDrop<Library>,
+}
+
+/// A function with its arguments, ready to be called many times.
+#[derive(Clone, Copy)]
+pub struct Prepared {
+    /// As a program that links the loader would reach it: through the layer, if that is preloaded.
+    pub linked: usize,
+    /// The loader's own.
+    pub direct: usize,
+    pub arguments: [u64; 14],
+    len: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Device {
+    pub platform: u64,
+    pub handle: u64,
+}
+
+/// For an argument that UR reads or writes through.
+pub fn at<T: ?Sized>(pointer: *const T) -> u64 {
+    pointer.expose_provenance() as u64
+}
+
+impl Prepared {
+    /// # Safety
+    /// `function` is `linked` or `direct`, and the arguments are still valid.
+    #[inline(always)]
+    pub unsafe fn call(&self, function: usize) -> u32 {
+        type Long = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = self.arguments;
+        // SAFETY: as for the caller. In the C convention, integers that the callee does not take do no harm.
+        unsafe {
+            match self.len {
+                ..=6 => std::mem::transmute::<usize, unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> u32>(
+                    function,
+                )(a, b, c, d, e, f),
+                _ => std::mem::transmute::<usize, Long>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n),
+            }
+        }
+    }
+}
+
+impl Client {
+    pub fn start(path: &Path) -> Result<Self> {
+        let release = Loader::in_file(path)?.and_then(|loader| loader.release);
+        let schema = release.with_context(|| format!("{} is not a known release of UR", path.display()))?.schema();
+        // SAFETY: it is a UR loader, and it is never closed.
+        let client =
+            Self { schema, loader: ManuallyDrop::new(unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) }?) };
+        // SAFETY: zero means no flags and no configuration.
+        unsafe { client.call("urLoaderInit", &[]) }?;
+        Ok(client)
+    }
+
+    /// Parameters that are not named get zero, and names that this release lacks are ignored.
+    pub fn prepare(&self, name: &str, named: &[(&str, u64)]) -> Result<Prepared> {
+        let params = &self.schema.function(name).with_context(|| format!("this release has no {name}"))?.params;
+        let value =
+            |at: usize| Some(named.iter().find(|(name, _)| params.get(at).is_some_and(|it| it.name == *name))?.1);
+        // SAFETY: only addresses are taken.
+        let address =
+            |library: &Library| anyhow::Ok(unsafe { library.get::<*const ()>(name.as_bytes()) }?.into_raw().addr());
+        let arguments = std::array::from_fn(|at| value(at).unwrap_or(0));
+        Ok(Prepared {
+            linked: address(&Library::this())?,
+            direct: address(&self.loader)?,
+            arguments,
+            len: params.len(),
+        })
+    }
+
+    /// # Safety
+    /// The arguments are valid for the function.
+    pub unsafe fn call(&self, name: &str, named: &[(&str, u64)]) -> Result<()> {
+        let prepared = self.prepare(name, named)?;
+        // SAFETY: as for the caller.
+        let result = unsafe { prepared.call(prepared.linked) };
+        let known = self.schema.enumeration("ur_result_t").and_then(|results| results.constant(result));
+        ensure!(result == 0, "{name} returned {}", known.map_or(result.to_string(), |it| it.name.clone()));
+        Ok(())
+    }
+
+    /// Calls a function whose last parameter returns a handle or an address.
+    ///
+    /// # Safety
+    /// The other arguments are valid for it.
+    pub unsafe fn make(&self, name: &str, named: &[(&str, u64)]) -> Result<u64> {
+        let last =
+            self.schema.function(name).and_then(|function| function.params.last()).context("no such function")?;
+        let mut made = 0_u64;
+        // SAFETY: as for the caller.
+        unsafe { self.call(name, &[named, &[(&last.name, at(&raw mut made))]].concat()) }?;
+        Ok(made)
+    }
+
+    pub fn constant(&self, name: &str) -> Result<u64> {
+        self.schema.value(name).map(u64::from).with_context(|| format!("this release has no {name}"))
+    }
+
+    /// What `ur<things>Get` finds. An adapter that cannot answer has none.
+    unsafe fn list(&self, thing: &str, named: &[(&str, u64)]) -> Vec<u64> {
+        let (function, mut count) = (format!("ur{thing}Get"), 0_u32);
+        // SAFETY: as for the caller, and the list has the length that is passed.
+        let list = unsafe {
+            self.call(&function, &[named, &[(&format!("pNum{thing}s"), at(&raw mut count))]].concat()).and_then(|()| {
+                let mut list = vec![0; count as usize];
+                let handles = format!("ph{thing}s");
+                let room = [("NumEntries", count.into()), (&*handles, at(list.as_mut_ptr()))];
+                self.call(&function, &[named, &room].concat()).map(|()| list)
+            })
+        };
+        list.unwrap_or_default()
+    }
+
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        let (all, mut devices) = (self.constant("UR_DEVICE_TYPE_ALL")?, Vec::new());
+        // SAFETY: each handle has just been returned.
+        unsafe {
+            for adapter in self.list("Adapter", &[]) {
+                for platform in
+                    self.list("Platform", &[("hAdapter", adapter), ("phAdapters", at(&adapter)), ("NumAdapters", 1)])
+                {
+                    let handles = self.list("Device", &[("hPlatform", platform), ("DeviceType", all)]);
+                    devices.extend(handles.into_iter().map(|handle| Device { platform, handle }));
+                }
+            }
+        }
+        Ok(devices)
+    }
+
+    /// Such as `AMD EPYC (Intel(R) OpenCL)`.
+    pub fn describe(&self, device: Device) -> Result<String> {
+        let name = |thing: &str, handle| {
+            let (mut answer, query) = ([0_u8; 1024], self.constant(&format!("UR_{}_INFO_NAME", thing.to_uppercase()))?);
+            let subject = format!("h{thing}");
+            let named =
+                [(&*subject, handle), ("propName", query), ("propSize", 1023), ("pPropValue", at(answer.as_mut_ptr()))];
+            // SAFETY: the handle came from `devices`, and the buffer is that long.
+            unsafe { self.call(&format!("ur{thing}GetInfo"), &named) }?;
+            anyhow::Ok(CStr::from_bytes_until_nul(&answer)?.to_string_lossy().trim().to_owned())
+        };
+        Ok(format!("{} ({})", name("Device", device.handle)?, name("Platform", device.platform)?))
+    }
+}

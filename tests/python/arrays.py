@@ -1,0 +1,8 @@
+"""A real SYCL program: dpnp's kernels on whichever device there is."""
+
+import dpnp
+
+x = dpnp.arange(1000, dtype="float32")
+for _ in range(20):
+    x = x * 0.5 + 1
+print(round(float(x.sum())))

@@ -1,0 +1,180 @@
+//! The command line: outputs, statuses and errors.
+
+use crate::support::*;
+use serde_json::json;
+use std::fs;
+
+fn toured() -> Lab {
+    let lab = Lab::latest();
+    assert!(!lab.record("", lab.sycl("tour.cpp")).ok().err.contains("urscope"));
+    lab
+}
+
+#[test]
+fn run_reports_and_leaves_a_trace() {
+    let lab = Lab::latest();
+    let ran = lab.urscope("run -o app.rec/ --").arg(lab.sycl("tour.cpp")).ok();
+    assert_eq!(ran.out, "");
+    for part in
+        ["Total run time: ", "API timing, opencl", "urEnqueueUSMMemcpy", "open app.json in https://ui.perfetto.dev"]
+    {
+        assert_has(&ran.err, part);
+    }
+    assert_eq!(lab.list(""), ["app.json", "app.rec"]);
+    assert_eq!(named(items(&lab.json("app.json")["traceEvents"]), "urEnqueueUSMMemcpy").len(), 2);
+}
+
+#[test]
+fn the_report_adds_up_the_calls() {
+    let lab = toured();
+    let (calls, report) = (lab.calls(), lab.report());
+    let rows: Vec<_> = items(&report["api"]).iter().flat_map(|backend| items(&backend["functions"])).collect();
+    for row in &rows {
+        let calls = named(&calls, row["name"].as_str().unwrap());
+        let times: Vec<_> = calls.iter().map(|call| number(&call["end_ns"]) - number(&call["start_ns"])).collect();
+        let (total, errors) =
+            (times.iter().sum::<u64>(), calls.iter().filter(|it| it["result"] != "UR_RESULT_SUCCESS").count());
+        let got = ["calls", "total_ns", "average_ns", "min_ns", "max_ns", "errors"].map(|key| &row[key]);
+        assert_eq!(
+            json!(got),
+            json!([times.len(), total, total / times.len() as u64, times.iter().min(), times.iter().max(), errors])
+        );
+    }
+    assert_eq!(rows.iter().map(|row| number(&row["calls"])).sum::<u64>(), calls.len() as u64);
+    let percent: f64 = items(&report["api"][0]["functions"]).iter().map(|row| row["percent"].as_f64().unwrap()).sum();
+    assert!((percent - 100.0).abs() < 0.5, "{percent}");
+    assert!(number(&report["run_ns"]) >= number(&calls.last().unwrap()["end_ns"]));
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    assert!(now - number(&report["start_unix_ns"]) / 1_000_000_000 < 600);
+
+    let csv = lab.urscope("report rec --format CSV").ok().out;
+    assert_eq!(csv.lines().filter(|line| line.starts_with("api,")).count(), rows.len());
+    assert_has(&csv, "api,opencl,urEnqueueUSMMemcpy,2,");
+}
+
+#[test]
+fn print_reads_like_strace() {
+    let printed = toured().urscope("print rec").ok().out;
+    assert_has(
+        &printed,
+        "urQueueCreate(hContext=context#1, hDevice=device#1, pProperties={flags=UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE}, phQueue=queue#1) = UR_RESULT_SUCCESS <",
+    );
+    assert_has(
+        &printed,
+        "(hQueue=queue#1, hKernel=kernel#1<axpy>, workDim=1, pGlobalWorkOffset=NULL, pGlobalWorkSize=[512],",
+    );
+    assert_has(&printed, "index=2, size=4, value=<0000803f>}");
+    assert_has(&printed, "phEventWaitList=[event#1, event#2], phEvent=event#3)");
+}
+
+#[test]
+fn readers_filter_without_changing_ids() {
+    let lab = toured();
+    let all = lab.calls();
+    let kept = |flags: &str| {
+        lab.events(&format!("rec {flags}")).into_iter().filter(|it| it["kind"] == "call").collect::<Vec<_>>()
+    };
+    let those =
+        |keep: &dyn Fn(&serde_json::Value) -> bool| all.iter().filter(|call| keep(call)).cloned().collect::<Vec<_>>();
+    assert_eq!(
+        kept("--only urusm* --skip *free"),
+        those(&|it| it["name"].as_str().is_some_and(|it| it.starts_with("urUSM") && it != "urUSMFree"))
+    );
+    assert_eq!(kept("--failed"), those(&|call| call["result"] != "UR_RESULT_SUCCESS"));
+    assert_eq!(kept(&format!("--from {}ns --to {}ns", all[20]["start_ns"], all[30]["start_ns"])), all[20..=30]);
+    assert_has(&lab.urscope("print rec --only urEnqeue*").ok().err, "\"urEnqeue*\" matches nothing");
+    assert_has(&lab.urscope("print rec --from 2s --to 1s").exits(2).err, "--to is before --from");
+}
+
+#[test]
+fn the_status_is_the_programs() {
+    let lab = Lab::latest();
+    lab.record("", "sh").args(["-c", "exit 7"]).exits(7);
+    lab.record("", "sh").args(["-c", "kill -TERM $$"]).exits(143);
+    assert_has(&lab.urscope("record -o new -- ./missing").exits(127).err, "cannot run ./missing");
+    assert_has(&lab.urscope("run -o new -- /").exits(126).err, "cannot run /");
+    assert_eq!(lab.list(""), ["rec"]);
+}
+
+#[test]
+fn nothing_is_overwritten_unasked() {
+    let lab = toured();
+    let before = lab.calls();
+    assert_has(&lab.urscope("record -o rec -- true").exits(2).err, "rec already holds a recording");
+    lab.urscope("record --force -o rec -- ./missing").exits(127);
+    assert_eq!(lab.calls(), before);
+
+    fs::create_dir(lab.path("mine")).unwrap();
+    fs::write(lab.path("mine/notes"), "my notes").unwrap();
+    assert_has(&lab.urscope("record --force -o mine -- true").exits(2).err, "mine exists and is not a recording");
+    fs::write(lab.path("app.json"), "{}").unwrap();
+    assert_has(&lab.urscope("run -o app.rec -- true").exits(2).err, "app.json already exists");
+}
+
+#[test]
+fn a_program_without_ur_calls_gets_reasons_and_no_trace() {
+    let lab = Lab::latest();
+    assert_has(&lab.urscope("run -o rec -- true").ok().err, "made no UR call. It may have");
+    assert_has(&lab.urscope("export rec -o t.json").exits(2).err, "made no UR call");
+    assert_has(&lab.preloaded("true").ok().err, "made no UR call");
+    assert_eq!(lab.list(""), ["rec"]);
+}
+
+#[test]
+fn what_is_no_recording_gets_a_clear_error() {
+    let lab = Lab::latest();
+    fs::write(lab.path("trace.json"), "{}").unwrap();
+    fs::create_dir(lab.path("empty")).unwrap();
+    for (name, cause) in [("missing", "No such file"), ("trace.json", "it is a file"), ("empty", "holds no recording")]
+    {
+        let ran = lab.urscope(&format!("report {name}")).exits(2);
+        assert_has(&ran.err, &format!("cannot open the recording {name}: "));
+        assert_has(&ran.err, cause);
+    }
+}
+
+#[test]
+fn doctor_finds_each_release_and_its_device() {
+    for release in releases() {
+        let lab = Lab::new(release);
+        let found = lab.urscope("doctor").ok().out;
+        let loader = found.lines().find(|line| line.starts_with("UR ")).unwrap();
+        assert!(loader.ends_with(&format!(": {release}")), "{found}");
+        assert_has(&found, "(Intel(R) OpenCL)");
+    }
+    let bare = Lab::latest().urscope("doctor").env_remove("OCL_ICD_FILENAMES").ok().out;
+    assert!(bare.contains("pip install intel-opencl-rt") || bare.contains("  Device"), "{bare}");
+}
+
+#[test]
+fn layer_path_names_the_library() {
+    let lab = Lab::latest();
+    // LD_PRELOAD cannot name a file in this cache.
+    let path = lab
+        .urscope("layer-path")
+        .env("XDG_CACHE_HOME", lab.path("my cache"))
+        .env("XDG_RUNTIME_DIR", lab.path(""))
+        .ok()
+        .out;
+    assert!(path.ends_with("/liburscope.so\n") && !path.contains(' '), "{path}");
+    assert!(fs::read(path.trim()).unwrap() == fs::read(LAYER).unwrap());
+}
+
+#[test]
+fn bench_runs_every_workload_under_every_peer() {
+    for release in ["2025.0", "2026.2"] {
+        let ran = Lab::new(release).urscope("bench --calls 2000 --launches 2000 --format json").ok();
+        let results: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
+        assert_eq!((ran.err.as_str(), items(&results["workloads"]).len()), ("", 4));
+        for workload in items(&results["workloads"]) {
+            let ways: Vec<_> = items(&workload["ways"])
+                .iter()
+                .filter(|it| it["ns"].as_f64() > Some(0.0))
+                .map(|it| &it["way"])
+                .collect();
+            for way in ["untraced", "urscope", "UR_LAYER_TRACING, empty subscriber", "sycl-trace's collector"] {
+                assert!(ways.contains(&&json!(way)), "{workload}");
+            }
+        }
+    }
+}

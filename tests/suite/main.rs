@@ -1,0 +1,9 @@
+//! Tests of the built command and layer, on Intel's real runtimes. One program, so that it is linked once.
+
+mod command;
+mod entrances;
+mod every_function;
+mod releases;
+mod schemas;
+mod support;
+mod viewers;

@@ -1,0 +1,198 @@
+//! A scratch folder in which programs run on one runtime, traced or not.
+
+use serde_json::Value;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::process::{Command, Output};
+use std::{env, fs, path::Path, path::PathBuf, sync::LazyLock};
+pub use xtask::runtime::Runtime;
+use xtask::{compile, root, tools};
+
+pub const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
+pub const LAYER: &str = env!("LAYER_FILE");
+/// A release for each entrance: exported symbols, and posing as the adapter.
+pub const ENTRANCES: [&str; 2] = ["2025.3", "2026.2"];
+
+pub fn releases() -> impl Iterator<Item = &'static str> {
+    ur_abi::RELEASES.iter().map(|release| release.name)
+}
+
+/// Says why a test does not run. In CI that is a failure.
+pub fn skip(reason: &str) {
+    assert!(env::var_os("CI").is_none(), "CI must not skip this test: {reason}");
+    skip_anywhere(reason);
+}
+
+/// For tests that need a GPU.
+pub fn skip_anywhere(reason: &str) {
+    // Not `eprintln!`, whose output is hidden for tests that pass.
+    let mut stderr = std::io::stderr();
+    writeln!(stderr, "SKIPPED {}: {reason}", std::thread::current().name().unwrap()).unwrap();
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+}
+
+pub trait Run {
+    fn ran(&mut self) -> Ran;
+
+    #[track_caller]
+    fn ok(&mut self) -> Ran {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    fn exits(&mut self, code: i32) -> Ran {
+        let ran = self.ran();
+        assert_eq!(ran.code, Some(code), "{:.6000}\n{:.2000}", ran.err, ran.out);
+        ran
+    }
+}
+
+impl Run for Command {
+    fn ran(&mut self) -> Ran {
+        self.output().unwrap().into()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text:.6000}");
+}
+
+pub struct Lab {
+    pub runtime: Runtime,
+    folder: tempfile::TempDir,
+}
+
+/// The command unpacks its layer here, and not in the user's cache.
+static CACHE: LazyLock<PathBuf> = LazyLock::new(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+
+impl Lab {
+    pub fn new(release: &str) -> Self {
+        Self::with(Runtime::of(release).unwrap())
+    }
+
+    pub fn latest() -> Self {
+        Self::with(Runtime::latest().unwrap())
+    }
+
+    pub fn with(runtime: Runtime) -> Self {
+        eprintln!("on {}", runtime.version);
+        Self { runtime, folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn build(&self, source: &str, flags: &[&str]) -> PathBuf {
+        compile::compile(&self.runtime, Path::new("tests/programs").join(source), flags).unwrap()
+    }
+
+    pub fn sycl(&self, source: &str) -> PathBuf {
+        self.build(source, compile::SYCL)
+    }
+
+    pub fn direct(&self, source: &str) -> PathBuf {
+        self.build(source, compile::DIRECT)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.runtime.command(program).unwrap();
+        command.current_dir(self.folder.path()).env("XDG_CACHE_HOME", &*CACHE).env_remove("RUST_BACKTRACE");
+        command
+    }
+
+    /// `arguments` is split at spaces.
+    pub fn urscope(&self, arguments: &str) -> Command {
+        let mut command = self.command(URSCOPE);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// Records into `rec`.
+    pub fn record(&self, flags: &str, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.urscope(&format!("record --force -o rec {flags} --"));
+        command.arg(program);
+        command
+    }
+
+    /// With the layer switched on, and without the command.
+    pub fn preloaded(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command(program);
+        command.env("LD_PRELOAD", LAYER).env("UR_ENABLE_LAYERS", "UR_LAYER_URSCOPE");
+        command
+    }
+
+    /// What `print` gives for these arguments.
+    pub fn events(&self, arguments: &str) -> Vec<Value> {
+        let printed = self.urscope(&format!("print --format jsonl {arguments}")).ok().out;
+        printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The calls in `rec`.
+    pub fn calls(&self) -> Vec<Value> {
+        self.events("rec").into_iter().filter(|event| event["kind"] == "call").collect()
+    }
+
+    /// Of `rec`.
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&self.urscope("report rec --format json").ok().out).unwrap()
+    }
+
+    pub fn json(&self, file: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(file)).unwrap()).unwrap()
+    }
+
+    /// The rows of each query, from the real Perfetto, which must have imported the trace without loss.
+    pub fn perfetto(&self, trace: &str, queries: &[&str]) -> Option<Vec<Value>> {
+        if tools::on_path("chromium").is_none() {
+            skip("Perfetto needs chromium on PATH");
+            return None;
+        }
+        let mut command = Command::new(tools::viewers().unwrap().join("bin/python"));
+        command.arg(root().join("tests/python/perfetto.py")).arg(self.path(trace));
+        command.arg("select name from stats where severity in ('error', 'data_loss') and value > 0");
+        let mut answers: Vec<Value> =
+            command.args(queries).ok().out.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        assert_eq!(answers.remove(0), serde_json::json!([]), "Perfetto had trouble with {trace}");
+        Some(answers)
+    }
+}
+
+pub fn named<'a>(events: &'a [Value], name: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["name"] == name).collect()
+}
+
+pub fn names(events: &[Value]) -> Vec<&str> {
+    events.iter().map(|event| event["name"].as_str().unwrap()).collect()
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is no count"))
+}
