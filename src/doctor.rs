@@ -87,10 +87,13 @@ impl Doctor {
             }
         }
         find("libur_adapter_").iter().try_for_each(|adapter| line("Adapter", &adapter.display().to_string()))?;
-        for (topic, prefix, advice) in [("XPTI", "libxptifw.so", "it comes with the SYCL runtime")] {
+        let found =
+            |path: Option<PathBuf>, advice| path.map_or(format!("not found: {advice}"), |it| it.display().to_string());
+        line("XPTI", &found(find("libxptifw.so").into_iter().next(), "it comes with the SYCL runtime"))?;
+        for profiler in [ur_host::CUPTI, ur_host::PTI] {
             line(
-                topic,
-                &find(prefix).first().map_or(format!("not found: {advice}"), |path| path.display().to_string()),
+                profiler.name,
+                &found(profiler.candidates(&[]).into_iter().find(|path| path.exists()), profiler.advice),
             )?;
         }
         Ok(ExitCode::SUCCESS)

@@ -12,10 +12,10 @@ pub struct Reading {
     /// The folder that `urscope record` made
     #[arg(value_name = "REC")]
     pub recording: PathBuf,
-    /// Keep only the functions that match, such as 'urEnqueue*,urUSM*'
+    /// Keep only the functions and kernels that match, such as 'urEnqueue*,urUSM*'
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
-    /// Leave out the functions that match
+    /// Leave out the functions and kernels that match
     #[arg(long, value_name = "GLOB")]
     skip: Vec<String>,
     /// Start this long after the recording's start, such as 1.5s or 200ms
@@ -45,7 +45,9 @@ impl Reading {
         let recording = Recording::open(&self.recording)?;
         let filter = Filter { names: Globs::new(&self.only, &self.skip), from_ns, to_ns: self.to, failed: self.failed };
         if recording.size() > 0 {
-            for pattern in filter.names.unmatched(&recording.names()) {
+            for pattern in
+                filter.names.unmatched(&recording.names()).iter().filter(|it| it.to_lowercase().starts_with("ur"))
+            {
                 say(&format!("{pattern:?} matches nothing in this recording"));
             }
         }

@@ -80,7 +80,13 @@ impl Way {
     pub fn start(self, mut command: Command, target: Target) -> Result<Option<Worker>> {
         let scratch = tempfile::tempdir()?;
         if let Some(flags) = self.record_flags() {
-            command.arg("record").args(flags).arg("-o").arg(scratch.path().join("rec")).arg("--").arg(target.urscope);
+            command
+                .args(["record", "--device", "off"])
+                .args(flags)
+                .arg("-o")
+                .arg(scratch.path().join("rec"))
+                .arg("--")
+                .arg(target.urscope);
         }
         command.args(["bench", "--device-number", &target.device.to_string(), "--worker"]).arg(target.loader);
         let beside = |name: &str| Some(target.loader.with_file_name(name)).filter(|path| path.exists());

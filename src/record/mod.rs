@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use std::{env, ffi::OsString, path::Path, path::PathBuf, thread};
 use ur_trace::format::notes::{Ending, Note};
 use ur_trace::recording::{Packer, Recording};
-use ur_trace::settings;
+use ur_trace::settings::{self, DeviceSource};
 
 /// Run a program and record its UR calls
 #[derive(clap::Args)]
@@ -28,6 +28,15 @@ pub struct Record {
     /// Replace a recording that is already there
     #[arg(short, long)]
     pub force: bool,
+    /// Where device times come from: auto, cupti, pti, events or off
+    #[arg(long, value_name = "SOURCE", env = "URSCOPE_DEVICE", value_parser = DeviceSource::parse, default_value = "auto")]
+    device: DeviceSource,
+    /// Show a graph's replay as its `nodes`, or `whole`, which costs less
+    #[arg(long = "graphs", value_name = "HOW", env = "URSCOPE_GRAPHS", value_parser = settings::whole_graphs, default_value = "nodes")]
+    whole_graphs: std::primitive::bool,
+    /// Record CUDA driver and Level Zero calls too
+    #[arg(long, env = "URSCOPE_DRIVER", value_parser = settings::switch)]
+    driver: bool,
     /// Record only the functions that match, such as 'urEnqueue*,urUSM*'
     #[arg(long, value_name = "GLOB", env = "URSCOPE_ONLY")]
     only: Vec<String>,
@@ -80,6 +89,9 @@ impl Record {
             .env("LD_PRELOAD", preload)
             .env(settings::RECORDING, std::path::absolute(recording)?);
         let settings = [
+            ("URSCOPE_DEVICE", self.device.name().into()),
+            ("URSCOPE_GRAPHS", if self.whole_graphs { "whole" } else { "nodes" }.into()),
+            ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),
             ("URSCOPE_RING", self.ring.map(|size| size.to_string()).unwrap_or_default()),

@@ -3,8 +3,8 @@
 use super::summary::{Row, Summary};
 use anyhow::Result;
 
-const HEADER: [&str; 10] =
-    ["section", "group", "name", "calls", "total_ns", "percent", "average_ns", "min_ns", "max_ns", "errors"];
+const HEADER: [&str; 11] =
+    ["section", "group", "name", "calls", "total_ns", "percent", "average_ns", "min_ns", "max_ns", "errors", "bytes"];
 
 /// A spreadsheet would run a cell that starts like a formula, and a terminal would obey escape codes.
 fn text(cell: &str) -> String {
@@ -29,6 +29,11 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     write("run", "", "total", vec![summary.calls.to_string(), summary.run_ns.to_string()])?;
     for backend in &summary.api {
         backend.functions.iter().try_for_each(|row| write("api", &backend.backend, &row.name, numbers(row)))?;
+    }
+    summary.driver.iter().try_for_each(|row| write("driver", "", &row.name, numbers(row)))?;
+    summary.device.kernels.iter().try_for_each(|it| write("kernel", &it.full_name, &it.row.name, numbers(&it.row)))?;
+    for transfer in &summary.device.transfers {
+        write("transfer", "", &transfer.row.name, [numbers(&transfer.row), vec![transfer.bytes.to_string()]].concat())?;
     }
     for failure in &summary.failures {
         write("failure", &failure.result, &failure.function, vec![failure.calls.to_string()])?;

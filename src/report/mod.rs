@@ -1,6 +1,7 @@
 //! `urscope report`.
 
 mod csv;
+mod device;
 mod summary;
 mod tally;
 pub mod text;

@@ -1,9 +1,11 @@
 //! The report as data. Its fields are those of `--format json`.
 
-use super::tally::{Failure, InFlight, Tally, Times};
+use super::device::Activity;
+use super::tally::{Failure, InFlight, Memory, Tally, Times};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
+use ur_abi::Space;
 use ur_trace::Timeline;
 
 #[derive(Debug, Serialize)]
@@ -14,6 +16,9 @@ pub struct Summary {
     pub endings: Vec<Ending>,
     pub processes: Vec<Process>,
     pub api: Vec<Backend>,
+    pub driver: Vec<Row>,
+    pub device: Activity,
+    pub memory: BTreeMap<Space, Memory>,
     pub failures: Vec<Failure>,
     pub in_flight: Vec<InFlight>,
     pub completeness: Completeness,
@@ -70,6 +75,13 @@ pub struct Completeness {
 }
 
 impl Row {
+    /// Slowest first.
+    fn all(times: &BTreeMap<&str, Times>, of_ns: u64) -> Vec<Self> {
+        let mut rows: Vec<_> = times.iter().map(|(name, times)| Self::new(name, times, of_ns)).collect();
+        rows.sort_by_key(|row| Reverse(row.total_ns));
+        rows
+    }
+
     pub fn new(name: &str, times: &Times, of_ns: u64) -> Self {
         Self {
             name: name.into(),
@@ -101,14 +113,35 @@ fn api(tallies: &[Tally]) -> Vec<Backend> {
             }
         }
     }
-    let backend = |(name, (total_ns, rows)): (&str, (u64, BTreeMap<&str, Times>))| {
-        let mut functions: Vec<_> = rows.iter().map(|(name, times)| Row::new(name, times, total_ns)).collect();
-        functions.sort_by_key(|row| Reverse(row.total_ns));
-        Backend { backend: name.into(), total_ns, functions }
+    let backend = |(name, (total_ns, rows)): (&str, (u64, BTreeMap<&str, Times>))| Backend {
+        backend: name.into(),
+        total_ns,
+        functions: Row::all(&rows, total_ns),
     };
     let mut backends: Vec<_> = backends.into_iter().map(backend).filter(|it| !it.functions.is_empty()).collect();
     backends.sort_by_key(|it| (it.backend == LOADER, Reverse(it.total_ns)));
     backends
+}
+
+fn driver(tallies: &[Tally]) -> Vec<Row> {
+    let mut merged = BTreeMap::<_, Times>::new();
+    tallies
+        .iter()
+        .flat_map(|tally| &tally.driver)
+        .for_each(|(name, times)| merged.entry(*name).or_default().merge(times));
+    Row::all(&merged, merged.values().fold(0, |sum, times| sum.saturating_add(times.total)))
+}
+
+/// The peak is the highest of any one process.
+fn memory(tallies: &[Tally]) -> BTreeMap<Space, Memory> {
+    let mut merged = BTreeMap::<_, Memory>::new();
+    for (space, memory) in tallies.iter().flat_map(|tally| &tally.memory) {
+        let all = merged.entry(*space).or_default();
+        all.allocations += memory.allocations;
+        all.peak_bytes = all.peak_bytes.max(memory.peak_bytes);
+        all.final_bytes = all.final_bytes.saturating_add(memory.final_bytes);
+    }
+    merged
 }
 
 fn failures(tallies: &[Tally]) -> Vec<Failure> {
@@ -149,7 +182,12 @@ impl Summary {
         let recording = timeline.recording();
         let tallies: Vec<_> = timeline.split().par_iter().map(Tally::of).collect();
         let processes: Vec<_> = tallies.iter().map(process).collect();
-        let end_ns = tallies.iter().map(|tally| tally.last_ns).chain(recording.end_ns()).max().unwrap_or(0);
+        let end_ns = tallies
+            .iter()
+            .map(|tally| tally.last_ns.max(tally.device.last_ns))
+            .chain(recording.end_ns())
+            .max()
+            .unwrap_or(0);
         let endings = recording.runs.iter().filter_map(|run| run.ending.as_ref());
         let gaps = recording.gaps();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
@@ -165,6 +203,9 @@ impl Summary {
                 .collect(),
             processes,
             api: api(&tallies),
+            driver: driver(&tallies),
+            device: Activity::of(&tallies),
+            memory: memory(&tallies),
             failures: failures(&tallies),
             in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
             completeness: Completeness {

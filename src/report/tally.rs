@@ -1,8 +1,10 @@
 //! Adds up one process's events.
 
+use super::device::DeviceTally;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use std::convert::Infallible;
+use std::{collections::BTreeMap, convert::Infallible};
+use ur_abi::Space;
 use ur_trace::recording::Process;
 use ur_trace::timeline::CallView;
 use ur_trace::{Event, Timeline};
@@ -65,6 +67,13 @@ pub struct InFlight {
     pub text: String,
 }
 
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Memory {
+    pub allocations: u64,
+    pub peak_bytes: u64,
+    pub final_bytes: u64,
+}
+
 pub struct Tally<'a> {
     pub process: &'a Process,
     /// By back end, with none first, then by function.
@@ -74,6 +83,10 @@ pub struct Tally<'a> {
     pub failures: FxHashMap<(usize, u32), Failure>,
     pub in_flight: Vec<InFlight>,
     pub last_ns: u64,
+    pub device: DeviceTally<'a>,
+    pub driver: FxHashMap<&'a str, Times>,
+    pub memory: BTreeMap<Space, Memory>,
+    pub unmeasured: u64,
     /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
     outer_ends: FxHashMap<u32, u64>,
     last_outer: (u32, u64),
@@ -94,16 +107,32 @@ impl<'a> Tally<'a> {
             failures: FxHashMap::default(),
             in_flight: Vec::new(),
             last_ns: 0,
+            device: DeviceTally::default(),
+            driver: FxHashMap::default(),
+            memory: BTreeMap::new(),
+            unmeasured: 0,
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
         };
-        let Ok(()) = timeline.for_each(|event| {
+        let Ok(outcome) = timeline.for_each(|event| {
             match event {
                 Event::Call(call) => tally.call(&call),
+                Event::Device(span) => tally.device.add(process, &span),
+                Event::Driver(call) => tally
+                    .driver
+                    .entry(process.text(call.span.name))
+                    .or_default()
+                    .add(Some(call.end - call.start), call.span.result != 0),
+                Event::Memory(now) => {
+                    let memory = tally.memory.entry(now.space).or_default();
+                    let (allocations, peak_bytes) =
+                        (memory.allocations + u64::from(now.allocated), memory.peak_bytes.max(now.bytes));
+                    *memory = Memory { allocations, peak_bytes, final_bytes: now.bytes };
+                }
             }
             Ok::<_, Infallible>(())
         });
-        tally
+        Self { unmeasured: outcome.unmeasured, ..tally }
     }
 
     #[inline]

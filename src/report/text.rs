@@ -1,10 +1,11 @@
 //! The report for people.
 
+use super::device::Activity;
 use super::summary::{Row, Summary};
 use comfy_table::{CellAlignment, Table, presets};
 use std::io::{self, Write};
 use ur_trace::args::text::printable;
-use ur_trace::export::text::duration;
+use ur_trace::export::text::{duration, size};
 
 /// A table whose first `left` columns are text, and the others numbers. Nothing is written if it has no rows.
 pub fn table(
@@ -38,6 +39,52 @@ fn timing(row: &Row) -> Vec<String> {
         .into_iter()
         .chain(times)
         .collect()
+}
+
+fn functions(out: &mut dyn Write, title: &str, rows: &[Row]) -> io::Result<()> {
+    let rows = rows.iter().map(|row| [timing(row), vec![row.errors.to_string()]].concat());
+    table(out, title, &["Function", "Calls", "Total", "%", "Average", "Min", "Max", "Errors"], 1, rows)
+}
+
+fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
+    let sources: Vec<_> = activity.sources.iter().map(|(backend, source)| format!("{backend} by {source}")).collect();
+    let title = format!("Device timing, {}: {}", sources.join(", "), duration(activity.total_ns));
+    let rows = activity
+        .kernels
+        .iter()
+        .map(|it| [timing(&it.row), vec![it.average_delay_ns.map_or("".into(), duration)]].concat());
+    table(out, &title, &["Kernel", "Calls", "Total", "%", "Average", "Min", "Max", "Launch to start"], 1, rows)?;
+    let rows = activity.transfers.iter().map(|it| {
+        let speed = format!("{:.2} GB/s", it.bytes_per_second as f64 / 1e9);
+        vec![it.row.name.clone(), it.row.calls.to_string(), duration(it.row.total_ns), size(it.bytes), speed]
+    });
+    table(out, "Transfers", &["Direction", "Calls", "Total", "Bytes", "Bandwidth"], 1, rows)?;
+    let rows = activity.devices.iter().map(|it| {
+        let share = format!("{:.2}", 100.0 * it.busy_ns as f64 / it.busy_ns.saturating_add(it.idle_ns).max(1) as f64);
+        vec![
+            format!("{} {}", it.device, it.name),
+            it.pid.to_string(),
+            duration(it.busy_ns),
+            duration(it.idle_ns),
+            share,
+        ]
+    });
+    table(
+        out,
+        "Devices, from their first work to their last",
+        &["Device", "Process", "Busy", "Idle", "% busy"],
+        1,
+        rows,
+    )?;
+    for (reason, spans) in &activity.suspect {
+        writeln!(out, "\nLeft out of the totals: {}, because {reason}.", count(*spans, "span"))?;
+    }
+    if activity.unmeasured > 0 {
+        let (launches, verb) =
+            (count(activity.unmeasured, "launch"), if activity.unmeasured == 1 { "has" } else { "have" });
+        writeln!(out, "\n{launches} {verb} no device record: {}.", printable(&activity.unmeasured_because.join("; ")))?;
+    }
+    Ok(())
 }
 
 fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
@@ -83,10 +130,19 @@ fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     heading(summary, out)?;
     for backend in &summary.api {
-        let title = format!("API timing, {}: {}", backend.backend, duration(backend.total_ns));
-        let rows = backend.functions.iter().map(|row| [timing(row), vec![row.errors.to_string()]].concat());
-        table(out, &title, &["Function", "Calls", "Total", "%", "Average", "Min", "Max", "Errors"], 1, rows)?;
+        functions(
+            out,
+            &format!("API timing, {}: {}", backend.backend, duration(backend.total_ns)),
+            &backend.functions,
+        )?;
     }
+    functions(out, "Driver calls", &summary.driver)?;
+    device(&summary.device, out)?;
+    let memory = summary.memory.iter();
+    let rows = memory.map(|(space, it)| {
+        vec![space.name().into(), it.allocations.to_string(), size(it.peak_bytes), size(it.final_bytes)]
+    });
+    table(out, "Memory", &["Kind", "Allocations", "Peak", "At the end"], 1, rows)?;
     let failures = summary.failures.iter();
     let rows = failures
         .map(|it| vec![it.function.clone(), it.result.clone(), it.calls.to_string(), format!("#{}", it.first_call)]);

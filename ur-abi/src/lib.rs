@@ -9,11 +9,13 @@ mod link;
 mod roles;
 mod schema;
 mod steady;
+mod work;
 
 pub use identify::*;
 pub use roles::*;
 pub use schema::*;
 pub use steady::Steady;
+pub use work::*;
 
 /// A release that this build knows.
 #[derive(Debug)]

@@ -1,7 +1,11 @@
 //! What the layer and the command both ask of the machine: its clocks, its identity and its libraries.
 
+mod libraries;
+
+pub use libraries::*;
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs, path::PathBuf, process};
+use std::{env, fs, process};
 use ur_trace::format::{VERSION, extent::Pair, notes::Start};
 
 /// Reading the counter faults, and so does the fast `clock_gettime`, which reads it.
@@ -68,22 +72,7 @@ pub fn start(uses_cycles: bool) -> Start {
     }
 }
 
-/// Where the libraries of oneAPI and CUDA are usually found, the likeliest first.
-pub fn library_folders() -> Vec<PathBuf> {
-    let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let mut folders: Vec<_> = var("LD_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
-    // A program in a Python environment is in its `bin`, though perhaps as a link.
-    let own = [env::args_os().next().map(PathBuf::from), env::current_exe().ok()];
-    let own = own.into_iter().flatten().filter_map(|program| Some(program.parent()?.parent()?.to_owned()));
-    let oneapi = var("ONEAPI_ROOT").unwrap_or("/opt/intel/oneapi".into());
-    let prefixes = [
-        var("VIRTUAL_ENV"),
-        var("CONDA_PREFIX"),
-        Some(oneapi.join("compiler/latest")),
-        Some(oneapi.join("pti/latest")),
-    ];
-    folders.extend(own.chain(prefixes.into_iter().flatten()).map(|prefix| prefix.join("lib")));
-    folders.extend(["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64"].map(PathBuf::from));
-    folders.retain(|folder| folder.is_absolute() && folder.is_dir());
-    folders
+pub fn tid() -> u32 {
+    // SAFETY: it cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

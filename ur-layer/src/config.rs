@@ -4,7 +4,7 @@ use crate::unnoticed::say;
 use anyhow::{Result, bail};
 use std::sync::OnceLock;
 use std::{env, path::PathBuf};
-use ur_trace::settings::{self, RECORDING, items};
+use ur_trace::settings::{self, DeviceSource, RECORDING, items};
 
 pub const LAYER: &str = "UR_LAYER_URSCOPE";
 
@@ -20,6 +20,9 @@ pub struct Config {
     pub skip: Vec<String>,
     pub ring: Option<u64>,
     pub monotonic_clock: bool,
+    pub device: DeviceSource,
+    pub whole_graphs: bool,
+    pub driver: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -81,6 +84,9 @@ impl Config {
                 only: variable("URSCOPE_ONLY").into_iter().collect(),
                 skip: variable("URSCOPE_SKIP").into_iter().collect(),
                 ring: parsed("URSCOPE_RING", settings::ring_size),
+                device: parsed("URSCOPE_DEVICE", DeviceSource::parse).unwrap_or_default(),
+                whole_graphs: parsed("URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
+                driver: parsed("URSCOPE_DRIVER", settings::switch).unwrap_or(false),
                 monotonic_clock: parsed("URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
             }
         })

@@ -2,11 +2,12 @@
 //!
 //! A call comes in through an [`entrance`], whose slot leads either straight to the real function or to a
 //! [`generated`] wrapper. The wrapper has [`capture`] write it to an extent, which the [`recorder`] provides.
-//! [`sinks`] are the other places that calls can go.
+//! [`sinks`] are the other places that calls can go, and [`adapters`] add what the devices did.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("urscope runs on x86-64 Linux, as Intel's runtimes do");
 
+mod adapters;
 mod capture;
 mod config;
 mod entrance;

@@ -40,6 +40,7 @@ pub fn begin() {
 }
 
 extern "C" fn in_child() {
+    crate::adapters::after_fork();
     Recorder::start_afresh();
     Stream::current().start_afresh();
 }

@@ -1,5 +1,6 @@
 //! The release of UR that the program uses, and what is done for each of its functions.
 
+use crate::adapters::Hook;
 use crate::capture::{POSITIONS, Plan};
 use crate::config::Config;
 use crate::entrance::{self, Address, module::Module};
@@ -9,7 +10,7 @@ use crate::unnoticed::say;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ur_abi::{Function, LONG_LIVED, Release, Schema};
-use ur_trace::{format::notes, settings::Globs};
+use ur_trace::{format::notes, settings::DeviceSource, settings::Globs};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Entrance {
@@ -71,7 +72,8 @@ impl Runtime {
         let config = Config::switch_on();
         let globs = Globs::new(&config.only, &config.skip);
         let plan = |function: &Function| Plan {
-            record: globs.keeps(&function.name),
+            record: globs.keeps(&[&function.name]),
+            device: Hook::of(function, config).filter(|_| config.device != DeviceSource::Off),
             objects: function.returned_handles().any(|(_, kind)| LONG_LIVED.contains(&kind.name.as_str())),
         };
         let plans = schema.functions.iter().map(plan).collect();
@@ -113,6 +115,7 @@ impl Runtime {
             only: config.only.clone(),
             skip: config.skip.clone(),
             ring: config.ring,
+            driver: config.driver,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What to record. The command's flags and the layer's variables share these parsers.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::{ffi::OsString, path::Path, path::PathBuf};
 use wildmatch::WildMatch;
@@ -24,12 +24,47 @@ pub fn ring_size(text: &str) -> Result<u64> {
     Ok(size)
 }
 
+/// The position of `text` in `names`, whatever its case.
+fn one_of(text: &str, names: &[&str]) -> Result<usize> {
+    let position = names.iter().position(|name| name.eq_ignore_ascii_case(text.trim()));
+    position.with_context(|| format!("{text:?} is not one of: {}", names.join(", ")))
+}
+
 /// Whether `URSCOPE_CLOCK` rules the cycle counter out.
-pub fn monotonic_clock(name: &str) -> Result<bool> {
-    match name.trim().to_lowercase().as_str() {
-        "auto" => Ok(false),
-        "monotonic" => Ok(true),
-        _ => bail!("{name:?} is not auto or monotonic"),
+pub fn monotonic_clock(text: &str) -> Result<bool> {
+    Ok(one_of(text, &["auto", "monotonic"])? == 1)
+}
+
+/// Whether `--graphs` asks for one span per replay.
+pub fn whole_graphs(text: &str) -> Result<bool> {
+    Ok(one_of(text, &["nodes", "whole"])? == 1)
+}
+
+/// The variable of a flag that takes no value.
+pub fn switch(text: &str) -> Result<bool> {
+    Ok(!text.trim().is_empty() && one_of(text, &["0", "1", "false", "true", "off", "on", "no", "yes"])? % 2 == 1)
+}
+
+/// Where device activity comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum DeviceSource {
+    #[default]
+    Auto,
+    Cupti,
+    Pti,
+    Events,
+    Off,
+}
+
+impl DeviceSource {
+    const NAMES: [&str; 5] = ["auto", "cupti", "pti", "events", "off"];
+
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok([Self::Auto, Self::Cupti, Self::Pti, Self::Events, Self::Off][one_of(text, &Self::NAMES)?])
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
     }
 }
 
@@ -62,8 +97,11 @@ impl Globs {
         Self { only: all(only), skip: all(skip) }
     }
 
-    pub fn keeps(&self, name: &str) -> bool {
-        let any = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(name));
+    /// Whether to keep something that goes by these names. An empty one matches nothing.
+    pub fn keeps(&self, names: &[&str]) -> bool {
+        let any = |globs: &[WildMatch]| {
+            globs.iter().any(|glob| names.iter().any(|name| !name.is_empty() && glob.matches(name)))
+        };
         (self.only.is_empty() || any(&self.only)) && !any(&self.skip)
     }
 
@@ -94,7 +132,7 @@ mod tests {
     #[test]
     fn skip_wins_over_only() {
         let globs = Globs::new(&["urusm*, urQueue*".into()], &["*Free".into()]);
-        let kept = ["urUSMHostAlloc", "urQueueFinish", "urUSMFree", "urEventWait"].map(|name| globs.keeps(name));
+        let kept = ["urUSMHostAlloc", "urQueueFinish", "urUSMFree", "urEventWait"].map(|name| globs.keeps(&[name]));
         assert_eq!(kept, [true, true, false, false]);
     }
 }

@@ -87,6 +87,13 @@ impl Stream {
         self.calls.set(self.calls.get() + 1);
     }
 
+    /// The number of this thread, and of the call that it began last, unless that one was lost.
+    #[inline]
+    pub fn last_call(&self) -> Option<(u32, u64)> {
+        // SAFETY: while there is an extent, its header is mapped.
+        (!self.end.get().is_null()).then(|| (unsafe { (*self.header.get()).thread }, self.calls.get()))
+    }
+
     /// Whether there is room for this many bytes. If not, an entry counts as a lost call.
     #[inline(always)]
     pub fn reserve(&self, bytes: usize, entry: bool) -> bool {

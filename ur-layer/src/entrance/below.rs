@@ -27,11 +27,12 @@ pub fn table(loader: &Module, schema: &Schema, getter: &str) -> Option<[Address;
 /// # Safety
 /// The arguments are valid for it.
 pub unsafe fn call(function: Steady, arguments: &[u64]) -> Option<u32> {
-    static FOUND: [OnceLock<usize>; Steady::ALL.len()] = [const { OnceLock::new() }; Steady::ALL.len()];
+    static FOUND: [OnceLock<usize>; Steady::COUNT] = [const { OnceLock::new() }; Steady::COUNT];
     let found = &FOUND[function as usize];
     if found.get().is_none() {
-        let (runtime, (getters, index)) = (Runtime::get()?, function.place());
-        let entries = getters.iter().find_map(|getter| table(&runtime.loader, &runtime.schema, getter));
+        let runtime = Runtime::get()?;
+        let (getter, index) = function.place(&runtime.schema)?;
+        let entries = table(&runtime.loader, &runtime.schema, &getter);
         _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
     }
     // SAFETY: as for the caller.
@@ -52,6 +53,19 @@ pub unsafe fn invoke(function: Address, arguments: &[u64]) -> Option<u32> {
     }?;
     // SAFETY: as for the caller.
     Some(unsafe { function(a, b, c, d, e, f) })
+}
+
+/// The answer to a `GetInfo` query of a known type. `subject` is the handles and the query.
+///
+/// # Safety
+/// The handles are alive.
+pub unsafe fn value<T: Default>(function: Steady, subject: &[u64]) -> Option<T> {
+    let (mut answer, mut arguments) = (T::default(), [0; 6]);
+    arguments[..subject.len()].copy_from_slice(subject);
+    arguments[subject.len()..][..2]
+        .copy_from_slice(&[size_of::<T>() as u64, (&raw mut answer).expose_provenance() as u64]);
+    // SAFETY: as for the caller, and the answer has the size that is passed.
+    (unsafe { call(function, &arguments) }? == 0).then_some(answer)
 }
 
 /// The answer to a `GetInfo` query, whatever its length. `subject` is the handles that come before the query.

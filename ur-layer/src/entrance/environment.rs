@@ -5,6 +5,7 @@ use super::{Address, module, posing};
 use crate::config::{Config, LAYER, variable};
 use crate::runtime::Runtime;
 use crate::unnoticed::guarded;
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -28,13 +29,13 @@ pub fn prepare() {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
-    // Runtimes call it on their hot paths, so names that do not start with `UR` go straight on.
+    // Runtimes call it on their hot paths, so names that start with neither U nor X go straight on.
     std::arch::naked_asm!(
+        "cmp byte ptr [rdi], 0x58",
+        "je 3f",
         "cmp byte ptr [rdi], 0x55",
         "jne 2f",
-        "cmp byte ptr [rdi + 1], 0x52",
-        "jne 2f",
-        "mov rsi, [rsp]",
+        "3: mov rsi, [rsp]",
         "jmp {ours}",
         "2: jmp qword ptr [rip + {next}]",
         ours = sym getenv_from,
@@ -49,6 +50,7 @@ unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c
         b"UR_ENABLE_LAYERS" => Some(layers as fn(Address) -> Answer),
         b"UR_ADAPTERS_FORCE_LOAD" => Some(adapters as _),
         b"UR_ENABLE_LOADER_INTERCEPT" => Some(intercept as _),
+        b"XPTI_SUBSCRIBERS" => Some(subscribers as _),
         _ => None,
     };
     let ours = |answer: fn(Address) -> Answer| {
@@ -93,4 +95,24 @@ fn adapters(caller: Address) -> Answer {
 /// With it, the outer loader would dispatch through each handle, past the layer. The inner one honours it.
 fn intercept(caller: Address) -> Answer {
     posing::is_outer(caller).then(Vec::new)
+}
+
+thread_local! {
+    static FEIGNING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `load` as if `XPTI_SUBSCRIBERS` named some other tool.
+pub fn with_other_subscriber<T>(load: impl FnOnce() -> T) -> T {
+    FEIGNING.set(true);
+    let loaded = load();
+    FEIGNING.set(false);
+    loaded
+}
+
+fn subscribers(caller: Address) -> Answer {
+    let is_pti = || {
+        module::file_at(caller)
+            .is_some_and(|path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"libpti")))
+    };
+    (FEIGNING.get() && is_pti()).then(|| "liburscope.so".into())
 }

@@ -68,6 +68,21 @@ pub fn shadowed(name: &str, caller: Address) -> Option<Address> {
         .or_else(|| among(ur_abi::SHARED_LOADER.as_ref()))
 }
 
+/// The libraries that are loaded.
+pub fn all() -> Vec<PathBuf> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: the dynamic linker passes a library's description, and our own pointer.
+        unsafe {
+            (*paths.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes()).into())
+        };
+        0
+    }
+    let mut paths = Vec::new();
+    // SAFETY: the callback gets the vector that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    paths
+}
+
 impl Module {
     pub fn open(path: &Path) -> Result<Self, libloading::Error> {
         Self::with_flags(path, RTLD_LAZY)
@@ -86,6 +101,23 @@ impl Module {
     fn with_flags(path: &Path, flags: libc::c_int) -> Result<Self, libloading::Error> {
         // SAFETY: these are the libraries of the program's own runtime.
         Ok(Self { library: ManuallyDrop::new(unsafe { Library::open(Some(path), flags) }?), path: path.to_owned() })
+    }
+
+    /// # Safety
+    /// `F` is the type of a pointer to that function.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> anyhow::Result<F> {
+        // SAFETY: as for the caller.
+        let symbol = unsafe { self.library.get::<F>(name.as_bytes()) };
+        symbol
+            .map(|symbol| *symbol)
+            .map_err(|_| anyhow::anyhow!("{} is too old: it has no {name}", self.path.display()))
+    }
+
+    /// # Safety
+    /// The function takes these integers and pointers.
+    pub unsafe fn call(&self, name: &str, arguments: &[u64]) -> anyhow::Result<u32> {
+        // SAFETY: as for the caller.
+        Ok(unsafe { super::below::invoke(self.function(name)?, arguments) }.unwrap_or(u32::MAX))
     }
 
     /// In this library or one that it needs.

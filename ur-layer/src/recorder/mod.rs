@@ -4,6 +4,7 @@ pub mod clock;
 mod mapping;
 pub mod objects;
 mod place;
+mod spans;
 pub mod writer;
 
 use crate::config::Config;
@@ -25,6 +26,8 @@ pub struct Recorder {
     schema: OnceLock<u32>,
     ring: Option<Mutex<writer::Ring>>,
     objects: Mutex<objects::Table>,
+    spans: Mutex<spans::Spans>,
+    strings: Mutex<spans::Strings>,
     complained: AtomicBool,
     /// The trace is written, and the folder may be gone.
     closed: AtomicBool,
@@ -74,6 +77,8 @@ impl Recorder {
             schema: OnceLock::new(),
             ring: config.ring.map(|size| Mutex::new(writer::Ring::new(size))),
             objects: Mutex::default(),
+            spans: Mutex::default(),
+            strings: Mutex::default(),
             complained: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         })

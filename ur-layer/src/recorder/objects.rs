@@ -79,7 +79,11 @@ impl Recorder {
 
     fn keep(&self, object: Object) {
         self.objects.lock().unwrap().by_handle.insert(object.handle, object.clone());
-        self.note(&Note::Object(object));
+        self.note_object(&object);
+    }
+
+    pub fn note_object(&self, object: &Object) {
+        self.note(&Note::Object(object.clone()));
     }
 }
 
@@ -124,6 +128,7 @@ pub unsafe fn note(call: &Call, end: u64) -> Option<()> {
                 backend: backend.clone(),
                 name: name.clone(),
                 device,
+                nodes: Vec::new(),
             };
             table.by_handle.insert(handle, object.clone());
             drop(table);

@@ -59,6 +59,10 @@ impl Writer {
         Self { thread: None, number: 0, len: SMALLEST, current: None, failed_at: None }
     }
 
+    pub const fn for_spans() -> Self {
+        Self { thread: Some((extent::SPANS, 0)), number: 0, len: SMALLEST, current: None, failed_at: None }
+    }
+
     pub fn is_due(&self) -> bool {
         self.failed_at.is_none_or(|at| ur_host::monotonic_ns() > at + RETRY_NS)
     }
@@ -106,7 +110,7 @@ impl Writer {
         let place = mapping.start().cast::<Header>();
         // SAFETY: the name has the 16 bytes that the kernel writes, and the mapping has room for a header.
         unsafe {
-            header.tid = libc::syscall(libc::SYS_gettid) as u32;
+            header.tid = ur_host::tid();
             libc::prctl(libc::PR_GET_NAME, header.thread_name.as_mut_ptr());
             // A reused extent is empty before it changes hands, and a reader never trusts half a header.
             (&raw mut (*place).commit).write_volatile(0);

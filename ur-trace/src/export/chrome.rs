@@ -1,66 +1,141 @@
 //! Chrome's trace event JSON, which Perfetto opens.
 
-use super::jsonl::push_kernel;
+use super::{details, tracks::Lane, tracks::Tracks};
 use crate::args::{json::Json, push_number};
-use crate::timeline::CallView;
+use crate::timeline::{CallView, DeviceView};
 use crate::{Event, Timeline};
 use std::io::{self, Write};
-use std::{collections::HashSet, path::Path};
-
-/// Above any id that Linux gives out.
-const SPARE_IDS: u32 = 1 << 22;
-
-/// A distinct pid for each process in the recording. It is the real one unless another image or host has that.
-pub fn pids(timeline: &Timeline) -> Vec<u32> {
-    let mut taken = HashSet::new();
-    let processes = timeline.recording().processes.iter().zip(SPARE_IDS..);
-    processes.map(|(process, spare)| if taken.insert(process.start.pid) { process.start.pid } else { spare }).collect()
-}
+use std::path::Path;
 
 /// Times are microseconds, exact to the nanosecond.
-fn time(json: &mut Json, key: &str, ns: u64) {
+pub(super) fn time(json: &mut Json, key: &str, ns: u64) {
     push_number(json.key(key).0, ns / 1000);
     let digit = |unit: u64| b'0' + (ns / unit % 10) as u8;
     json.0.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
 }
 
-fn begin<'a, 'b>(json: &'a mut Json<'b>, phase: &str, pid: u32, tid: u32) -> &'a mut Json<'b> {
+/// A pid and a tid.
+pub(super) type Track = (u32, u32);
+
+#[inline]
+pub(super) fn begin<'a, 'b>(json: &'a mut Json<'b>, phase: &str, (pid, tid): Track) -> &'a mut Json<'b> {
     json.0.extend_from_slice(b",\n");
     json.begin().key("ph").word(phase).key("pid").number(pid).key("tid").number(tid)
 }
 
-fn name(json: &mut Json, what: &str, pid: u32, tid: u32, name: &str) {
-    begin(json, "M", pid, tid).key("name").word(what).key("args").begin().key("name").value(name).end().end();
+pub(super) fn name(json: &mut Json, what: &str, track: Track, name: &str) {
+    begin(json, "M", track).key("name").word(what).key("args").begin().key("name").value(name).end().end();
 }
 
-fn call(json: &mut Json, pid: u32, call: &CallView) {
-    begin(json, if call.end.is_some() { "X" } else { "B" }, pid, call.tid);
-    json.key("cat").word("ur.call").key("name").word(call.name());
-    time(json, "ts", call.start);
-    if let Some(duration) = call.duration() {
-        time(json, "dur", duration);
+/// Opens a slice, for its name and arguments to follow.
+#[inline]
+pub(super) fn slice<'a, 'b>(
+    json: &'a mut Json<'b>,
+    track: Track,
+    category: &str,
+    start: u64,
+    end: Option<u64>,
+) -> &'a mut Json<'b> {
+    begin(json, if end.is_some() { "X" } else { "B" }, track).key("cat").word(category);
+    time(json, "ts", start);
+    if let Some(end) = end {
+        time(json, "dur", end - start);
     }
-    json.key("args").begin().key("id").number(call.id);
-    json.key("result").word(call.result_name().as_deref().unwrap_or("in flight"));
-    push_kernel(json, "kernel", call.kernel());
-    json.args(&call.args()).end().end();
+    json
+}
+
+struct Writer {
+    tracks: Tracks,
+    flows: u32,
+}
+
+impl Writer {
+    fn lane(&self, json: &mut Json, process: usize, lane: Lane) -> Track {
+        let track = (self.tracks.pids[process], lane.id);
+        lane.name.inspect(|lane| name(json, "thread_name", track, lane));
+        track
+    }
+
+    /// From the slice that is at one place and time to the slice at another. Both are already written.
+    fn arrow(&mut self, json: &mut Json, category: &str, from: (Track, u64), to: (Track, u64)) {
+        self.flows = self.flows.wrapping_add(1);
+        for (phase, (track, at)) in [("s", from), ("f", to)] {
+            begin(json, phase, track).key("cat").word(category).key("name").word(category).key("id").number(self.flows);
+            time(json, "ts", at);
+            json.key("bp").word("e").end();
+        }
+    }
+
+    #[inline]
+    fn call(&mut self, json: &mut Json, call: &CallView) {
+        let end = call.end.map(|end| self.tracks.nest(call.process_index, call.tid, call.start, end));
+        slice(json, (self.tracks.pids[call.process_index], call.tid), "ur.call", call.start, end)
+            .key("name")
+            .word(call.name());
+        json.key("args")
+            .begin()
+            .key("id")
+            .number(call.id)
+            .key("result")
+            .word(call.result_name().as_deref().unwrap_or("in flight"));
+        details::call(json, call);
+        json.args(&call.args()).end().end();
+    }
+
+    fn device(&mut self, json: &mut Json, span: &DeviceView) {
+        let lane = self.tracks.device(span);
+        let track = self.lane(json, span.process_index, lane);
+        slice(json, track, "device", span.start, Some(span.end)).key("name").value(&span.name()).key("args").begin();
+        details::device(json, span);
+        json.end().end();
+        let origin = span.span.submitted.filter(|_| span.call_is_shown).map(|it| it.origin);
+        if let Some((thread, at)) =
+            origin.and_then(|origin| span.process.thread(origin.thread)).zip(span.submitted_ns())
+        {
+            self.arrow(json, "launch", ((track.0, thread.tid), at), (track, span.start));
+        }
+    }
+
+    #[inline]
+    fn event(&mut self, json: &mut Json, event: Event) {
+        match event {
+            Event::Call(call) => self.call(json, &call),
+            Event::Device(span) => self.device(json, &span),
+            Event::Driver(call) => {
+                let (pid, tid) = (self.tracks.pids[call.process_index], call.span.tid);
+                let end = self.tracks.nest(call.process_index, tid, call.start, call.end);
+                slice(json, (pid, tid), "driver", call.start, Some(end))
+                    .key("name")
+                    .value(call.name())
+                    .key("args")
+                    .begin();
+                json.key("call").value(&call.call()).key("result").number(call.span.result);
+                details::driver_args(json, &call);
+                json.end().end();
+            }
+            Event::Memory(memory) => {
+                begin(json, "C", (self.tracks.pids[memory.process_index], 0))
+                    .key("name")
+                    .word(&format!("{} memory", memory.space.name()));
+                time(json, "ts", memory.at);
+                json.key("args").begin().key("bytes").number(memory.bytes).end().end();
+            }
+        }
+    }
 }
 
 pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
-    let (pids, mut buffer) = (pids(timeline), Vec::new());
+    let (mut writer, mut buffer) = (Writer { tracks: Tracks::new(timeline), flows: 0 }, Vec::new());
     let json = &mut Json(&mut buffer);
     json.begin().key("displayTimeUnit").word("ns").key("traceEvents").raw("[");
     json.begin().key("ph").word("M").key("pid").number(0).key("name").word("urscope").key("args").begin();
     json.key("start_unix_ns").value(&timeline.recording().start_unix_ns.to_string()).end().end();
     for (index, process) in timeline.processes() {
-        name(json, "process_name", pids[index], 0, process.name());
-        for thread in &process.threads {
-            name(json, "thread_name", pids[index], thread.tid, &thread.name);
-        }
+        let pid = writer.tracks.pids[index];
+        name(json, "process_name", (pid, 0), process.name());
+        process.threads.iter().for_each(|thread| name(json, "thread_name", (pid, thread.tid), &thread.name));
     }
-    super::stream(timeline, out, buffer, |out, event| match event {
-        Event::Call(view) => call(&mut Json(out), pids[view.process_index], &view),
-    })?;
+    super::stream(timeline, out, buffer, |out, event| writer.event(&mut Json(out), event))?;
     out.write_all(b"\n]}\n")
 }
 

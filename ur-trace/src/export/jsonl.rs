@@ -1,32 +1,38 @@
 //! One line of JSON per event.
 
+use super::details;
 use crate::Event;
 use crate::args::json::Json;
-use crate::names::KernelName;
+use crate::recording::Process;
 
-/// The short name under `key`, and the full name too if it differs.
-pub(super) fn push_kernel(json: &mut Json, key: &str, name: Option<&KernelName>) {
-    let Some(name) = name else { return };
-    json.key(key).value(&name.short);
-    if name.full != name.short {
-        json.key("full_name").value(&name.full);
-    }
+fn begin<'a, 'b>(json: &'a mut Json<'b>, kind: &str, process: &Process) -> &'a mut Json<'b> {
+    json.begin().key("kind").word(kind).key("pid").number(process.start.pid)
 }
 
 pub fn push(out: &mut Vec<u8>, event: Event) {
     let json = &mut Json(out);
     match event {
         Event::Call(call) => {
-            json.begin().key("kind").word("call").key("id").number(call.id);
-            json.key("pid").number(call.process.start.pid).key("tid").number(call.tid);
+            begin(json, "call", call.process).key("tid").number(call.tid).key("id").number(call.id);
             json.key("name").word(call.name()).key("start_ns").number(call.start).key("end_ns").value(&call.end);
             json.key("result").value(&call.result_name());
             if call.depth > 0 {
                 json.key("depth").number(call.depth);
             }
-            push_kernel(json, "kernel", call.kernel());
+            details::call(json, &call);
             json.key("args").begin().args(&call.args()).end();
         }
+        Event::Device(span) => {
+            begin(json, "device", span.process).key("name").value(&span.name());
+            details::device(json.key("start_ns").number(span.start).key("end_ns").number(span.end), &span);
+        }
+        Event::Driver(call) => {
+            begin(json, "driver", call.process).key("tid").number(call.span.tid).key("name").value(call.name());
+            json.key("start_ns").number(call.start).key("end_ns").number(call.end).key("call").value(&call.call());
+            details::driver_args(json.key("result").number(call.span.result).key("args").begin(), &call);
+            json.end();
+        }
+        Event::Memory(_) => return,
     }
     json.end().0.push(b'\n');
 }

@@ -1,8 +1,10 @@
 //! Writers that stream a [`Timeline`](crate::Timeline).
 
 pub mod chrome;
+mod details;
 pub mod jsonl;
 pub mod text;
+mod tracks;
 
 use crate::{Event, Timeline};
 use std::io::{self, Write};

@@ -1,8 +1,9 @@
 //! One line of text per event.
 
 use crate::Event;
-use crate::args::text::push_call;
-use std::io::Write;
+use crate::args::text::{printable, push_call};
+use crate::timeline::{DeviceView, Object};
+use std::{fmt::Display, io::Write};
 
 /// Three or four digits and a unit.
 pub fn duration(ns: u64) -> String {
@@ -16,14 +17,59 @@ pub fn duration(ns: u64) -> String {
     format!("{value:.*} {unit}", if value < 99.995 { 2 } else { 1 })
 }
 
+/// Three or four digits and a unit.
+pub fn size(bytes: u64) -> String {
+    match bytes.max(1).ilog2() as usize / 10 {
+        0 => format!("{bytes} B"),
+        power => format!("{:.1} {}iB", bytes as f64 / (1_u64 << (10 * power)) as f64, &" KMGTPE"[power..=power]),
+    }
+}
+
+// Writing to memory cannot fail, here or below.
+fn begin(out: &mut Vec<u8>, start: u64, place: impl Display, call: Option<u64>) {
+    _ = write!(out, "{:3}.{:09} [{place}] ", start / 1_000_000_000, start % 1_000_000_000);
+    _ = match call {
+        Some(call) => write!(out, "#{call:<5} "),
+        None => write!(out, "{:7}", ""),
+    };
+}
+
+fn device(out: &mut Vec<u8>, span: &DeviceView) {
+    begin(out, span.start, span.queue().map_or("device".into(), |queue| Object::from(queue).to_string()), span.call());
+    _ = write!(out, "{}{}", if span.kernel().is_some() { "kernel " } else { "" }, printable(&span.name()));
+    if span.span.bytes > 0 {
+        _ = write!(out, ", {} bytes", span.span.bytes);
+    }
+    span.appended_by().inspect(|call| _ = write!(out, ", appended by #{call}"));
+    let nodes: Vec<_> = span.nodes().iter().map(|(name, _)| printable(name)).collect();
+    if !nodes.is_empty() {
+        _ = write!(out, " [{}]", nodes.join(", "));
+    }
+    _ = writeln!(
+        out,
+        " <{}>",
+        span.suspect.map_or(duration(span.end - span.start), |reason| format!("suspect: {reason}"))
+    );
+}
+
 pub fn push(out: &mut Vec<u8>, event: Event) {
-    // Writing to memory cannot fail.
     match event {
         Event::Call(call) => {
-            let (seconds, ns, indent) = (call.start / 1_000_000_000, call.start % 1_000_000_000, 2 * call.depth);
-            _ = write!(out, "{seconds:3}.{ns:09} [{}] #{:<5} {:indent$}", call.tid, call.id, "");
+            begin(out, call.start, call.tid, Some(call.id));
+            out.resize(out.len() + 2 * call.depth, b' ');
             push_call(out, &call);
             _ = writeln!(out, " <{}>", call.duration().map_or("in flight".into(), duration));
         }
+        Event::Device(span) => device(out, &span),
+        Event::Driver(call) => {
+            begin(out, call.start, call.span.tid, call.call());
+            let arg = |&(name, is_address, value): &(u32, bool, u64)| match is_address {
+                true => format!("{}={value:#x}", call.process.text(name)),
+                false => format!("{}={value}", call.process.text(name)),
+            };
+            let text = format!("{}({})", call.name(), call.span.args.iter().map(arg).collect::<Vec<_>>().join(", "));
+            _ = writeln!(out, "  {} = {} <{}>", printable(&text), call.span.result, duration(call.end - call.start));
+        }
+        Event::Memory(_) => {}
     }
 }

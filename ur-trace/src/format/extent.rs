@@ -13,6 +13,9 @@ pub const IN_RING: u32 = 1;
 /// Ticks are nanoseconds, because the machine has no usable cycle counter.
 pub const TICKS_ARE_NS: u32 = 2;
 
+/// In place of a thread's number, for the process's stream of [`spans`](super::spans).
+pub const SPANS: u32 = u32::MAX;
+
 /// One reading of both clocks.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
@@ -41,7 +44,7 @@ pub struct Header {
     pub calls: u64,
     /// When the thread made its first call, in ticks.
     pub born: u64,
-    /// Nothing in the extent starts before these ticks.
+    /// Nothing in the extent starts before these ticks, or for spans these nanoseconds.
     pub earliest: u64,
     pub opened: Pair,
     pub thread_name: [u8; 16],
@@ -107,4 +110,5 @@ pub struct Status {
     pub lost_calls: u64,
     /// Why the last extent could not be made.
     pub errno: u64,
+    pub lost_spans: u64,
 }

@@ -3,6 +3,7 @@
 pub mod extent;
 pub mod notes;
 pub mod ops;
+pub mod spans;
 pub mod words;
 
 use std::{fs::DirBuilder, fs::OpenOptions, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt};

@@ -1,6 +1,6 @@
 //! Facts that are rare, and must outlive rings and filters. Each line is a CRC-32 in hex, a space and JSON.
 
-use super::{NOTES, extent::Pair, private_file};
+use super::{NOTES, extent::Pair, private_file, spans::Operation};
 use serde::{Deserialize, Serialize};
 use std::{io, io::Write, path::Path};
 
@@ -17,6 +17,20 @@ pub enum Note {
     /// The process is exiting normally.
     Exit(Pair),
     Object(Object),
+    /// A string that spans refer to.
+    Name {
+        id: u32,
+        text: String,
+    },
+    /// Device activity on this back end comes from this source.
+    Activity {
+        backend: String,
+        source: String,
+    },
+    /// Why some launches have no span.
+    Unmeasured {
+        reason: String,
+    },
     /// Something that the user was told.
     Message {
         text: String,
@@ -62,6 +76,7 @@ pub struct Runtime {
     pub only: Vec<String>,
     pub skip: Vec<String>,
     pub ring: Option<u64>,
+    pub driver: bool,
 }
 
 /// An object of a kind in [`ur_abi::LONG_LIVED`].
@@ -79,6 +94,9 @@ pub struct Object {
     pub name: Option<String>,
     /// The handle of the device that it was made for.
     pub device: Option<u64>,
+    /// What was appended to a command buffer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Operation>,
 }
 
 impl Note {

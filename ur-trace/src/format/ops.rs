@@ -20,8 +20,10 @@ pub const BLOB: u16 = 0x5000;
 pub const KIND: u16 = 0xf000;
 pub const OPERAND: u16 = 0x0fff;
 
-/// Blobs that belong to the last entry or exit.
+/// Kinds of blob. In a stream of calls, a blob belongs to the last entry or exit.
 pub mod blob {
     /// The words of a list that are not remembered: the index of the first, as a `u64`, then the words.
     pub const MORE: u16 = 1;
+    /// A [`Span`](crate::format::spans::Span).
+    pub const SPAN: u16 = 2;
 }

@@ -17,9 +17,11 @@ impl Recording {
         for process in &self.processes {
             let (pid, status, runtime) = (process.start.pid, process.status, &process.runtime);
             if status.errno != 0 || status.lost_calls != 0 {
+                let spans =
+                    if status.lost_spans > 0 { format!(" and {} spans", status.lost_spans) } else { String::new() };
                 let error = io::Error::from_raw_os_error(status.errno as i32);
                 gaps.push(format!(
-                    "process {pid} lost {} calls, because it could not write: {error}",
+                    "process {pid} lost {} calls{spans}, because it could not write: {error}",
                     status.lost_calls
                 ));
             } else if process.threads.is_empty() {

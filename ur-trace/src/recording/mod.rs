@@ -11,7 +11,7 @@ pub use chunks::Chunk;
 pub use clock::Clock;
 pub use pack::Packer;
 pub use process::{Noted, Process, Thread};
-pub use release::{Release, Role, Subject};
+pub use release::{MemoryRole, Release, Role, Subject};
 
 use crate::format::{self, NOTES, notes::Ending, notes::Note, notes::Start};
 use anyhow::{Context, Result, bail, ensure};
@@ -148,7 +148,7 @@ impl Recording {
         }
     }
 
-    /// What `--only` and `--skip` can match.
+    /// The functions of its releases.
     pub fn names(&self) -> Vec<&str> {
         let functions = self.processes.iter().flat_map(|process| &process.release.schema.functions);
         functions.map(|function| function.name.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
@@ -157,6 +157,13 @@ impl Recording {
     /// Bytes of extents, unpacked.
     pub fn size(&self) -> u64 {
         self.processes.iter().flat_map(Process::chunks).map(|chunk| chunk.header.used() as u64).sum()
+    }
+
+    /// When a process ended, if that is known.
+    pub fn end_of(&self, process: &Process) -> Option<u64> {
+        let run = self.runs.iter().filter(|run| run.start.host == process.start.host);
+        let ending = run.filter_map(|run| run.ending.as_ref()).find(|ending| ending.pid == process.start.pid);
+        Some(process.clock.at(ending.map(|ending| ending.at).or(process.exit)?.ticks))
     }
 
     /// When the last process that is known to have ended did so.

@@ -1,7 +1,7 @@
 //! One process image: its notes, and its extents by thread.
 
 use super::{Chunk, Clock, Damage, Release, chunks, read_notes, release::Releases};
-use crate::format::extent::{IN_RING, Pair, Status, TICKS_ARE_NS};
+use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
 use crate::format::notes::{Note, Object, Runtime, Start};
 use crate::format::{NOTES, PACKED, STATUS};
 use crate::names::KernelName;
@@ -18,10 +18,17 @@ pub struct Process {
     pub clock: Clock,
     /// When it exited, if it did so normally.
     pub exit: Option<Pair>,
+    /// By number.
     pub threads: Vec<Thread>,
+    pub spans: Vec<Chunk>,
     /// The long-lived objects that each address has been, oldest first.
     pub objects: FxHashMap<u64, Vec<Noted>>,
     pub backends: Vec<String>,
+    pub names: FxHashMap<u32, Name>,
+    /// Each back end that was used, and where its device activity came from.
+    pub sources: Vec<(String, String)>,
+    /// Why some launches have no span.
+    pub unmeasured: Vec<String>,
     pub messages: Vec<String>,
     pub status: Status,
 }
@@ -44,6 +51,18 @@ pub struct Noted {
     /// A position in [`Process::backends`].
     pub backend: Option<usize>,
     name: OnceLock<KernelName>,
+}
+
+#[derive(Debug)]
+pub struct Name {
+    text: String,
+    kernel: OnceLock<KernelName>,
+}
+
+impl Name {
+    pub fn kernel(&self) -> &KernelName {
+        self.kernel.get_or_init(|| KernelName::new(&self.text))
+    }
 }
 
 impl Noted {
@@ -81,8 +100,12 @@ impl Process {
         for chunks in chunks.chunk_by(|a, b| a.header.thread == b.header.thread) {
             let (first, last) = (&chunks[0].header, &chunks[chunks.len() - 1].header);
             let missing = last.number - (chunks.len() as u64 - 1);
-            if missing > 0 && last.flags & IN_RING == 0 && process.status.lost_calls == 0 {
+            if missing > 0 && last.flags & IN_RING == 0 && process.status.errno == 0 {
                 damage.add(folder, format!("{missing} extents of thread {} are missing", last.tid));
+            }
+            if first.thread == SPANS {
+                process.spans = chunks.to_vec();
+                continue;
             }
             let name = String::from_utf8_lossy(&last.thread_name).trim_end_matches('\0').to_owned();
             let (number, tid, born) = (first.thread, first.tid, first.born);
@@ -96,6 +119,9 @@ impl Process {
             Note::Process(start) => self.start = start,
             Note::Runtime(runtime) => self.runtime = runtime,
             Note::Exit(at) => self.exit = Some(at),
+            Note::Name { id, text } => _ = self.names.insert(id, Name { text, kernel: OnceLock::new() }),
+            Note::Activity { backend, source } => self.sources.push((backend, source)),
+            Note::Unmeasured { reason } => self.unmeasured.push(reason),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
                 let backend = object.backend.as_ref().map(|name| {
@@ -123,7 +149,16 @@ impl Process {
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &Chunk> {
-        self.threads.iter().flat_map(|thread| &thread.chunks)
+        self.threads.iter().flat_map(|thread| &thread.chunks).chain(&self.spans)
+    }
+
+    pub fn thread(&self, number: u32) -> Option<&Thread> {
+        self.threads.binary_search_by_key(&number, |thread| thread.number).ok().map(|at| &self.threads[at])
+    }
+
+    /// The string with this id.
+    pub fn text(&self, id: u32) -> &str {
+        self.names.get(&id).map_or("unknown", |name| &name.text)
     }
 
     pub fn start_ns(&self) -> u64 {

@@ -3,7 +3,7 @@
 use super::Damage;
 use crate::format::{schema_file, schema_id};
 use std::{collections::HashMap, fs, path::Path, sync::Arc};
-use ur_abi::{Function, LONG_LIVED, Schema, Type};
+use ur_abi::{Function, LONG_LIVED, Schema, Space, Type};
 
 #[derive(Debug, Default)]
 pub struct Release {
@@ -18,12 +18,25 @@ pub struct Release {
 /// Where the reader finds what it needs in a function's words.
 #[derive(Debug, Default)]
 pub struct Role {
-    pub head_len: usize,
     /// It makes objects that only the stream of calls tells of.
     pub creates_short_lived: bool,
     pub subject: Subject,
     /// The word that holds its kernel, if it takes one.
     pub kernel: Option<usize>,
+    /// See [`Function::launches`].
+    pub launches: bool,
+    /// See [`Function::size_words`].
+    pub size_words: Vec<usize>,
+    pub memory: Option<MemoryRole>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum MemoryRole {
+    Allocates(Space),
+    /// The buffer in this word.
+    Retains(usize),
+    /// The buffer or address in this word.
+    Releases(usize),
 }
 
 /// See [`Function::subject`].
@@ -39,7 +52,6 @@ impl Release {
     fn new(schema: Schema) -> Self {
         let long_lived: Vec<_> = schema.handles.iter().map(|kind| LONG_LIVED.contains(&kind.as_str())).collect();
         let role = |function: &Function| Role {
-            head_len: schema.head_len(function),
             creates_short_lived: function.creates() && function.returned_handles().any(|(_, it)| !long_lived[it.index]),
             subject: match function.subject() {
                 None => Subject::None,
@@ -47,10 +59,22 @@ impl Release {
                 Some(_) => Subject::List,
             },
             kernel: function.handle("kernel").map(|param| param.offset),
+            launches: function.launches(),
+            size_words: function.size_words(),
+            memory: match function.name.as_str() {
+                "urMemRetain" => Some(MemoryRole::Retains(0)),
+                "urMemRelease" => Some(MemoryRole::Releases(0)),
+                _ if function.frees() => function.param("pMem").map(|param| MemoryRole::Releases(param.offset)),
+                _ => function.allocates().map(MemoryRole::Allocates),
+            },
         };
         let roles = schema.functions.iter().map(role).collect();
         let results = schema.enums.iter().position(|item| item.name == "ur_result_t");
         Self { schema, roles, long_lived, results }
+    }
+
+    pub fn is_function(&self, name: &str) -> bool {
+        name.starts_with("ur") && self.schema.function(name).is_some()
     }
 
     /// Such as `UR_RESULT_SUCCESS`, or the number of a result that has no name.

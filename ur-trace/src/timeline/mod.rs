@@ -2,25 +2,35 @@
 //! bounded memory.
 
 mod call;
+mod memory;
 mod objects;
+mod spans;
+mod state;
 mod thread;
 
 pub use call::{Call, CallView};
+pub use memory::MemoryView;
 pub use objects::{Object, Objects};
+pub use spans::{DeviceView, DriverView, SpanView};
 
 use crate::recording::{Process, Recording};
 use crate::settings::Globs;
-use std::{cmp::Reverse, collections::BinaryHeap, collections::binary_heap::PeekMut};
+use spans::SpanReader;
+use state::State;
+use std::{cmp::Reverse, collections::BinaryHeap};
 use thread::ThreadReader;
 
-#[derive(Clone, Copy)]
 pub enum Event<'a> {
     Call(CallView<'a>),
+    Device(DeviceView<'a>),
+    Driver(DriverView<'a>),
+    Memory(MemoryView<'a>),
 }
 
 /// Which events a reader wants. Ids and the names of objects do not depend on it.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
+    /// They match an event's own name, its kernel's, or that of the call that it came from.
     pub names: Globs,
     /// Events that overlap this window are kept.
     pub from_ns: u64,
@@ -33,11 +43,13 @@ impl Filter {
     pub fn window(&self, end_ns: u64) -> u64 {
         end_ns.min(self.to_ns.unwrap_or(u64::MAX)).saturating_sub(self.from_ns)
     }
+}
 
-    #[inline]
-    fn overlaps(&self, end: Option<u64>) -> bool {
-        end.is_none_or(|end| end >= self.from_ns)
-    }
+/// What is known once a timeline has been read.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// Launches that succeeded while a source of device activity was on, and have no span.
+    pub unmeasured: u64,
 }
 
 pub struct Timeline<'a> {
@@ -46,13 +58,9 @@ pub struct Timeline<'a> {
     processes: Vec<usize>,
 }
 
-/// What is known of a process at the current point of the timeline.
-struct State<'a> {
-    process: &'a Process,
-    index: usize,
-    objects: Objects,
-    /// By function.
-    kept: Vec<bool>,
+enum Reader<'a> {
+    Calls(ThreadReader<'a>),
+    Spans(SpanReader<'a>),
 }
 
 impl<'a> Timeline<'a> {
@@ -78,38 +86,39 @@ impl<'a> Timeline<'a> {
         self.processes.iter().map(|&index| (index, &self.recording.processes[index]))
     }
 
-    pub fn for_each<E>(&self, mut visit: impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
-        let (filter, mut states, mut readers) = (self.filter, Vec::new(), Vec::new());
+    pub fn for_each<E>(&self, mut visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {
+        let (mut states, mut readers, mut queue) = (Vec::new(), Vec::new(), BinaryHeap::new());
         for (index, process) in self.processes() {
-            let kept = process.release.schema.functions.iter().map(|it| filter.names.keeps(&it.name)).collect();
+            // A stream is first queued by its first extent's time, and holds no memory before then.
             let threads = process.threads.iter().map(|thread| ThreadReader::new(self.recording, process, thread));
-            readers.extend(threads.map(|reader| (states.len(), reader)));
-            states.push(State { process, index, objects: Objects::default(), kept });
+            let spans = SpanReader::new(self.recording, process);
+            let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
+            for (earliest, reader) in threads.chain([(spans.earliest(), Reader::Spans(spans))]) {
+                queue.extend(earliest.map(|earliest| Reverse((earliest, readers.len()))));
+                readers.push((states.len(), reader));
+            }
+            states.push(State::new(process, index, self.filter));
         }
-        // A thread is first queued by its first extent's time, and holds no memory before then.
-        let mut queue: BinaryHeap<_> =
-            readers.iter().zip(0..).map(|((_, it), at)| Reverse((it.earliest(), at))).collect();
-        let last = filter.to_ns.unwrap_or(u64::MAX);
-        while let Some(Reverse((_, at))) = queue.peek_mut().map(PeekMut::pop) {
+        let last = self.filter.to_ns.unwrap_or(u64::MAX);
+        while let Some(Reverse((next, at))) = queue.pop() {
+            if next > last {
+                // The spans of the last launches may be beyond the window.
+                return Ok(Outcome::default());
+            }
             let (state, reader) = &mut readers[at];
             let state = &mut states[*state];
             let until = queue.peek().map_or(last, |Reverse((next, _))| last.min(*next));
-            let later = reader.read_until(until, |call| {
-                state.objects.update(state.process, call);
-                let wanted =
-                    state.kept[call.function] && filter.overlaps(call.end) && (!filter.failed || call.failed());
-                if !wanted {
-                    return Ok(());
+            let later = match reader {
+                Reader::Calls(reader) => reader.read_until(until, |call| state.call(call, &mut visit))?,
+                Reader::Spans(reader) => {
+                    while let Some(span) = reader.next(until) {
+                        state.span(&span, &mut visit)?;
+                    }
+                    reader.earliest()
                 }
-                visit(Event::Call(CallView {
-                    call,
-                    process: state.process,
-                    process_index: state.index,
-                    objects: &state.objects,
-                }))
-            })?;
-            queue.extend(later.filter(|&start| start <= last).map(|start| Reverse((start, at))));
+            };
+            queue.extend(later.map(|start| Reverse((start, at))));
         }
-        Ok(())
+        Ok(Outcome { unmeasured: states.iter().map(State::unmeasured).sum() })
     }
 }

@@ -62,14 +62,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    #[inline]
-    pub(super) fn update(&mut self, process: &Process, call: &Call) {
-        if process.release.roles[call.function].creates_short_lived {
-            self.create(process, call);
-        }
-    }
-
-    fn create(&mut self, process: &Process, call: &Call) {
+    pub(super) fn create(&mut self, process: &Process, call: &Call) {
         let (release, backend, since) = (&process.release, self.backend(process, call), call.end.unwrap_or(0));
         self.counts.resize(release.long_lived.len(), 0);
         call.args(release).visit_outputs(&mut |leaf: Leaf| {

@@ -1,0 +1,78 @@
+//! Which track each slice goes on. Viewers drop slices that overlap on a track without nesting.
+
+use crate::Timeline;
+use crate::args::text::printable;
+use crate::timeline::{DeviceView, Object};
+use rustc_hash::FxHashMap;
+use std::collections::HashSet;
+
+/// Above any id that Linux gives out.
+const SPARE_IDS: u32 = 1 << 22;
+
+pub struct Tracks {
+    /// By process: the real pid, unless another image or host has that.
+    pub pids: Vec<u32>,
+    /// By process and group: each lane's id, and when it is free.
+    lanes: FxHashMap<(usize, u64), Vec<(u32, u64)>>,
+    next_id: u32,
+    /// By process and tid: the ends of the slices that are open, outermost first.
+    open: FxHashMap<(usize, u32), Vec<u64>>,
+    /// Whether any slice needs [`Self::nest`].
+    nests: bool,
+}
+
+/// A track that is no real thread.
+pub struct Lane {
+    pub id: u32,
+    /// Given when the lane is new.
+    pub name: Option<String>,
+}
+
+impl Tracks {
+    pub fn new(timeline: &Timeline) -> Self {
+        let (processes, mut taken) = (&timeline.recording().processes, HashSet::new());
+        let pids = processes
+            .iter()
+            .zip(SPARE_IDS..)
+            .map(|(it, spare)| if taken.insert(it.start.pid) { it.start.pid } else { spare });
+        let (next_id, nests) = (SPARE_IDS + processes.len() as u32, processes.iter().any(|it| it.runtime.driver));
+        Self { pids: pids.collect(), lanes: FxHashMap::default(), next_id, open: FxHashMap::default(), nests }
+    }
+
+    /// The first lane of a group that is free at `start`.
+    pub fn lane(&mut self, process: usize, group: u64, start: u64, end: u64, name: impl FnOnce() -> String) -> Lane {
+        let lanes = self.lanes.entry((process, group)).or_default();
+        if let Some((id, free)) = lanes.iter_mut().find(|(_, free)| *free <= start) {
+            *free = end;
+            return Lane { id: *id, name: None };
+        }
+        self.next_id += 1;
+        lanes.push((self.next_id, end));
+        let name = if lanes.len() == 1 { name() } else { format!("{}, lane {}", name(), lanes.len()) };
+        Lane { id: self.next_id, name: Some(name) }
+    }
+
+    pub fn device(&mut self, span: &DeviceView) -> Lane {
+        let name = || match (span.queue(), span.device().and_then(|device| device.object.name.as_ref())) {
+            (Some(queue), Some(device)) => format!("{} on {}", Object::from(queue), printable(device)),
+            (Some(queue), None) => Object::from(queue).to_string(),
+            (None, _) => "device work from outside UR".into(),
+        };
+        // A span of no length still needs its own place for its arrow.
+        let group = span.queue().map_or(0, |queue| queue.object.number.into());
+        self.lane(span.process_index, group, span.start, span.end.max(span.start.saturating_add(1)), name)
+    }
+
+    /// Where a slice on a real thread must end to stay inside those that it starts in. Driver calls are timed by
+    /// another clock than UR calls, and can seem to outlast them.
+    #[inline]
+    pub fn nest(&mut self, process: usize, tid: u32, start: u64, end: u64) -> u64 {
+        if !self.nests {
+            return end;
+        }
+        let open = self.open.entry((process, tid)).or_default();
+        open.truncate(open.partition_point(|&outer| outer > start));
+        open.push(open.last().map_or(end, |&outer| outer.min(end)));
+        open[open.len() - 1]
+    }
+}

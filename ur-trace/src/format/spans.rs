@@ -1,0 +1,85 @@
+//! Things with a start and an end that are not UR calls. They are often known long after they happened, so each
+//! process has one stream for them, in no order, as [`BLOB`](super::ops::BLOB)s that hold postcard.
+//!
+//! A span says all that a reader needs, so that it stands when a ring or a filter has left its call out. Times are
+//! `CLOCK_MONOTONIC_RAW`. Fields may be added at the end of a span, and variants at the end of an enum.
+
+use serde::{Deserialize, Serialize};
+use ur_abi::{Space, Work};
+
+/// A UR call.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub thread: u32,
+    /// Its position in the thread, from 1, or 0 if it was not recorded.
+    pub call: u64,
+    pub ticks: u64,
+    /// A position in the schema.
+    pub function: u16,
+    /// The id of a [`Note::Source`](super::notes::Note), or 0.
+    pub source: u32,
+}
+
+/// A call that gives a device something to do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub origin: Origin,
+    pub work: Work,
+    /// 0 for an append to a command buffer.
+    pub queue: u64,
+    /// The kernel that it launches, or the graph that it replays.
+    pub subject: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Device {
+    pub start: u64,
+    pub end: u64,
+    pub work: Work,
+    /// `None` for work that did not come through UR.
+    pub submitted: Option<Operation>,
+    /// For a node of a graph.
+    pub appended: Option<Operation>,
+    /// The id of a [`Note::Name`](super::notes::Note), for a kernel that UR does not know, or 0.
+    pub name: u32,
+    pub bytes: u64,
+    pub from: Space,
+    pub to: Space,
+}
+
+/// A call to the CUDA driver or to Level Zero.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Driver {
+    pub start: u64,
+    pub end: u64,
+    pub tid: u32,
+    pub inside: Option<Origin>,
+    pub name: u32,
+    pub result: u32,
+    /// The id of each one's name, whether it is an address, and its value.
+    pub args: Vec<(u32, bool, u64)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Span {
+    Device(Device),
+    Driver(Driver),
+}
+
+impl Span {
+    pub fn start(&self) -> u64 {
+        match self {
+            Self::Device(span) => span.start,
+            Self::Driver(span) => span.start,
+        }
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        postcard::to_io(self, out).expect("plain data, written to memory");
+    }
+
+    /// `None` for a span of a kind that came later, or a damaged one.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+}

@@ -1,0 +1,117 @@
+//! What is known of a process at the current point of a timeline. It sees every event, and passes on those that the
+//! filter keeps.
+
+use super::memory::{Memory, MemoryView};
+use super::spans::{Placed, SpanView};
+use super::{Call, CallView, Event, Filter, Objects};
+use crate::format::spans::{Origin, Span};
+use crate::recording::Process;
+use rustc_hash::FxHashMap;
+
+pub(super) struct State<'a> {
+    process: &'a Process,
+    process_index: usize,
+    filter: &'a Filter,
+    objects: Objects,
+    memory: Memory,
+    /// By function: whether its name is kept, or `None` if that depends on its kernel.
+    kept: Vec<Option<bool>>,
+    /// The launches that await a span, as one bit per id.
+    awaited: FxHashMap<u64, u64>,
+}
+
+impl<'a> State<'a> {
+    pub fn new(process: &'a Process, process_index: usize, filter: &'a Filter) -> Self {
+        let functions = process.release.schema.functions.iter().zip(&process.release.roles);
+        let kept = functions.map(|(it, role)| {
+            (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&it.name]))
+        });
+        let (objects, memory, awaited) = Default::default();
+        Self { process, process_index, filter, objects, memory, kept: kept.collect(), awaited }
+    }
+
+    pub fn unmeasured(&self) -> u64 {
+        self.awaited.values().map(|bits| u64::from(bits.count_ones())).sum()
+    }
+
+    #[inline]
+    pub fn call<E>(&mut self, call: &Call, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
+        let (process, process_index, filter) = (self.process, self.process_index, self.filter);
+        let role = &process.release.roles[call.function];
+        if role.creates_short_lived {
+            self.objects.create(process, call);
+        }
+        if role.launches && call.result == Some(0) && !process.sources.is_empty() {
+            *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
+        }
+        let view = CallView { call, process, process_index, objects: &self.objects };
+        let named = self.kept[call.function]
+            .unwrap_or_else(|| filter.names.keeps(&[view.name(), view.kernel().map_or("", |it| &it.short)]));
+        let kept = named && call.end.is_none_or(|end| end >= filter.from_ns) && (!filter.failed || call.failed());
+        if kept {
+            visit(Event::Call(view))?;
+        }
+        match role.memory.and_then(|role| self.memory.update(process, call, role)) {
+            Some((space, bytes, allocated)) if kept => {
+                visit(Event::Memory(MemoryView { at: call.start, space, bytes, allocated, process, process_index }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn view<'b, T>(&self, placed: &Placed, span: &'b T) -> SpanView<'b, T>
+    where
+        'a: 'b,
+    {
+        let Placed { start, end, suspect, .. } = *placed;
+        SpanView {
+            span,
+            start,
+            end,
+            suspect,
+            process: self.process,
+            process_index: self.process_index,
+            call_is_shown: false,
+        }
+    }
+
+    fn function(&self, origin: Option<Origin>) -> &'a str {
+        origin
+            .and_then(|it| self.process.release.schema.functions.get(usize::from(it.function)))
+            .map_or("", |it| &it.name)
+    }
+
+    /// `kernel` is the name of the call's own kernel.
+    fn is_shown(&self, origin: Origin, kernel: &str) -> bool {
+        let in_ring =
+            self.process.thread(origin.thread).is_some_and(|thread| origin.call > thread.chunks[0].header.calls);
+        in_ring
+            && self.process.clock.at(origin.ticks) >= self.filter.from_ns
+            && self.filter.names.keeps(&[self.function(Some(origin)), kernel])
+    }
+
+    pub fn span<E>(&mut self, placed: &Placed, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
+        let filter = self.filter;
+        let (kept, event) = match &placed.span {
+            Span::Device(span) => {
+                let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));
+                if let Some((id, bits)) = view.call().and_then(|id| Some((id, self.awaited.get_mut(&(id / 64))?))) {
+                    *bits &= !(1 << (id % 64));
+                    if *bits == 0 {
+                        self.awaited.remove(&(id / 64));
+                    }
+                }
+                let own_kernel = view.kernel().filter(|_| span.appended.is_none()).map_or("", |it| &it.short);
+                view.call_is_shown = origin.is_some_and(|origin| self.is_shown(origin, own_kernel));
+                let named = filter.names.keeps_all() || filter.names.keeps(&[&view.name(), self.function(origin)]);
+                (named && !filter.failed, Event::Device(view))
+            }
+            Span::Driver(span) => {
+                let view = self.view(placed, span);
+                let named = filter.names.keeps(&[view.name(), self.function(span.inside)]);
+                (named && (!filter.failed || span.result != 0), Event::Driver(view))
+            }
+        };
+        if kept && placed.end >= filter.from_ns { visit(event) } else { Ok(()) }
+    }
+}
