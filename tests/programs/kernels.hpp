@@ -14,6 +14,11 @@ kernel void scale(global float *y, local float *scratch, float a) {
   scratch[get_local_id(0)] = y[get_global_id(0)];
   y[get_global_id(0)] = a * scratch[get_local_id(0)];
 }
+kernel void plain(global int *data) { data[1] = 1; }
+kernel void first(global int *data) { data[0] += 1; }
+kernel void second(global int *data) { data[0] += 2; }
+kernel void third(global int *data) { data[0] += 3; }
+kernel void known(volatile global int *data) { for (int i = 0; i < 1000000; i++) data[2] = i; }
 kernel void poke(global int *at) { *at = 1; }
 kernel void await(volatile global int *flag) { while (!*flag) {} }
 )";

@@ -65,7 +65,7 @@ fn compare(call: &Value, logged: &str) -> usize {
 
 fn agrees_with_the_log(release: &str) {
     let lab = Lab::new(release);
-    let log = lab.record("", lab.sycl("tour.cpp")).arg("1.5").env("SYCL_UR_TRACE", "2").ok();
+    let log = lab.record("--device off", lab.sycl("tour.cpp")).arg("1.5").env("SYCL_UR_TRACE", "2").ok();
     assert!(!log.err.contains("urscope"), "{}", log.err);
     let logged: Vec<_> = CALL.captures_iter(&log.out).collect();
     let mut calls = lab.calls();

@@ -36,6 +36,14 @@ pub fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> 
     Ok(path)
 }
 
+/// A prefix that holds these packages from conda-forge. It takes `micromamba` on the PATH.
+pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    entry(name, &packages.join(", "), |prefix| {
+        let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+        quietly(Command::new("micromamba").args(options).arg(prefix).args(packages))
+    })
+}
+
 /// A prefix that holds these packages from PyPI and nothing else.
 pub fn pip(name: &str, packages: &[&str]) -> Result<PathBuf> {
     entry(name, &packages.join(", "), |prefix| {

@@ -1,9 +1,9 @@
 //! Builds C and C++ programs against a release with the system's compiler, and keeps them until a source changes.
 
-use crate::{quietly, root, runtime::Runtime};
+use crate::{cache, quietly, root, runtime::Runtime};
 use anyhow::{Context, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::{fs, path::Path, path::PathBuf};
+use std::{env, fs, path::Path, path::PathBuf, process::Command};
 
 /// What a host-only SYCL program links. Its kernels are OpenCL C, so no SYCL compiler is needed.
 pub const SYCL: &[&str] = &["-lsycl", "-l:libOpenCL.so.1"];
@@ -11,42 +11,73 @@ pub const SYCL: &[&str] = &["-lsycl", "-l:libOpenCL.so.1"];
 pub const DIRECT: &[&str] = &["-l:libur_loader.so.0", "-l:libOpenCL.so.1"];
 pub const SHARED: &[&str] = &["-shared", "-fPIC"];
 
-/// Compiles `source`, a path from the root of the checkout, and returns the program or library.
-pub fn compile(runtime: &Runtime, source: impl AsRef<Path>, flags: &[&str]) -> Result<PathBuf> {
-    let source = root().join(source);
+/// Runs `build` with the file to write, unless that has been done for this source and these flags.
+fn cached(
+    runtime: &Runtime,
+    source: &Path,
+    flags: &[&str],
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let mut hash = DefaultHasher::new();
-    (fs::read(&source).with_context(|| source.display().to_string())?, flags, &runtime.prefix).hash(&mut hash);
+    (fs::read(source).with_context(|| source.display().to_string())?, flags, &runtime.prefix).hash(&mut hash);
     let mut beside = fs::read_dir(source.with_file_name(""))?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
     beside.sort();
     for header in beside.iter().filter(|path| path.extension().is_some_and(|it| it == "h" || it == "hpp")) {
         fs::read(header)?.hash(&mut hash);
     }
     let folder = root().join(format!("target/fixtures/{}-{:x}", runtime.version, hash.finish()));
-    let output = folder.join(source.file_stem().context("a source has a name")?);
+    let (output, partial) = (folder.join(source.file_stem().context("a source has a name")?), folder.join("partial"));
     fs::create_dir_all(&folder)?;
     let lock = fs::File::create(folder.join("lock"))?;
     lock.lock()?;
     if !output.exists() {
-        let is_c = source.extension().is_some_and(|it| it == "c");
-        let mut command = runtime.command(if is_c { "gcc" } else { "g++" })?;
-        command.args([
-            if is_c { "-std=gnu11" } else { "-std=c++17" },
-            "-g1",
-            "-pthread",
-            "-Wno-deprecated-declarations",
-        ]);
+        build(&partial)?;
+        fs::rename(partial, &output)?;
+    }
+    Ok(output)
+}
+
+/// Compiles `source`, a path from the root of the checkout, and returns the program or library.
+pub fn compile(runtime: &Runtime, source: impl AsRef<Path>, flags: &[&str]) -> Result<PathBuf> {
+    let source = root().join(source);
+    cached(runtime, &source, flags, |output| {
+        let (compiler, standard) =
+            if source.extension().is_some_and(|it| it == "c") { ("gcc", "-std=gnu11") } else { ("g++", "-std=c++17") };
+        let mut command = runtime.command(compiler)?;
+        command.args([standard, "-g1", "-pthread", "-Wno-deprecated-declarations"]);
         command.args(["-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-DCL_TARGET_OPENCL_VERSION=300"]);
         let include = runtime.prefix.join("include");
         for folder in [runtime.api_header()?.with_file_name(""), include.join("sycl"), include] {
             command.arg("-isystem").arg(folder);
         }
-        let partial = folder.join("partial");
-        command.arg(&source).arg("-o").arg(&partial).arg("-Wl,--as-needed");
+        command.arg(&source).arg("-o").arg(output).arg("-Wl,--as-needed");
         for folder in runtime.library_path()? {
             command.arg("-L").arg(folder);
         }
-        quietly(command.args(flags))?;
-        fs::rename(partial, &output)?;
-    }
-    Ok(output)
+        quietly(command.args(flags))
+    })
+}
+
+/// The release that [`for_nvidia`] builds against.
+pub const NVIDIA_RELEASE: &str = "2025.3";
+
+/// Compiles a SYCL program with kernels for NVIDIA's GPUs. The compiler, 3.6 GB, is installed if it is needed.
+pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
+    let source = root().join(source);
+    // The program holds PTX too, which the driver compiles for newer GPUs.
+    let flags = [
+        "-O2",
+        "-fsycl",
+        "-fsycl-targets=nvptx64-nvidia-cuda",
+        "-nocudalib",
+        "-Xsycl-target-backend",
+        "--cuda-gpu-arch=sm_80",
+    ];
+    cached(&Runtime::of(NVIDIA_RELEASE)?, &source, &flags, |output| {
+        let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
+        let path = env::join_paths(
+            [bin.clone()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+        )?;
+        quietly(Command::new(bin.join("icpx")).env("PATH", path).args(flags).arg(&source).arg("-o").arg(output))
+    })
 }

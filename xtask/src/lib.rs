@@ -4,6 +4,7 @@
 pub mod cache;
 pub mod compile;
 pub mod import;
+pub mod level_zero;
 pub mod runtime;
 pub mod tools;
 

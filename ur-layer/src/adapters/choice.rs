@@ -32,11 +32,10 @@ pub(super) fn open(profiler: &Profiler) -> Result<Module> {
     let beside: Vec<_> = module::all().iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
     let mut errors = Vec::new();
     for path in profiler.candidates(&beside) {
-        // PTI 0.x opens the rest of itself by name.
-        let rest = path.with_file_name("libpti.so");
-        if profiler.name == "PTI" && rest.exists() {
-            _ = Module::open(&rest);
-        }
+        // PTI 0.x is a front for this library, which it finds only on the linker's path. Both have the same functions.
+        let behind =
+            Some(path.with_file_name("libpti.so")).filter(|it| path.ends_with("libpti_view.so.0") && it.exists());
+        let path = behind.unwrap_or(path);
         match Module::open(&path) {
             Ok(module) => return Ok(module),
             Err(error) if path.exists() || variable(profiler.variable).is_some() => errors.push(error.to_string()),

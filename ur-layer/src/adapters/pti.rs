@@ -96,10 +96,12 @@ pub fn start(config: &Config) -> Result<()> {
         let kinds = [KERNEL, COPY, FILL, PEER_COPY, DRIVER_CALL, EXTERNAL];
         let enable = || {
             kinds.iter().try_for_each(|&kind| call("ptiViewEnable", &[kind.into()]))?;
-            call(
+            // 0.12 refuses this, and reports every driver call.
+            _ = call(
                 "ptiViewEnableDriverApiClass",
                 &[1, if config.driver { ALL } else { GPU_OPERATIONS }, LEVEL_ZERO.into()],
-            )
+            );
+            anyhow::Ok(())
         };
         // If events take over, nothing must count twice.
         enable().inspect_err(|_| kinds.iter().for_each(|&kind| _ = call("ptiViewDisable", &[kind.into()])))?;

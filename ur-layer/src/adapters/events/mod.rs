@@ -50,8 +50,15 @@ struct Setup {
     forced: bool,
     /// Why its work cannot be timed just now.
     obstacle: Option<&'static str>,
-    /// A replay's own event does not span the graph.
-    brackets_graphs: bool,
+    /// What to put before and after a replay, where its own event does not span the graph.
+    graph_marker: Option<Marker>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Marker {
+    Wait,
+    /// For Level Zero, where an empty wait blocks the host.
+    Timestamp,
 }
 
 /// Of one queue. A program that is this far ahead of its device is not followed further.
@@ -123,8 +130,12 @@ impl Events {
                 .or_insert_with(|| Arc::new(DeviceClock::new(device, &backend)))
                 .clone();
             let obstacle = discards.then_some("their queue discards its events");
-            let brackets_graphs = !matches!(backend.as_str(), "cuda" | "hip");
-            let setup = Setup { context: call.get("hContext")?, clock, forced, obstacle, brackets_graphs };
+            let graph_marker = match backend.as_str() {
+                "opencl" => Some(Marker::Wait),
+                "level_zero" => Some(Marker::Timestamp),
+                _ => None,
+            };
+            let setup = Setup { context: call.get("hContext")?, clock, forced, obstacle, graph_marker };
             // SAFETY: the adapter has written it.
             let handle = unsafe { load::<u64>(call.get("phQueue").filter(|&at| at != 0)?) };
             let mut queues = self.queues.lock().unwrap();

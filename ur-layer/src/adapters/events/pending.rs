@@ -1,24 +1,27 @@
 //! A launch whose event has not been read yet.
 
-use super::{Constants, Setup};
+use super::{Constants, Marker, Setup};
 use crate::capture::Call;
 use crate::entrance::{self, below};
 use crate::recorder::Recorder;
+use crate::runtime::Runtime;
 use ur_abi::{Space, Steady, Work};
 use ur_trace::format::spans::{Device, Operation, Span};
 
 /// A reference of ours to an event.
 struct Held {
     event: u64,
-    /// It was made because we asked the program's call for it, so UR's layers may have seen it.
-    asked_for: bool,
+    /// It was made by a call that passed through UR's layers, whose leak check then expects its release.
+    seen_by_layers: bool,
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
+        // Before that, the leak check misses the events of launches, and complains when one is released.
+        let counts_events = Runtime::in_use().release.name >= "2025.2";
         // SAFETY: the reference is ours.
         unsafe {
-            match entrance::slot("urEventRelease").filter(|_| self.asked_for) {
+            match entrance::slot("urEventRelease").filter(|_| self.seen_by_layers && counts_events) {
                 Some(slot) => below::invoke(entrance::real(slot), &[self.event]),
                 None => below::call(Steady::EventRelease, &[self.event]),
             }
@@ -27,14 +30,21 @@ impl Drop for Held {
 }
 
 impl Held {
-    /// An event that completes when those in the list have, or when the queue has if the list is empty.
-    unsafe fn marker(queue: u64, count: u64, list: u64) -> Option<Self> {
+    /// An event that completes when those in the list have. It holds nothing else up.
+    unsafe fn marker(kind: Marker, queue: u64, count: u64, list: u64) -> Option<Self> {
         let mut event = 0_u64;
+        let out = (&raw mut event).expose_provenance() as u64;
         // SAFETY: as for the caller.
         let result = unsafe {
-            below::call(Steady::EnqueueEventsWait, &[queue, count, list, (&raw mut event).expose_provenance() as u64])
+            match kind {
+                Marker::Wait => below::call(Steady::EnqueueEventsWait, &[queue, count, list, out]),
+                Marker::Timestamp => below::invoke(
+                    entrance::real(entrance::slot("urEnqueueTimestampRecordingExp")?),
+                    &[queue, 0, count, list, out],
+                ),
+            }
         };
-        (result == Some(0)).then(|| Self { event, asked_for: false })
+        (result == Some(0)).then(|| Self { event, seen_by_layers: kind == Marker::Timestamp })
     }
 
     fn info(&self, query: u64) -> Option<u32> {
@@ -85,11 +95,10 @@ impl Pending {
         }
         let (called_ns, waits) =
             (ur_host::monotonic_ns(), call.get("numEventsInWaitList").zip(call.get("phEventWaitList")));
-        let waits = waits.filter(|&(count, list)| {
-            operation.work == Work::Graph && setup.brackets_graphs && (count == 0) == (list == 0)
-        });
+        let waits = waits.filter(|&(count, list)| operation.work == Work::Graph && (count == 0) == (list == 0));
         // SAFETY: the adapter is about to get the same queue and list.
-        let opening = waits.and_then(|(count, list)| unsafe { Held::marker(operation.queue, count, list) });
+        let opening =
+            waits.and_then(|(count, list)| unsafe { Held::marker(setup.graph_marker?, operation.queue, count, list) });
         Self { span, setup, called_ns, opening, closing: None }
     }
 
@@ -97,10 +106,12 @@ impl Pending {
     pub fn after(&mut self, event: u64, asked_for: bool) {
         // SAFETY: the call has just returned the event.
         let retained = || unsafe { below::call(Steady::EventRetain, &[event]) } == Some(0);
-        self.closing = (event != 0 && (asked_for || retained())).then(|| Held { event, asked_for });
-        if let (Some(operation), Some(_), Some(_)) = (self.span.submitted, &self.opening, &self.closing) {
+        self.closing = (event != 0 && (asked_for || retained())).then(|| Held { event, seen_by_layers: asked_for });
+        let marker = self.setup.graph_marker.filter(|_| self.opening.is_some() && self.closing.is_some());
+        if let Some((marker, operation)) = marker.zip(self.span.submitted) {
             // SAFETY: as above.
-            self.closing = unsafe { Held::marker(operation.queue, 1, (&raw const event).expose_provenance() as u64) };
+            self.closing =
+                unsafe { Held::marker(marker, operation.queue, 1, (&raw const event).expose_provenance() as u64) };
         }
     }
 

@@ -1,0 +1,103 @@
+//! A real NVIDIA GPU. `URSCOPE_TEST_CUDA_ADAPTER` names upstream's CUDA adapter, built for 2025.3.
+
+use super::*;
+use std::{env, path::Path, path::PathBuf, process::Command};
+use xtask::compile::{NVIDIA_RELEASE, for_nvidia};
+
+pub struct Gpu {
+    pub lab: Lab,
+    adapter: PathBuf,
+}
+
+impl Gpu {
+    pub fn find() -> Option<Self> {
+        let adapter = env::var_os("URSCOPE_TEST_CUDA_ADAPTER")
+            .map(PathBuf::from)
+            .filter(|_| Path::new("/dev/nvidiactl").exists());
+        if adapter.is_none() {
+            skip_anywhere("it needs an NVIDIA GPU, and URSCOPE_TEST_CUDA_ADAPTER set to libur_adapter_cuda.so.0");
+        }
+        adapter.map(|adapter| Self { lab: Lab::new(NVIDIA_RELEASE), adapter })
+    }
+
+    pub fn select(&self, mut command: Command) -> Command {
+        command.env("UR_ADAPTERS_FORCE_LOAD", &self.adapter).env("ONEAPI_DEVICE_SELECTOR", "cuda:*");
+        command
+    }
+
+    pub fn program() -> PathBuf {
+        for_nvidia("tests/programs/devices.cpp").unwrap()
+    }
+
+    fn record(&self, flags: &str) -> Command {
+        self.select(self.lab.record(flags, Self::program()))
+    }
+}
+
+/// The kernel runs for 10 ms by the GPU's own timer.
+fn check_known_length(traced: &Traced) {
+    let measured = length(named(&traced.spans, "known")[0]);
+    eprintln!("a kernel of 10 ms was timed at {measured} ns");
+    assert!(measured.abs_diff(10_000_000) < 200_000, "{measured}");
+}
+
+#[test]
+fn cupti_ties_every_launch() {
+    let Some(gpu) = Gpu::find() else { return };
+    let ran = gpu.record("").ok();
+    assert_eq!((ran.out.as_str(), ran.err.as_str()), ("30 16843009\n", ""));
+    let traced = Traced::read(&gpu.lab, "cupti");
+    traced.check_plain_work();
+    traced.check_nodes();
+    check_known_length(&traced);
+}
+
+#[test]
+fn graphs_can_be_whole() {
+    let Some(gpu) = Gpu::find() else { return };
+    gpu.record("--graphs whole").ok();
+    Traced::read(&gpu.lab, "cupti").check_whole_graphs();
+}
+
+#[test]
+fn driver_calls_have_their_arguments() {
+    let Some(gpu) = Gpu::find() else { return };
+    gpu.record("--driver").ok();
+    let traced = Traced::read(&gpu.lab, "cupti");
+    traced.check_nodes();
+    for launch in traced.check_driver("cuLaunchKernel") {
+        assert_eq!(json!([launch["args"]["gridDimX"], launch["args"]["blockDimZ"]]), json!([1, 1]));
+    }
+    let copy = named(&traced.driver, "cuMemcpyAsync")[0];
+    let asked = &traced.call(&copy["call"])["args"];
+    assert_eq!(copy["args"], json!({"dst": asked["pDst"], "src": asked["pSrc"], "ByteCount": 1 << 18}));
+    assert!(
+        named(&traced.driver, "cuMemAlloc_v2")
+            .iter()
+            .any(|it| number(&it["args"]["bytesize"]) >= 1 << 18 && it["args"]["dptr"] != "0x0")
+    );
+}
+
+#[test]
+fn without_cupti_events_take_over() {
+    let Some(gpu) = Gpu::find() else { return };
+    assert_has(&gpu.record("").env("URSCOPE_CUPTI", "/missing").ok().err, "come from UR events, and not from CUPTI");
+    let traced = Traced::read(&gpu.lab, "events");
+    traced.check_plain_work();
+    traced.check_whole_graphs();
+    check_known_length(&traced);
+}
+
+#[test]
+fn another_client_keeps_cupti() {
+    let Some(gpu) = Gpu::find() else { return };
+    let cupti = ur_host::CUPTI.candidates(&[]).into_iter().find(|path| path.exists()).expect("CUPTI is installed");
+    let client = gpu.lab.build("cupti_client.c", xtask::compile::SHARED);
+    for (flags, reason) in [("", "may need it"), ("--device cupti", "another profiler holds it")] {
+        let ran =
+            gpu.record(flags).env("LD_PRELOAD", &client).env("CLIENT_CUPTI", &cupti).env("CLIENT_SUBSCRIBES", "1").ok();
+        assert_has(&ran.err, reason);
+        assert_has(&ran.err, "the client got 36 kernels");
+        Traced::read(&gpu.lab, "events").check_plain_work();
+    }
+}

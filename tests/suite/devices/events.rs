@@ -1,0 +1,100 @@
+//! UR's event profiling, on the real CPU device.
+
+use super::*;
+
+#[test]
+fn every_release_times_its_work() {
+    for release in releases() {
+        let lab = Lab::new(release);
+        assert_eq!(lab.record("", lab.sycl("devices.cpp")).arg("plain").ok().err, "");
+        Traced::read(&lab, "events").check_plain_work();
+    }
+}
+
+#[test]
+fn a_replay_is_one_span_that_lists_its_nodes() {
+    for release in ENTRANCES {
+        let lab = Lab::new(release);
+        assert_eq!(lab.record("", lab.sycl("devices.cpp")).ok().out, "30 16843009\n");
+        Traced::read(&lab, "events").check_whole_graphs();
+    }
+}
+
+#[test]
+fn the_report_adds_up_the_spans() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("devices.cpp")).ok();
+    let Traced { spans, report, calls, .. } = Traced::read(&lab, "events");
+    let (activity, plain) = (&report["device"], named(&spans, "plain"));
+    let row = named(items(&activity["kernels"]), "plain")[0];
+    let delay: u64 =
+        plain.iter().map(|it| number(&it["start_ns"]) - number(&calls[&number(&it["call"])]["start_ns"])).sum();
+    let total: u64 = plain.iter().map(|span| length(span)).sum();
+    assert_eq!(json!([row["calls"], row["total_ns"], row["average_delay_ns"]]), json!([20, total, delay / 20]));
+    let copy = named(items(&activity["transfers"]), "host to device")[0];
+    assert_eq!(number(&copy["bytes_per_second"]), (262_144e9 / length(&spans[0]) as f64) as u64);
+
+    let (mut busy, mut end) = (0, 0);
+    for span in &spans {
+        busy += number(&span["end_ns"]).saturating_sub(number(&span["start_ns"]).max(end));
+        end = end.max(number(&span["end_ns"]));
+    }
+    let device = &activity["devices"][0];
+    assert_eq!(
+        json!([device["busy_ns"], device["idle_ns"]]),
+        json!([busy, end - number(&spans[0]["start_ns"]) - busy])
+    );
+    assert_eq!(report["memory"]["device"], json!({"allocations": 1, "peak_bytes": 1 << 18, "final_bytes": 0}));
+    assert_eq!(names(&lab.events("rec --only known --skip urKernel*")), ["urEnqueueKernelLaunchWithArgsExp", "known"]);
+}
+
+#[test]
+fn perfetto_shows_queues_arrows_and_memory() {
+    let lab = Lab::latest();
+    lab.urscope("run -o rec --").arg(lab.sycl("devices.cpp")).ok();
+    let queries = [
+        "select count(*), count(distinct track_id) >= 3 from slice where category = 'device'",
+        "select count(*) from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+         where extract_arg(a.arg_set_id, 'args.id') = extract_arg(b.arg_set_id, 'args.call')",
+        "select count(*) from thread where name glob 'queue#? on *' and name not glob '*lane*'",
+        "select value from counter join counter_track t on t.id = track_id where t.name glob 'device memory*' order by ts",
+    ];
+    let Some(answers) = lab.perfetto("rec.json", &queries) else { return };
+    assert_eq!(json!(answers), json!([[[29, 1]], [[29]], [[3]], [[1 << 18], [0]]]));
+}
+
+#[test]
+fn the_program_cannot_tell() {
+    for release in releases() {
+        let lab = Lab::new(release);
+        let program = lab.direct("observer.cpp");
+        let untraced = lab.command(&program).ok().out;
+        assert_eq!(lab.record("", &program).ok().out, untraced);
+        let events = lab.events("rec");
+        assert_eq!(events.iter().filter(|event| event["type"] == "fill").count(), 4);
+        // Our own calls, flag and events are not in the trace.
+        assert_eq!(named(&events, "urEventRetain").len(), 0);
+        assert_eq!(named(&events, "urQueueCreate")[0]["args"]["pProperties"], Value::Null);
+        assert_eq!(named(&events, "urEnqueueUSMFill")[1]["args"]["phEvent"], Value::Null);
+
+        let leaks = |mut command: std::process::Command| {
+            let log = command
+                .env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
+                .env("UR_LOG_VALIDATION", "level:error;output:stdout");
+            log.ok().out.lines().filter(|line| line.contains("nonexistent") || line.contains("Retained")).count()
+        };
+        assert_eq!(leaks(lab.record("", &program)), leaks(lab.command(&program)));
+    }
+}
+
+#[test]
+fn launches_without_a_record_are_counted_and_explained() {
+    let lab = Lab::latest();
+    lab.record("", lab.direct("observer.cpp")).arg("die").exits(137);
+    let report = lab.urscope("report rec").ok().out;
+    assert_has(&report, "1 launch has no device record: the process ended before their records were collected.");
+
+    lab.record("--device OFF", lab.direct("observer.cpp")).ok();
+    assert!(lab.events("rec").iter().all(|event| event["kind"] == "call"));
+    assert_eq!(lab.report()["device"]["unmeasured"], 0);
+}

@@ -1,0 +1,98 @@
+//! Intel's real Level Zero adapters and PTI, on a stand-in driver.
+
+use super::*;
+use std::process::Command;
+use xtask::level_zero::{StandIn, pti};
+
+/// How long the stand-in takes for a kernel.
+const KERNEL_NS: u64 = 200_000;
+
+/// Records `devices.cpp` through this version of the adapter.
+pub fn record(lab: &Lab, flags: &str, adapter: u8, pti_version: &str) -> Option<Command> {
+    let stand_in = StandIn::install().inspect_err(|error| skip(&format!("no Level Zero loader: {error:#}"))).ok()?;
+    let mut command = lab.record(flags, lab.sycl("devices.cpp"));
+    stand_in.select(&mut command, &lab.runtime, adapter).unwrap();
+    command.env("URSCOPE_PTI", pti(pti_version).unwrap());
+    eprintln!("adapter v{adapter}, PTI {pti_version}");
+    Some(command)
+}
+
+fn check_lengths(traced: &Traced) {
+    let mut lengths: Vec<_> = traced.spans.iter().filter(|span| span["type"] == "kernel").map(length).collect();
+    lengths.sort();
+    assert!((KERNEL_NS..KERNEL_NS + KERNEL_NS / 50).contains(&lengths[0]), "{lengths:?}");
+}
+
+#[test]
+fn pti_ties_each_node_of_each_replay() {
+    for (release, adapter, version) in
+        [("2026.2", 1, "1.2.0"), ("2026.2", 2, "1.2.0"), ("2025.3", 1, "0.17.0"), ("2025.3", 2, "0.17.0")]
+    {
+        let lab = Lab::new(release);
+        let Some(mut command) = record(&lab, "", adapter, version) else { return };
+        assert_eq!(command.ok().err, "");
+        let traced = Traced::read(&lab, "pti");
+        assert_eq!(traced.report["api"][0]["backend"], "level_zero");
+        traced.check_plain_work();
+        traced.check_nodes();
+        check_lengths(&traced);
+    }
+}
+
+#[test]
+fn an_old_pti_still_times_plain_work() {
+    let lab = Lab::new("2025.3");
+    let Some(mut command) = record(&lab, "", 1, "0.12.3") else { return };
+    command.arg("plain").ok();
+    Traced::read(&lab, "pti").check_plain_work();
+}
+
+#[test]
+fn driver_calls_nest_under_their_ur_call() {
+    let lab = Lab::latest();
+    let Some(mut command) = record(&lab, "--driver", 2, "1.2.0") else { return };
+    command.ok();
+    let traced = Traced::read(&lab, "pti");
+    traced.check_driver("zeCommandListAppendLaunchKernel");
+    assert!(
+        named(&traced.driver, "zeMemAllocDevice")
+            .iter()
+            .any(|it| traced.call(&it["call"])["name"] == "urUSMDeviceAlloc")
+    );
+    lab.urscope("export rec -o trace.json").ok();
+    let query = "select count(*) from slice s join slice parent on parent.id = s.parent_id
+        where s.name = 'zeCommandListAppendLaunchKernel' and parent.name glob 'urEnqueueKernel*'";
+    let Some(answers) = lab.perfetto("trace.json", &[query, "select count(*) from slice where category = 'driver'"])
+    else {
+        return;
+    };
+    assert_eq!(json!(answers), json!([[[21]], [[traced.driver.len()]]]));
+}
+
+#[test]
+fn without_pti_events_take_over() {
+    for adapter in [1, 2] {
+        let lab = Lab::latest();
+        let Some(mut command) = record(&lab, "", adapter, "1.2.0") else { return };
+        let said = command.env("URSCOPE_PTI", lab.path("libpti_view.so.1")).ok().err;
+        assert_has(&said, "device times on level_zero come from UR events, and not from PTI: ");
+        assert_eq!(said.lines().count(), 1);
+        let traced = Traced::read(&lab, "events");
+        assert_has(traced.report["completeness"]["messages"][0].as_str().unwrap(), "not from PTI");
+        traced.check_plain_work();
+        check_lengths(&traced);
+        assert!(traced.check_whole_graphs().iter().all(|graph| length(graph) >= 3 * KERNEL_NS));
+    }
+}
+
+#[test]
+fn another_profiler_is_left_its_library_unless_forced() {
+    let lab = Lab::latest();
+    lab.command("gcc").args(["-shared", "-xc", "/dev/null", "-o", "libkineto.so"]).ok();
+    for (flags, source) in [("", "events"), ("--device pti", "pti"), ("--graphs whole", "events")] {
+        let Some(mut command) = record(&lab, flags, 2, "1.2.0") else { return };
+        let said = command.env("LD_PRELOAD", lab.path("libkineto.so")).ok().err;
+        assert_eq!(said.contains("libkineto.so may need it"), flags.is_empty(), "{said}");
+        Traced::read(&lab, source).check_plain_work();
+    }
+}

@@ -1,0 +1,133 @@
+//! What the device did, from each source. They all trace `devices.cpp`.
+
+mod cuda;
+mod events;
+mod level_zero;
+
+use crate::support::*;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, HashMap};
+
+/// A recording in which every launch has its span, tied to it.
+pub struct Traced {
+    pub calls: HashMap<u64, Value>,
+    pub spans: Vec<Value>,
+    pub driver: Vec<Value>,
+    pub report: Value,
+}
+
+pub fn length(event: &Value) -> u64 {
+    number(&event["end_ns"]) - number(&event["start_ns"])
+}
+
+impl Traced {
+    pub fn read(lab: &Lab, source: &str) -> Self {
+        let (events, report) = (lab.events("rec"), lab.report());
+        assert!(events.is_sorted_by_key(|event| number(&event["start_ns"])));
+        let of = |kind: &str| events.iter().filter(|event| event["kind"] == kind).cloned().collect::<Vec<_>>();
+        let calls = of("call").into_iter().map(|call| (number(&call["id"]), call)).collect();
+        let traced = Self { calls, spans: of("device"), driver: of("driver"), report };
+        let activity = &traced.report["device"];
+        assert_eq!(
+            json!([activity["sources"][0][1], activity["unmeasured"], activity["suspect"]]),
+            json!([source, 0, {}]),
+            "{activity}"
+        );
+        for span in &traced.spans {
+            let call = traced.call(&span["call"]);
+            assert!(number(&span["start_ns"]) > number(&call["start_ns"]) && length(span) > 0, "{span} from {call}");
+            // Its end is known to precede that of the wait that follows, give or take the alignment of the clocks.
+            let waits = traced
+                .calls
+                .values()
+                .filter(|it| it["name"] == "urQueueFinish" && it["args"]["hQueue"] == call["args"]["hQueue"]);
+            let wait = waits
+                .filter(|it| number(&it["start_ns"]) > number(&call["start_ns"]))
+                .map(|it| number(&it["end_ns"]))
+                .min();
+            assert!(wait.is_none_or(|end| number(&span["end_ns"]) < end + 100_000), "{span} ends after {wait:?}");
+        }
+        traced
+    }
+
+    pub fn call(&self, id: &Value) -> &Value {
+        &self.calls[&number(id)]
+    }
+
+    /// All but the graph.
+    pub fn check_plain_work(&self) {
+        let mut threads = BTreeMap::<_, Vec<_>>::new();
+        for span in named(&self.spans, "plain") {
+            let call = self.call(&span["call"]);
+            assert_eq!(call["kernel"], "plain");
+            threads.entry((number(&call["tid"]), span["queue"].to_string())).or_default().push(number(&call["id"]));
+        }
+        assert_eq!(threads.values().map(Vec::len).collect::<Vec<_>>(), [10, 10]);
+        assert!(threads.values().all(|ids| ids.is_sorted_by(|a, b| a < b)), "{threads:?}");
+        let transfers = self.spans.iter().filter(|span| span["type"] == "copy" || span["type"] == "fill");
+        let transfers: Vec<_> =
+            transfers.map(|it| json!([it["name"], it["bytes"], self.call(&it["call"])["name"]])).collect();
+        let expected = json!([
+            ["copy host to device", 1 << 18, "urEnqueueUSMMemcpy"],
+            ["fill", 4096, "urEnqueueUSMFill"],
+            ["copy device to host", 8192, "urEnqueueUSMMemcpy"]
+        ]);
+        assert_eq!(json!(transfers), expected);
+        assert_eq!(named(&self.spans, "known").len(), 1);
+    }
+
+    fn replays(&self) -> Vec<u64> {
+        let mut replays: Vec<_> = self
+            .calls
+            .iter()
+            .filter(|(_, call)| call["name"] == "urEnqueueCommandBufferExp")
+            .map(|(id, _)| *id)
+            .collect();
+        replays.sort();
+        assert_eq!(replays.len(), 5);
+        replays
+    }
+
+    /// Three kernels, five times over, each tied to its replay and to its append.
+    pub fn check_nodes(&self) {
+        let nodes = self.spans.iter().filter(|span| !span["appended_by"].is_null());
+        let tied: Vec<_> =
+            nodes.map(|it| json!([it["call"], it["name"], self.call(&it["appended_by"])["kernel"]])).collect();
+        let expected = self
+            .replays()
+            .into_iter()
+            .flat_map(|replay| ["first", "second", "third"].map(|name| json!([replay, name, name])));
+        assert_eq!(tied, expected.collect::<Vec<_>>());
+        assert_eq!(self.spans.len(), 24 + 15);
+    }
+
+    /// Returns the spans of the five replays.
+    pub fn check_whole_graphs(&self) -> Vec<&Value> {
+        let graphs: Vec<_> = self.spans.iter().filter(|span| span["type"] == "graph").collect();
+        assert_eq!(graphs.iter().map(|graph| number(&graph["call"])).collect::<Vec<_>>(), self.replays());
+        for graph in &graphs {
+            assert_eq!(names(items(&graph["nodes"])), ["first", "second", "third"]);
+            items(&graph["nodes"])
+                .iter()
+                .for_each(|node| assert_eq!(self.call(&node["appended_by"])["kernel"], node["name"]));
+        }
+        assert_eq!(self.spans.len(), 24 + 5);
+        graphs
+    }
+
+    /// Returns the driver calls of this name that launches made.
+    pub fn check_driver(&self, name: &str) -> Vec<&Value> {
+        let launches: Vec<_> =
+            named(&self.driver, name).into_iter().filter(|it| self.call(&it["call"])["kernel"] == "plain").collect();
+        assert_eq!(launches.len(), 20);
+        for inner in &launches {
+            let outer = self.call(&inner["call"]);
+            assert_eq!((&inner["tid"], &inner["result"]), (&outer["tid"], &json!(0)));
+            assert!(
+                number(&inner["start_ns"]) > number(&outer["start_ns"])
+                    && number(&inner["end_ns"]) < number(&outer["end_ns"]) + 20_000
+            );
+        }
+        launches
+    }
+}

@@ -1,0 +1,65 @@
+//! Intel's real Level Zero loader and PTI, on a stand-in for the GPU's driver.
+
+use crate::{cache, compile, quietly, runtime::Runtime};
+use anyhow::{Context, Result};
+use std::{env, fs, path::Path, path::PathBuf, process::Command};
+
+pub struct StandIn {
+    /// Holds the loader, and the C++ library that it needs.
+    lib: PathBuf,
+    driver: PathBuf,
+}
+
+/// The headers of Debian 13, whatever the system is: older ones lack what the adapters use, and conda-forge has none.
+fn headers(into: &Path) -> Result<()> {
+    fs::create_dir_all(into.join("lists/partial"))?;
+    let source =
+        "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main";
+    fs::write(into.join("sources.list"), source)?;
+    let options =
+        [("Etc::SourceList", "sources.list"), ("Etc::SourceParts", "none"), ("State::Lists", "lists"), ("Cache", ".")];
+    let options = options.map(|(option, path)| format!("-oDir::{option}={}", into.join(path).display()));
+    for task in [&["update"][..], &["download", "libze-dev/trixie"]] {
+        quietly(Command::new("apt-get").current_dir(into).args(&options).args(task))?;
+    }
+    let package =
+        fs::read_dir(into)?.flatten().map(|it| it.path()).find(|it| it.extension().is_some_and(|it| it == "deb"));
+    quietly(Command::new("dpkg").arg("--extract").arg(package.context("no package came")?).arg(into))?;
+    fs::remove_dir_all(into.join("lists"))?;
+
+    let (include, mut tables) = (into.join("usr/include/level_zero"), String::new());
+    let getter = regex::Regex::new(r"(?s)\n(ze.?Get\w+ProcAddrTable)\(.*?(\w+_dditable_t)\*")?;
+    for api in ["ze", "zet", "zes"] {
+        for found in getter.captures_iter(&fs::read_to_string(include.join(format!("{api}_ddi.h")))?) {
+            tables += &format!("TABLE({}, {}, {})\n", &found[1], &found[2], api == "ze");
+        }
+    }
+    Ok(fs::write(include.join("tables.inc"), tables)?)
+}
+
+/// The folder of this version's library.
+pub fn pti(version: &str) -> Result<PathBuf> {
+    Ok(cache::pip(&format!("pti-{version}"), &["--no-deps", &format!("intel-pti=={version}")])?.join("lib"))
+}
+
+impl StandIn {
+    pub fn install() -> Result<Self> {
+        let lib = cache::conda("level-zero-1", &["level-zero>=1.26", "libstdcxx"])?.join("lib");
+        let include =
+            cache::entry("level-zero-headers", "Level Zero's headers", headers)?.join("usr/include/level_zero");
+        let flags = [
+            compile::SHARED,
+            &["-Wl,-Bsymbolic", "-isystem", include.to_str().context("the cache's path is not text")?],
+        ]
+        .concat();
+        Ok(Self { lib, driver: compile::compile(&Runtime::latest()?, "tests/programs/level_zero/driver.cpp", &flags)? })
+    }
+
+    /// Makes it the only device of `command`, through version 1 or 2 of the adapter.
+    pub fn select(&self, command: &mut Command, runtime: &Runtime, adapter: u8) -> Result<()> {
+        command.env("LD_LIBRARY_PATH", env::join_paths([self.lib.clone()].into_iter().chain(runtime.library_path()?))?);
+        command.env("ZE_ENABLE_ALT_DRIVERS", &self.driver).env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
+        command.env("SYCL_UR_USE_LEVEL_ZERO_V2", (adapter - 1).to_string());
+        Ok(())
+    }
+}
