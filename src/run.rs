@@ -46,7 +46,7 @@ fn summarise(folder: &Path, trace: &Path) -> Result<()> {
         return Ok(());
     }
     let timeline = Timeline::new(&recording, &filter);
-    let summary = reading::with_progress(&recording, || report::Summary::of(&timeline));
+    let summary = reading::with_progress(&recording, || report::Summary::of(&timeline, None));
     _ = report::text::write(&summary, &mut io::stderr().lock());
     export::to_file(&timeline, export::Format::Chrome, trace)?;
     let quoted = shlex::try_quote(&folder.to_string_lossy())?.into_owned();

@@ -1,6 +1,7 @@
 //! `urscope bench`.
 
 mod kernel;
+mod peers;
 mod way;
 mod worker;
 
@@ -32,6 +33,8 @@ pub struct Bench {
     worker: Option<PathBuf>,
     #[arg(long, hide = true)]
     subscribe: bool,
+    #[arg(long, hide = true)]
+    cupti: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -85,7 +88,7 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
         for ((way, worker), total) in workers.iter_mut().zip(&mut totals) {
             let [linked, direct] = worker.run(workload, batch(*way))?;
             *total = [total[0] + linked, total[1] + direct];
-            if *way == Way::Recorded {
+            if matches!(way, Way::Recorded | Way::Devices) {
                 // The rest of its packing must not slow the next way.
                 thread::sleep(Duration::from_millis(200));
             }
@@ -96,8 +99,7 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
     let cost = |(((way, worker), [linked, direct]), before): ((&(Way, Worker), [u64; 2]), u64)| {
         let calls = ROUNDS * batch(*way);
         let mean = |total: u64| total as f64 / calls as f64;
-        // Calls that bypass our layer still pass through a peer's.
-        let base = if direct == 0 || way.is_peer() || *way == Way::Untraced { untraced } else { mean(direct) };
+        let base = if direct > 0 && way.can_be_bypassed() { mean(direct) } else { untraced };
         let packing_ns = (*way == Way::Recorded).then(|| mean(worker.cpu_ns().saturating_sub(before)));
         Cost { way: way.label(), calls, ns: mean(linked), added_ns: mean(linked) - base, packing_ns }
     };
@@ -129,16 +131,26 @@ fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
 impl Bench {
     pub fn run(self) -> Result<ExitCode> {
         if let Some(loader) = &self.worker {
-            return worker::serve(loader, self.device_number, self.subscribe).map(|()| ExitCode::SUCCESS);
+            return worker::serve(loader, self.device_number, || match (self.subscribe, self.cupti) {
+                (true, _) => peers::subscribe_to_calls(),
+                (_, true) => peers::take_cupti_records(),
+                _ => Ok(()),
+            })
+            .map(|()| ExitCode::SUCCESS);
         }
         let loader = doctor::loaders().into_iter().next().context("found no UR loader: see `urscope doctor`")?;
         let (urscope, layer) = (env::current_exe()?, layer_path::layer()?);
         let target = Target { urscope: &urscope, layer: &layer, loader: &loader, device: self.device_number };
-        let mut workers = Vec::new();
+        let mut workers: Vec<(Way, Worker)> = Vec::new();
         for &way in Way::ALL {
+            if way == Way::BareCupti && !workers[0].1.device.contains("CUDA") {
+                continue;
+            }
             match way.start(Command::new(&urscope), target) {
                 Ok(worker) => workers.extend(worker.map(|worker| (way, worker))),
-                Err(error) if way.is_peer() => say(&format!("{} is left out: {error:#}", way.label())),
+                Err(error) if way.is_upstream() || way == Way::BareCupti => {
+                    say(&format!("{} is left out: {error:#}", way.label()))
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -15,6 +15,9 @@ pub enum Way {
     Skipped,
     Recorded,
     Ring,
+    Devices,
+    BareCupti,
+    Xpti,
     UpstreamEmpty,
     SyclTrace,
     UpstreamLog,
@@ -44,6 +47,9 @@ impl Way {
         Self::Skipped,
         Self::Recorded,
         Self::Ring,
+        Self::Devices,
+        Self::BareCupti,
+        Self::Xpti,
         Self::UpstreamEmpty,
         Self::SyclTrace,
         Self::UpstreamLog,
@@ -56,22 +62,31 @@ impl Way {
             Self::Skipped => "urscope, call filtered out",
             Self::Recorded => "urscope",
             Self::Ring => "urscope --ring 64M",
+            Self::Devices => "urscope, with device times",
+            Self::BareCupti => "CUPTI's bare activity records",
+            Self::Xpti => "urscope's xpti sink, empty subscriber",
             Self::UpstreamEmpty => "UR_LAYER_TRACING, empty subscriber",
             Self::SyclTrace => "sycl-trace's collector",
             Self::UpstreamLog => "UR_LOG_TRACING to a file",
         }
     }
 
-    pub fn is_peer(self) -> bool {
+    pub fn is_upstream(self) -> bool {
         matches!(self, Self::UpstreamEmpty | Self::SyclTrace | Self::UpstreamLog)
+    }
+
+    /// Whether a call that goes straight to the loader costs what it does untraced.
+    pub fn can_be_bypassed(self) -> bool {
+        matches!(self, Self::Off | Self::Skipped | Self::Recorded | Self::Ring | Self::Xpti)
     }
 
     /// The flags of `urscope record`, for the ways that run under it.
     pub fn record_flags(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::Skipped => Some(&["--only", "urLoaderInit"]),
-            Self::Recorded => Some(&[]),
-            Self::Ring => Some(&["--ring", "64M"]),
+            Self::Skipped => Some(&["--device", "off", "--only", "urLoaderInit"]),
+            Self::Recorded => Some(&["--device", "off"]),
+            Self::Devices => Some(&[]),
+            Self::Ring => Some(&["--device", "off", "--ring", "64M"]),
             _ => None,
         }
     }
@@ -80,25 +95,27 @@ impl Way {
     pub fn start(self, mut command: Command, target: Target) -> Result<Option<Worker>> {
         let scratch = tempfile::tempdir()?;
         if let Some(flags) = self.record_flags() {
-            command
-                .args(["record", "--device", "off"])
-                .args(flags)
-                .arg("-o")
-                .arg(scratch.path().join("rec"))
-                .arg("--")
-                .arg(target.urscope);
+            command.arg("record").args(flags).arg("-o").arg(scratch.path().join("rec")).arg("--").arg(target.urscope);
         }
         command.args(["bench", "--device-number", &target.device.to_string(), "--worker"]).arg(target.loader);
         let beside = |name: &str| Some(target.loader.with_file_name(name)).filter(|path| path.exists());
-        if matches!(self, Self::UpstreamEmpty | Self::SyclTrace) {
+        if matches!(self, Self::Xpti | Self::UpstreamEmpty | Self::SyclTrace) {
             let Some(xpti) = beside("libxptifw.so") else { return Ok(None) };
             command.env("XPTI_TRACE_ENABLE", "1").env("XPTI_FRAMEWORK_DISPATCHER", xpti);
         }
-        if self.is_peer() {
+        if self.is_upstream() {
             command.env("UR_ENABLE_LAYERS", "UR_LAYER_TRACING");
         }
         match self {
             Self::Off => _ = command.env("LD_PRELOAD", target.layer),
+            Self::Xpti => {
+                command
+                    .env("LD_PRELOAD", target.layer)
+                    .env("UR_ENABLE_LAYERS", "UR_LAYER_URSCOPE")
+                    .env("URSCOPE_SINK", "xpti");
+                command.arg("--subscribe");
+            }
+            Self::BareCupti => _ = command.arg("--cupti"),
             Self::UpstreamEmpty => _ = command.arg("--subscribe"),
             Self::SyclTrace => {
                 let Some(collector) = beside("libsycl_ur_trace_collector.so") else { return Ok(None) };

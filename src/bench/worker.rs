@@ -2,9 +2,8 @@
 
 use super::{kernel, way::ANSWER};
 use crate::client::{Client, Prepared, at};
-use anyhow::{Context, Result, bail, ensure};
-use libloading::os::unix::{Library, RTLD_LAZY};
-use std::{env, ffi::c_char, hint::black_box, io, path::Path, time::Instant};
+use anyhow::{Context, Result, bail};
+use std::{hint::black_box, io, path::Path, time::Instant};
 
 struct Worker {
     client: Client,
@@ -35,20 +34,6 @@ fn floor(count: u64) -> u64 {
             black_box(&mut warm)[at as usize % 64] = [before, after, at, 0, 0, 0, 0, 0];
         }
     })
-}
-
-/// An XPTI subscriber of `ur.call` that does nothing.
-unsafe fn subscribe() -> Result<()> {
-    extern "C" fn ignore() {}
-    // SAFETY: these are XPTI's signatures in every release, and the library is never closed.
-    unsafe {
-        let xpti = std::mem::ManuallyDrop::new(Library::open(env::var_os("XPTI_FRAMEWORK_DISPATCHER"), RTLD_LAZY)?);
-        xpti.get::<extern "C" fn(bool)>(b"xptiForceSetTraceEnabled")?(true);
-        let stream = xpti.get::<extern "C" fn(*const c_char) -> u8>(b"xptiRegisterStream")?(c"ur.call".as_ptr());
-        let register = xpti.get::<extern "C" fn(u8, u16, extern "C" fn()) -> i32>(b"xptiRegisterCallback")?;
-        ensure!([28, 29].into_iter().all(|point| register(stream, point, ignore) == 0), "cannot subscribe to ur.call");
-    }
-    Ok(())
 }
 
 // SAFETY (all blocks): the handles are made in `start` and never released, and other arguments outlive their calls.
@@ -176,13 +161,10 @@ impl Worker {
     }
 }
 
-pub fn serve(loader: &Path, device: usize, subscribes: bool) -> Result<()> {
+pub fn serve(loader: &Path, device: usize, start_peer: impl FnOnce() -> Result<()>) -> Result<()> {
     // Peers print to stdout, so the answers go to stderr.
     let (mut worker, name) = Worker::start(loader, device)?;
-    if subscribes {
-        // SAFETY: the variable names XPTI.
-        unsafe { subscribe() }?;
-    }
+    start_peer()?;
     eprintln!("{ANSWER}{name}");
     for line in io::stdin().lines() {
         let line = line?;

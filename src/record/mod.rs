@@ -37,6 +37,9 @@ pub struct Record {
     /// Record CUDA driver and Level Zero calls too
     #[arg(long, env = "URSCOPE_DRIVER", value_parser = settings::switch)]
     driver: bool,
+    /// Record SYCL's nodes, tasks and waits too, and the source line of each call
+    #[arg(long, env = "URSCOPE_SYCL", value_parser = settings::switch)]
+    sycl: bool,
     /// Record only the functions that match, such as 'urEnqueue*,urUSM*'
     #[arg(long, value_name = "GLOB", env = "URSCOPE_ONLY")]
     only: Vec<String>,
@@ -92,6 +95,7 @@ impl Record {
             ("URSCOPE_DEVICE", self.device.name().into()),
             ("URSCOPE_GRAPHS", if self.whole_graphs { "whole" } else { "nodes" }.into()),
             ("URSCOPE_DRIVER", self.driver.to_string()),
+            ("URSCOPE_SYCL", self.sycl.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),
             ("URSCOPE_RING", self.ring.map(|size| size.to_string()).unwrap_or_default()),

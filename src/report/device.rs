@@ -113,7 +113,7 @@ fn reasons(tally: &Tally) -> Vec<String> {
         _ if process.ring_has_turned() => "the ring has overwritten their records".into(),
         _ if !process.unmeasured.is_empty() => return process.unmeasured.clone(),
         _ => {
-            let sources: Vec<_> = process.sources.iter().map(|(_, source)| source.as_str()).collect();
+            let sources: Vec<_> = process.activity.iter().map(|(_, source)| source.as_str()).collect();
             format!(
                 "{} gave none, as for work that is empty or unfinished at the exit, or when another profiler takes over",
                 sources.join(" and ")
@@ -157,7 +157,7 @@ impl Activity {
         };
         let because: BTreeSet<_> = tallies.iter().filter(|tally| tally.unmeasured > 0).flat_map(reasons).collect();
         Self {
-            sources: tallies.iter().flat_map(|tally| tally.process.sources.clone()).collect(),
+            sources: tallies.iter().flat_map(|tally| tally.process.activity.clone()).collect(),
             total_ns,
             kernels: kernels.into_iter().map(kernel).collect(),
             transfers: transfers.into_iter().map(transfer).collect(),

@@ -2,6 +2,7 @@
 
 mod csv;
 mod device;
+mod groups;
 mod summary;
 mod tally;
 pub mod text;
@@ -21,6 +22,9 @@ pub struct Report {
     reading: Reading,
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
+    /// Add a table of the time under each of these
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<groups::By>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -33,7 +37,7 @@ enum Format {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         let (recording, filter) = self.reading.open()?;
-        let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter)));
+        let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), self.by));
         let out = &mut io::stdout().lock();
         match self.format {
             Format::Text => text::write(&summary, out)?,

@@ -1,6 +1,7 @@
 //! The report as data. Its fields are those of `--format json`.
 
 use super::device::Activity;
+use super::groups::{By, Grouped};
 use super::tally::{Failure, InFlight, Memory, Tally, Times};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -19,6 +20,9 @@ pub struct Summary {
     pub driver: Vec<Row>,
     pub device: Activity,
     pub memory: BTreeMap<Space, Memory>,
+    /// With `--by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Grouped>,
     pub failures: Vec<Failure>,
     pub in_flight: Vec<InFlight>,
     pub completeness: Completeness,
@@ -178,9 +182,9 @@ fn signal_name(signal: i32) -> String {
 }
 
 impl Summary {
-    pub fn of(timeline: &Timeline) -> Self {
+    pub fn of(timeline: &Timeline, by: Option<By>) -> Self {
         let recording = timeline.recording();
-        let tallies: Vec<_> = timeline.split().par_iter().map(Tally::of).collect();
+        let tallies: Vec<_> = timeline.split().par_iter().map(|timeline| Tally::of(timeline, by)).collect();
         let processes: Vec<_> = tallies.iter().map(process).collect();
         let end_ns = tallies
             .iter()
@@ -206,6 +210,7 @@ impl Summary {
             driver: driver(&tallies),
             device: Activity::of(&tallies),
             memory: memory(&tallies),
+            by: by.map(|by| Grouped::of(by, &tallies)),
             failures: failures(&tallies),
             in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
             completeness: Completeness {

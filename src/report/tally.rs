@@ -1,6 +1,7 @@
 //! Adds up one process's events.
 
 use super::device::DeviceTally;
+use super::groups::{By, Groups};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{collections::BTreeMap, convert::Infallible};
@@ -87,6 +88,7 @@ pub struct Tally<'a> {
     pub driver: FxHashMap<&'a str, Times>,
     pub memory: BTreeMap<Space, Memory>,
     pub unmeasured: u64,
+    pub groups: Groups<'a>,
     /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
     outer_ends: FxHashMap<u32, u64>,
     last_outer: (u32, u64),
@@ -97,7 +99,7 @@ const MAX_IN_FLIGHT: usize = 1000;
 
 impl<'a> Tally<'a> {
     /// `timeline` is of one process.
-    pub fn of(timeline: &Timeline<'a>) -> Self {
+    pub fn of(timeline: &Timeline<'a>, by: Option<By>) -> Self {
         let (_, process) = timeline.processes().next().expect("it has one");
         let backends = process.backends.len() + 1;
         let mut tally = Self {
@@ -111,13 +113,18 @@ impl<'a> Tally<'a> {
             driver: FxHashMap::default(),
             memory: BTreeMap::new(),
             unmeasured: 0,
+            groups: Groups::new(by),
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
         };
         let Ok(outcome) = timeline.for_each(|event| {
             match event {
                 Event::Call(call) => tally.call(&call),
-                Event::Device(span) => tally.device.add(process, &span),
+                Event::Device(span) => {
+                    tally.device.add(process, &span);
+                    tally.groups.device(&span);
+                }
+                Event::Sycl(_) | Event::Edge(_) => {}
                 Event::Driver(call) => tally
                     .driver
                     .entry(process.text(call.span.name))
@@ -147,6 +154,7 @@ impl<'a> Tally<'a> {
         if let Some(end) = call.end.filter(|_| call.start >= self.last_outer.1) {
             self.api_ns[backend] = self.api_ns[backend].saturating_add(end - call.start);
             self.last_outer.1 = end;
+            self.groups.call(call, end - call.start);
         }
         if call.result != Some(0) {
             self.unusual(call);

@@ -143,6 +143,18 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         vec![space.name().into(), it.allocations.to_string(), size(it.peak_bytes), size(it.final_bytes)]
     });
     table(out, "Memory", &["Kind", "Allocations", "Peak", "At the end"], 1, rows)?;
+    if let Some(by) = &summary.by {
+        let rows = by.rows.iter().map(|it| {
+            vec![
+                it.name.clone(),
+                it.calls.to_string(),
+                duration(it.api_ns),
+                it.spans.to_string(),
+                duration(it.device_ns),
+            ]
+        });
+        table(out, &format!("By {}", by.key), &["", "Calls", "In calls", "Device spans", "On devices"], 1, rows)?;
+    }
     let failures = summary.failures.iter();
     let rows = failures
         .map(|it| vec![it.function.clone(), it.result.clone(), it.calls.to_string(), format!("#{}", it.first_call)]);

@@ -8,3 +8,4 @@ mod releases;
 mod schemas;
 mod support;
 mod viewers;
+mod xpti;

@@ -18,7 +18,7 @@ pub struct Loader {
 }
 
 /// Whether `name` is that of a function that adapters implement.
-fn is_adapter_function(name: &str) -> bool {
+pub fn is_adapter_function(name: &str) -> bool {
     let Some(rest) = name.strip_prefix("ur") else { return false };
     let loaders_own = ["Loader", "Print", "Get", "DeviceGetSelected"].iter().any(|own| rest.starts_with(own));
     rest.starts_with(char::is_uppercase) && rest.chars().all(char::is_alphanumeric) && !loaders_own

@@ -23,12 +23,21 @@ pub struct Config {
     pub device: DeviceSource,
     pub whole_graphs: bool,
     pub driver: bool,
+    pub sycl: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub struct Sinks {
     pub chrome: bool,
     pub record: bool,
+    pub xpti: bool,
+}
+
+impl Sinks {
+    /// The Chrome trace is made from a recording too.
+    pub fn is_recorded(self) -> bool {
+        self.chrome || self.record
+    }
 }
 
 static CONFIG: OnceLock<Config> = OnceLock::new();
@@ -49,7 +58,8 @@ fn sinks(list: &str) -> Result<Sinks> {
         match item.to_lowercase().as_str() {
             "chrome" => sinks.chrome = true,
             "record" => sinks.record = true,
-            _ => bail!("{item:?} is not one of chrome and record"),
+            "xpti" => sinks.xpti = true,
+            _ => bail!("{item:?} is not one of: chrome, record, xpti"),
         }
     }
     Ok(sinks)
@@ -74,7 +84,7 @@ impl Config {
             let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
             let mut sinks = parsed("URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
             if recording.is_some() {
-                sinks = Some(Sinks { record: true, chrome: false });
+                sinks = Some(Sinks { record: true, chrome: false, xpti: sinks.is_some_and(|sinks| sinks.xpti) });
             }
             Self {
                 sinks: sinks.unwrap_or(Sinks { chrome: true, ..Sinks::default() }),
@@ -87,6 +97,7 @@ impl Config {
                 device: parsed("URSCOPE_DEVICE", DeviceSource::parse).unwrap_or_default(),
                 whole_graphs: parsed("URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
                 driver: parsed("URSCOPE_DRIVER", settings::switch).unwrap_or(false),
+                sycl: parsed("URSCOPE_SYCL", settings::switch).unwrap_or(false),
                 monotonic_clock: parsed("URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
             }
         })

@@ -2,18 +2,21 @@
 //!
 //! A call comes in through an [`entrance`], whose slot leads either straight to the real function or to a
 //! [`generated`] wrapper. The wrapper has [`capture`] write it to an extent, which the [`recorder`] provides.
-//! [`sinks`] are the other places that calls can go, and [`adapters`] add what the devices did.
+//! [`chrome`] and [`xpti`] are the other places that calls can go, and [`adapters`] add what the devices did.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("urscope runs on x86-64 Linux, as Intel's runtimes do");
 
 mod adapters;
 mod capture;
+mod chrome;
 mod config;
 mod entrance;
+mod foreign;
 mod generated;
 mod lifecycle;
 mod recorder;
 mod runtime;
-mod sinks;
+mod sources;
 mod unnoticed;
+mod xpti;

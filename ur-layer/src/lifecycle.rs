@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::recorder::Recorder;
 use crate::runtime::Runtime;
 use crate::unnoticed::{self, guarded, say, with_files};
-use crate::{entrance, sinks};
+use crate::{chrome, entrance};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ffi::c_void, fs, process, ptr::null_mut};
 
@@ -57,7 +57,7 @@ extern "C" fn at_the_very_end(_: *mut c_void) {
     with_files(|| match Recorder::existing() {
         Some(recorder) => {
             recorder.note_exit();
-            sinks::chrome::finish(recorder);
+            chrome::finish(recorder);
         }
         None if Runtime::is_unseen() && is_the_program() => {
             say(&format!("no trace was written. {}", ur_trace::NO_CALLS))
@@ -75,7 +75,7 @@ fn is_the_program() -> bool {
         libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
         usage
     };
-    Config::get().is_some_and(|config| config.recording.is_none())
+    Config::get().is_some_and(|config| config.recording.is_none() && config.sinks.is_recorded())
         && process::id() == FIRST_PID.load(Relaxed)
         && !String::from_utf8_lossy(&parent).contains(crate::config::LAYER)
         && children.ru_minflt == 0

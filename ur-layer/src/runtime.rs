@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::entrance::{self, Address, module::Module};
 use crate::generated::{self, Generated};
 use crate::recorder::{Recorder, clock};
-use crate::unnoticed::say;
+use crate::{sources, unnoticed::say};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ur_abi::{Function, LONG_LIVED, Release, Schema};
@@ -18,14 +18,16 @@ pub enum Entrance {
     Symbols,
     /// A built-in loader takes us for its only adapter.
     Adapter,
+    /// We subscribe to the stream of a built-in loader's tracing layer.
+    Stream,
 }
 
 pub struct Runtime {
     pub release: &'static Release,
     pub schema: Schema,
     pub generated: &'static Generated,
-    /// The shared loader, which serves every call.
-    pub loader: Module,
+    /// The shared loader, which serves every call, unless the entrance is the stream.
+    pub loader: Option<Module>,
     pub entrance: Entrance,
     /// By function.
     pub plans: Vec<Plan>,
@@ -65,17 +67,29 @@ impl Runtime {
     pub fn adopt(
         release: &'static Release,
         schema: Schema,
-        loader: Module,
+        loader: Option<Module>,
         entrance: Entrance,
         real: impl Fn(&str) -> Address,
     ) {
         let config = Config::switch_on();
         let globs = Globs::new(&config.only, &config.skip);
-        let plan = |function: &Function| Plan {
-            record: globs.keeps(&[&function.name]),
-            device: Hook::of(function, config).filter(|_| config.device != DeviceSource::Off),
-            objects: function.returned_handles().any(|(_, kind)| LONG_LIVED.contains(&kind.name.as_str())),
+        let (recorded, streamed) = (config.sinks.is_recorded(), entrance == Entrance::Stream);
+        let plan = |function: &Function| {
+            let kept = globs.keeps(&[&function.name]);
+            let makes_objects = function.returned_handles().any(|(_, kind)| LONG_LIVED.contains(&kind.name.as_str()));
+            // Through the stream we cannot ask about objects, but can overhear the program's questions.
+            let overheard = streamed && matches!(function.name.as_str(), "urAdapterGetInfo" | "urKernelGetInfo");
+            let devices = config.device != DeviceSource::Off && !streamed && (recorded || config.driver);
+            Plan {
+                record: recorded && kept,
+                objects: recorded && (makes_objects || overheard),
+                xpti: config.sinks.xpti && kept && !streamed && ur_abi::is_adapter_function(&function.name),
+                device: Hook::of(function, config).filter(|_| devices),
+            }
         };
+        if config.sycl {
+            sources::want();
+        }
         let plans = schema.functions.iter().map(plan).collect();
         let position = ur_abi::RELEASES.iter().position(|known| known.name == release.name);
         let generated = &generated::RELEASES[position.expect("it is one of them")];
@@ -100,7 +114,12 @@ impl Runtime {
             let target = match *plan {
                 _ if real.is_null() => continue,
                 plan if plan == Plan::default() => real,
-                plan if plan == Plan { record: true, ..Plan::default() } && clock::uses_cycles() => wrapper.fast,
+                plan if plan == Plan { record: true, ..Plan::default() }
+                    && clock::uses_cycles()
+                    && !sources::are_wanted() =>
+                {
+                    wrapper.fast
+                }
                 _ => wrapper.general,
             };
             entrance::lead(wrapper.slot, target);
@@ -111,11 +130,12 @@ impl Runtime {
         notes::Runtime {
             release: self.release.name.into(),
             entrance: format!("{:?}", self.entrance).to_lowercase(),
-            loader: self.loader.path.to_string_lossy().into(),
+            loader: self.loader.as_ref().map(|loader| loader.path.to_string_lossy().into()).unwrap_or_default(),
             only: config.only.clone(),
             skip: config.skip.clone(),
             ring: config.ring,
             driver: config.driver,
+            sycl: config.sycl,
         }
     }
 }

@@ -75,6 +75,8 @@ pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
     ];
     cached(&Runtime::of(NVIDIA_RELEASE)?, &source, &flags, |output| {
         let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
+        // The compiler looks for its NVIDIA libraries one folder too deep.
+        _ = std::os::unix::fs::symlink("../lib", bin.join("lib"));
         let path = env::join_paths(
             [bin.clone()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
         )?;

@@ -94,10 +94,23 @@ fn another_client_keeps_cupti() {
     let cupti = ur_host::CUPTI.candidates(&[]).into_iter().find(|path| path.exists()).expect("CUPTI is installed");
     let client = gpu.lab.build("cupti_client.c", xtask::compile::SHARED);
     for (flags, reason) in [("", "may need it"), ("--device cupti", "another profiler holds it")] {
-        let ran =
-            gpu.record(flags).env("LD_PRELOAD", &client).env("CLIENT_CUPTI", &cupti).env("CLIENT_SUBSCRIBES", "1").ok();
+        // `env` keeps the client out of the urscope command.
+        let mut command = gpu.select(gpu.lab.record(flags, "env"));
+        command.arg(format!("LD_PRELOAD={LAYER}:{}", client.display())).arg(Gpu::program());
+        let ran = command.env("CLIENT_CUPTI", &cupti).env("CLIENT_SUBSCRIBES", "1").ok();
         assert_has(&ran.err, reason);
         assert_has(&ran.err, "the client got 36 kernels");
         Traced::read(&gpu.lab, "events").check_plain_work();
     }
+}
+
+#[test]
+fn driver_calls_go_to_xpti_too() {
+    let Some(gpu) = Gpu::find() else { return };
+    let subscriber = crate::xpti::subscriber(&gpu.lab, "../../examples/subscriber.cpp");
+    let mut command = crate::xpti::subscribe(gpu.select(gpu.lab.preloaded(Gpu::program())), subscriber);
+    let printed = command.env("URSCOPE_SINK", "xpti").env("URSCOPE_DRIVER", "1").ok().out;
+    assert_eq!(["cuLaunchKernel = 0\n", "cuGraphLaunch = 0\n"].map(|line| printed.matches(line).count()), [21, 5]);
+    assert_has(&printed, "urEnqueueUSMMemcpy = 0, 8192 bytes");
+    assert_eq!(gpu.lab.list(""), [""; 0]);
 }

@@ -40,11 +40,11 @@ fn pti_ties_each_node_of_each_replay() {
 }
 
 #[test]
-fn an_old_pti_still_times_plain_work() {
+fn an_old_pti_gives_way_to_events() {
     let lab = Lab::new("2025.3");
     let Some(mut command) = record(&lab, "", 1, "0.12.3") else { return };
-    command.arg("plain").ok();
-    Traced::read(&lab, "pti").check_plain_work();
+    assert_has(&command.ok().err, "is too old");
+    Traced::read(&lab, "events").check_plain_work();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The buffers that CUPTI and PTI fill with records, and reading those.
+//! The buffers that CUPTI and PTI fill with records.
 
 /// Small enough to be delivered often, since a crash loses what has not been.
 pub const SIZE: usize = 256 << 10;
@@ -16,29 +16,5 @@ pub unsafe fn take_back(buffer: *mut u8) {
     if !buffer.is_null() {
         // SAFETY: as for the caller.
         drop(unsafe { Box::from_raw(buffer.cast::<std::mem::MaybeUninit<Buffer>>()) });
-    }
-}
-
-/// A C struct of which only some offsets are known. Newer versions of both libraries only add fields at the end.
-#[derive(Clone, Copy)]
-pub struct Record(pub *const u8);
-
-impl Record {
-    /// # Safety
-    /// It has a `T` at this offset.
-    pub unsafe fn at<T>(self, offset: usize) -> T {
-        // SAFETY: as for the caller.
-        unsafe { self.0.add(offset).cast::<T>().read_unaligned() }
-    }
-
-    /// # Safety
-    /// It has a C string, or null, at this offset.
-    pub unsafe fn text<'a>(self, offset: usize) -> std::borrow::Cow<'a, str> {
-        // SAFETY: as for the caller.
-        unsafe {
-            self.at::<*const std::ffi::c_char>(offset)
-                .as_ref()
-                .map_or("".into(), |it| std::ffi::CStr::from_ptr(it).to_string_lossy())
-        }
     }
 }

@@ -2,10 +2,11 @@
 
 use super::{cupti, events, pti};
 use crate::config::{Config, variable};
+use crate::entrance::below;
 use crate::entrance::module::{self, Module};
 use crate::recorder::Recorder;
 use anyhow::{Result, bail, ensure};
-use std::{path::PathBuf, sync::Mutex};
+use std::sync::Mutex;
 use ur_host::Profiler;
 use ur_trace::{format::notes::Note, settings::DeviceSource};
 
@@ -15,9 +16,7 @@ static CHOSEN: Mutex<Vec<(String, DeviceSource)>> = Mutex::new(Vec::new());
 /// Both libraries serve one client at a time, and the last one to ask takes the records.
 fn rival(profiler: &Profiler) -> Option<String> {
     let rivals = ["libkineto", "libtorch_cpu", "libunitrace", profiler.stem];
-    let loaded = module::all().into_iter().find(|path| {
-        path.file_name().is_some_and(|it| rivals.iter().any(|rival| it.to_string_lossy().starts_with(rival)))
-    });
+    let loaded = module::all().into_iter().find(|path| rivals.iter().any(|rival| module::is_named(path, rival)));
     loaded
         .map(|path| path.display().to_string())
         .or(variable("CUDA_INJECTION64_PATH").filter(|_| profiler.name == "CUPTI"))
@@ -25,8 +24,9 @@ fn rival(profiler: &Profiler) -> Option<String> {
 
 /// The copy that is loaded, since a second one would be refused, or else the first that opens.
 pub(super) fn open(profiler: &Profiler) -> Result<Module> {
-    let is_it = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(profiler.stem));
-    if let Some(loaded) = module::all().iter().filter(|path| is_it(path)).find_map(|path| Module::loaded(path)) {
+    if let Some(loaded) =
+        module::all().iter().filter(|path| module::is_named(path, profiler.stem)).find_map(|path| Module::loaded(path))
+    {
         return Ok(loaded);
     }
     let beside: Vec<_> = module::all().iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
@@ -76,19 +76,29 @@ fn choose(backend: &str, config: &Config) -> DeviceSource {
 }
 
 /// Starts the source for this device's back end, unless that has been done. Returns which it is.
-pub(super) fn start_for(device: u64) -> Option<(String, DeviceSource)> {
-    let (recorder, config) = (Recorder::get()?, Config::switch_on());
-    let backend = recorder.object(device)?.backend?;
+///
+/// # Safety
+/// The program is using the device.
+pub(super) unsafe fn start_for(device: u64) -> Option<(String, DeviceSource)> {
+    let config = Config::switch_on();
+    let backend = match Recorder::get() {
+        Some(recorder) => recorder.object(device)?.backend?,
+        // Only `ur.adapter.cuda.call` needs a source without a recording.
+        // SAFETY: as for the caller.
+        None => unsafe { below::backend_of_device(device) }.filter(|backend| backend == "cuda" && config.sinks.xpti)?,
+    };
     let mut chosen = CHOSEN.lock().unwrap();
     if !chosen.iter().any(|(known, _)| *known == backend) {
         let source = choose(&backend, config);
-        if source == DeviceSource::Events {
-            events::start()?;
-            if config.driver {
-                Recorder::tell(&format!("driver calls on {backend} are not recorded: that takes CUPTI or PTI"));
-            }
+        if source == DeviceSource::Events && config.driver {
+            Recorder::tell(&format!("driver calls on {backend} are not recorded: that takes CUPTI or PTI"));
         }
-        recorder.note(&Note::Activity { backend: backend.clone(), source: source.name().into() });
+        if let Some(recorder) = Recorder::get() {
+            if source == DeviceSource::Events {
+                events::start()?;
+            }
+            recorder.note(&Note::Activity { backend: backend.clone(), source: source.name().into() });
+        }
         chosen.push((backend.clone(), source));
     }
     chosen.iter().find(|(known, _)| *known == backend).cloned()

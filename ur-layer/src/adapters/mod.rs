@@ -4,7 +4,6 @@ mod buffers;
 mod choice;
 mod cupti;
 mod events;
-mod ledger;
 mod pti;
 
 use crate::capture::Call;
@@ -137,7 +136,8 @@ pub fn around(hook: Hook, call: &mut Call) -> u32 {
         return call.invoke();
     }
     if hook == Hook::NewQueue {
-        guarded(|| choice::start_for(call.get("hDevice")?));
+        // SAFETY: the adapter is about to use it too.
+        guarded(|| unsafe { choice::start_for(call.get("hDevice").filter(|&device| device != 0)?) });
     }
     let operation = hook.operation(call);
     let result = through(0, hook, &operation, call);
@@ -163,7 +163,7 @@ fn succeeded(hook: Hook, operation: Operation, call: &Call) -> Option<()> {
         Hook::NewContext => {
             let devices = call.get("phDevices").filter(|&list| list != 0 && call.get("numDevices") != Some(0))?;
             // SAFETY: the adapter has read the list.
-            choice::start_for(unsafe { crate::capture::words::load::<u64>(devices) });
+            unsafe { choice::start_for(crate::capture::words::load::<u64>(devices)) };
         }
         _ => {}
     }

@@ -1,11 +1,11 @@
 //! Device activity on Level Zero. Each UR call pushes an external id, which PTI pairs with the correlation ids of the
-//! driver calls made meanwhile. Offsets and constants hold from PTI 0.12 to 1.2.
+//! driver calls made meanwhile. Offsets and constants hold from PTI 0.17 to 1.2.
 
-use super::buffers::{self, Record};
-use super::{Hook, Next, Source, Throttle, choice, ledger::Ledger};
+use super::{Hook, Next, Source, Throttle, buffers, choice};
 use crate::capture::Call;
 use crate::config::Config;
 use crate::entrance::environment;
+use crate::foreign::{Ledger, Record};
 use crate::recorder::Recorder;
 use crate::unnoticed::guarded;
 use anyhow::{Result, ensure};
@@ -25,10 +25,16 @@ const PEER_COPY: u32 = 10;
 /// `PTI_VIEW_EXTERNAL_KIND_CUSTOM_3`. Kineto uses the first two.
 const OUR_KIND: u32 = 5;
 const LEVEL_ZERO: u32 = 1;
-const ALL: u64 = 0x7fff_ffff;
 const GPU_OPERATIONS: u64 = 1;
 /// Replays of one graph, and records without a call, that are remembered.
 const MAX_WAITING: usize = 1 << 14;
+
+#[repr(C)]
+struct Version {
+    major: u32,
+    minor: u32,
+    patch: u32,
+}
 
 struct Pti {
     push: unsafe extern "C" fn(u32, u64) -> u32,
@@ -76,6 +82,9 @@ pub fn start(config: &Config) -> Result<()> {
             ensure!(result == 0, "{name} in {} returned {result}", library.path.display());
             Ok(())
         };
+        // Older ones tie no Level Zero call to an external id, or report a graph's kernels only once.
+        let version = library.function::<unsafe extern "C" fn() -> Version>("ptiVersion")?();
+        ensure!((version.major, version.minor) >= (0, 17), "{} is too old: 0.17 is needed", library.path.display());
         let state = Pti {
             push: library.function("ptiViewPushExternalCorrelationId")?,
             pop: library.function("ptiViewPopExternalCorrelationId")?,
@@ -88,7 +97,6 @@ pub fn start(config: &Config) -> Result<()> {
             throttle: Throttle::default(),
             finished: AtomicBool::new(false),
         };
-        library.function::<*const ()>("ptiViewEnableDriverApiClass")?;
         let pti = PTI.get_or_init(|| state);
         call("ptiViewSetCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
         call("ptiViewSetTimestampCallback", &[timestamp as *const () as u64])?;
@@ -96,11 +104,9 @@ pub fn start(config: &Config) -> Result<()> {
         let kinds = [KERNEL, COPY, FILL, PEER_COPY, DRIVER_CALL, EXTERNAL];
         let enable = || {
             kinds.iter().try_for_each(|&kind| call("ptiViewEnable", &[kind.into()]))?;
-            // 0.12 refuses this, and reports every driver call.
-            _ = call(
-                "ptiViewEnableDriverApiClass",
-                &[1, if config.driver { ALL } else { GPU_OPERATIONS }, LEVEL_ZERO.into()],
-            );
+            if !config.driver {
+                call("ptiViewEnableDriverApiClass", &[1, GPU_OPERATIONS, LEVEL_ZERO.into()])?;
+            }
             anyhow::Ok(())
         };
         // If events take over, nothing must count twice.
@@ -192,8 +198,7 @@ impl Pti {
                         state.by_correlation.get(record.at::<u32>(40).into(), |(it, _)| it.work != Work::Other);
                     let mut name: *const c_char = null();
                     (self.function_name)(LEVEL_ZERO, record.at(28), &mut name);
-                    let (name, inside) =
-                        (Recorder::name(&Record((&raw const name).cast()).text(0)), inside.map(|(it, _)| it.origin));
+                    let (name, inside) = (Recorder::name(&Record::c_text(name)), inside.map(|(it, _)| it.origin));
                     let (start, end, tid, result) = (record.at(8), record.at(16), record.at(36), record.at(44));
                     Recorder::span(&Span::Driver(Driver { start, end, tid, inside, name, result, args: Vec::new() }));
                     return None;

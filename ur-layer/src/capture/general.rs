@@ -4,17 +4,18 @@ use super::{Unwinding, Wrapper, stream::Stream};
 use crate::adapters::{self, Hook};
 use crate::recorder::{clock, objects};
 use crate::runtime::Runtime;
-use crate::{entrance, unnoticed::guarded};
+use crate::{entrance, sources, unnoticed::guarded, xpti};
 use std::sync::atomic::Ordering::Relaxed;
 use ur_abi::Function;
-use ur_trace::format::spans::Origin;
+use ur_trace::format::{ops::blob, spans::Origin};
 
 /// What is done for the calls to one function.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Plan {
     pub record: bool,
-    /// It returns long-lived objects.
+    /// It tells of long-lived objects.
     pub objects: bool,
+    pub xpti: bool,
     pub device: Option<Hook>,
 }
 
@@ -24,12 +25,67 @@ pub struct Call<'a> {
     pub function: &'static Function,
     pub head: &'a mut [u64],
     pub origin: Origin,
+    plan: Plan,
     wrapper: &'a Wrapper,
+    stream: &'static Stream,
     /// When the real function returned, so that our own work after it is not counted as the call's.
     end: u64,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    #[inline(always)]
+    fn new(wrapper: &'a Wrapper, head: &'a mut [u64]) -> Self {
+        let (runtime, position) = (Runtime::in_use(), super::POSITIONS[wrapper.slot].load(Relaxed));
+        let (plan, function) = (runtime.plans[usize::from(position)], &runtime.schema.functions[usize::from(position)]);
+        let origin = Origin { function: position, ..Origin::default() };
+        Self { runtime, function, head, origin, plan, wrapper, stream: Stream::current(), end: 0 }
+    }
+
+    /// Records the entry.
+    ///
+    /// # Safety
+    /// `head` holds the arguments of a call with the wrapper's signature.
+    #[inline(always)]
+    pub unsafe fn begin(wrapper: &'a Wrapper, head: &'a mut [u64]) -> Self {
+        let mut call = Self::new(wrapper, head);
+        if sources::are_wanted() && (call.plan.record || call.plan.device.is_some()) {
+            call.origin.source = guarded(|| sources::of_call(call.function)).unwrap_or(0);
+        }
+        if call.plan.record {
+            // SAFETY: as for the caller.
+            call.origin.ticks = unsafe { (wrapper.enter)(call.stream, call.head) };
+            (call.origin.thread, call.origin.call) = call.stream.last_call().unwrap_or_default();
+            if call.origin.source != 0 {
+                call.stream.blob(blob::SOURCE, &[&call.origin.source.to_le_bytes()]);
+            }
+        } else if call.plan.device.is_some() {
+            call.origin.ticks = clock::now();
+        }
+        call
+    }
+
+    /// A call that began earlier, and has just returned.
+    ///
+    /// # Safety
+    /// As for [`Self::begin`].
+    pub unsafe fn resume(wrapper: &'a Wrapper, head: &'a mut [u64]) -> Self {
+        Self { end: clock::now(), ..Self::new(wrapper, head) }
+    }
+
+    /// Records the exit.
+    #[inline(always)]
+    pub fn finish(self, result: u32) {
+        // SAFETY: a `Call` is made only from a head with the wrapper's signature, and the call has returned.
+        unsafe {
+            if self.plan.record {
+                (self.wrapper.exit)(self.stream, self.end, result, self.head);
+            }
+            if self.plan.objects && result == 0 {
+                guarded(|| objects::note(&self, self.end));
+            }
+        }
+    }
+
     /// The value of a scalar parameter, or the address in a pointer.
     pub fn get(&self, name: &str) -> Option<u64> {
         Some(self.head[self.function.param(name)?.offset])
@@ -40,7 +96,9 @@ impl Call<'_> {
     pub fn invoke(&mut self) -> u32 {
         // SAFETY: a `Call` is made only from a head with the wrapper's signature.
         let result = unsafe { (self.wrapper.invoke)(entrance::real(self.wrapper.slot), self.head) };
-        self.end = clock::now();
+        if self.plan.record || self.plan.objects {
+            self.end = clock::now();
+        }
         result
     }
 
@@ -58,30 +116,15 @@ impl Call<'_> {
 /// `head` holds the arguments of a call with the wrapper's signature.
 #[inline(never)]
 pub unsafe fn general(wrapper: &Wrapper, head: &mut [u64]) -> u32 {
-    let (runtime, stream) = (Runtime::in_use(), Stream::current());
-    let position = super::POSITIONS[wrapper.slot].load(Relaxed);
-    let (plan, function) = (runtime.plans[usize::from(position)], &runtime.schema.functions[usize::from(position)]);
     // SAFETY: as for the caller.
-    let ticks = if plan.record { unsafe { (wrapper.enter)(stream, head) } } else { clock::now() };
-    let (thread, number) = stream.last_call().filter(|_| plan.record).unwrap_or_default();
-    let origin = Origin { thread, call: number, ticks, function: position, source: 0 };
-    let mut call = Call { runtime, function, head, origin, wrapper, end: ticks };
-
-    let unwinding = plan.record.then(|| Unwinding(wrapper.slot));
-    let result = match plan.device {
-        Some(hook) => adapters::around(hook, &mut call),
+    let mut call = unsafe { Call::begin(wrapper, head) };
+    let unwinding = call.plan.record.then(|| Unwinding(wrapper.slot));
+    let with_devices = |call: &mut Call| match call.plan.device {
+        Some(hook) => adapters::around(hook, call),
         None => call.invoke(),
     };
+    let result = if call.plan.xpti { xpti::producer::around(&mut call, with_devices) } else { with_devices(&mut call) };
     std::mem::forget(unwinding);
-
-    // SAFETY: as for the caller.
-    unsafe {
-        if plan.record {
-            (wrapper.exit)(stream, call.end, result, call.head);
-        }
-        if plan.objects && result == 0 {
-            guarded(|| objects::note(&call, call.end));
-        }
-    }
+    call.finish(result);
     result
 }

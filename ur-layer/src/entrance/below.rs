@@ -32,7 +32,7 @@ pub unsafe fn call(function: Steady, arguments: &[u64]) -> Option<u32> {
     if found.get().is_none() {
         let runtime = Runtime::get()?;
         let (getter, index) = function.place(&runtime.schema)?;
-        let entries = table(&runtime.loader, &runtime.schema, &getter);
+        let entries = table(runtime.loader.as_ref()?, &runtime.schema, &getter);
         _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
     }
     // SAFETY: as for the caller.
@@ -89,6 +89,39 @@ pub unsafe fn query(function: Steady, subject: &[u64], constant: &str) -> Option
 /// The handles are alive.
 pub unsafe fn text(function: Steady, subject: &[u64], constant: &str) -> Option<String> {
     // SAFETY: as for the caller.
-    let answer = unsafe { query(function, subject, constant) }?;
+    as_text(&unsafe { query(function, subject, constant) }?)
+}
+
+pub fn as_text(answer: &[u8]) -> Option<String> {
     Some(String::from_utf8_lossy(answer.split(|&byte| byte == 0).next()?).trim().to_owned())
+}
+
+/// Such as `level_zero`, from the answer to a query for a back end.
+pub fn as_backend(constant: &str, answer: &[u8]) -> Option<String> {
+    let schema = &Runtime::get()?.schema;
+    let query = schema.enums.iter().flat_map(|item| &item.values).find(|query| query.name == constant)?;
+    let Some(ur_abi::Type::Enum(backends)) = &query.ty else { return None };
+    let backend = schema.enums[backends.index].constant(u32::from_le_bytes(*answer.first_chunk()?))?;
+    Some(backend.name.split_once("BACKEND_")?.1.to_lowercase())
+}
+
+/// # Safety
+/// The handle is alive.
+pub unsafe fn backend(function: Steady, handle: u64, constant: &str) -> Option<String> {
+    // SAFETY: as for the caller.
+    as_backend(constant, &unsafe { query(function, &[handle], constant) }?)
+}
+
+/// # Safety
+/// The device is alive.
+pub unsafe fn backend_of_device(device: u64) -> Option<String> {
+    let query = Runtime::get()?.schema.value("UR_DEVICE_INFO_PLATFORM")?;
+    // SAFETY: as for the caller.
+    unsafe {
+        backend(
+            Steady::PlatformGetInfo,
+            value(Steady::DeviceGetInfo, &[device, query.into()])?,
+            "UR_PLATFORM_INFO_BACKEND",
+        )
+    }
 }

@@ -1,10 +1,11 @@
-//! Answers the loaders' `getenv` calls. The environment itself is never changed, so there is no race with other
-//! threads, and the program and its children see what the user set.
+//! Answers the `getenv` calls of loaders and of XPTI. The environment itself is never changed, so there is no race with
+//! other threads, and the program and its children see what the user set.
 
-use super::{Address, module, posing};
+use super::{Address, module, posing, stream};
 use crate::config::{Config, LAYER, variable};
 use crate::runtime::Runtime;
 use crate::unnoticed::guarded;
+use crate::xpti;
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStringExt;
@@ -43,14 +44,20 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
     )
 }
 
+/// `None` gives the real value, and an empty one stands for a variable that is not set.
+type Answer = Option<Vec<u8>>;
+
 unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c_char {
     // SAFETY: `getenv` takes a C string.
-    let wanted = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let answer = match wanted {
-        b"UR_ENABLE_LAYERS" => Some(layers as fn(Address) -> Answer),
-        b"UR_ADAPTERS_FORCE_LOAD" => Some(adapters as _),
-        b"UR_ENABLE_LOADER_INTERCEPT" => Some(intercept as _),
-        b"XPTI_SUBSCRIBERS" => Some(subscribers as _),
+    let answer: Option<fn(Address) -> Answer> = match unsafe { CStr::from_ptr(name) }.to_bytes() {
+        b"UR_ENABLE_LAYERS" => Some(layers),
+        b"UR_ADAPTERS_FORCE_LOAD" => Some(adapters),
+        b"UR_ENABLE_LOADER_INTERCEPT" => Some(intercept),
+        b"XPTI_TRACE_ENABLE" => Some(|caller| for_xpti(caller, || "1".into())),
+        b"XPTI_FRAMEWORK_DISPATCHER" => {
+            Some(|caller| for_xpti(caller, || xpti::dispatcher().into_os_string().into_vec()))
+        }
+        b"XPTI_SUBSCRIBERS" => Some(subscribers),
         _ => None,
     };
     let ours = |answer: fn(Address) -> Answer| {
@@ -65,31 +72,47 @@ unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c
     }
 }
 
-/// `None` gives the real value, and an empty one stands for a variable that is not set.
-type Answer = Option<Vec<u8>>;
+fn own_path() -> Answer {
+    Some(module::file_at(own_path as Address)?.into_os_string().into_vec())
+}
+
+/// Takes the third entrance if `caller` is in a library that has UR built in and no shared loader beside it.
+fn needs_stream(caller: Address) -> bool {
+    if let Some((loader, path)) =
+        module::loader_at(caller).filter(|(loader, _)| loader.built_in && Runtime::is_unseen())
+    {
+        loader
+            .release
+            .filter(|release| posing::inner_path(release, &path).is_none())
+            .inspect(|release| stream::adopt(release, &path));
+    }
+    stream::is_wanted()
+}
 
 /// The user's list without our name, in the syntax of the release that asks. Layers run in the outer loader only.
 fn layers(caller: Address) -> Answer {
-    let list = variable("UR_ENABLE_LAYERS")?;
-    let others: Vec<_> = ur_trace::settings::items(&list).filter(|name| !name.eq_ignore_ascii_case(LAYER)).collect();
     if posing::is_starting_inner() {
         return Some(Vec::new());
     }
-    let (loader, _) = module::loader_at(caller)?;
-    let separator = loader.release.or(ur_abi::RELEASES.last()).map(Release::layer_separator)?;
-    Some(others.join(separator).into())
+    let ((loader, _), list) = (module::loader_at(caller)?, variable("UR_ENABLE_LAYERS").unwrap_or_default());
+    let mut others: Vec<_> =
+        ur_trace::settings::items(&list).filter(|name| !name.eq_ignore_ascii_case(LAYER)).collect();
+    if needs_stream(caller) && !others.contains(&"UR_LAYER_TRACING") {
+        others.push("UR_LAYER_TRACING");
+    }
+    others.iter().for_each(|name| xpti::producer::layer_enabled(name.as_bytes()));
+    Some(others.join(loader.release.or(ur_abi::RELEASES.last()).map(Release::layer_separator)?).into())
 }
 
 /// Our own path, for a built-in loader. The inner loader gets the user's value.
 fn adapters(caller: Address) -> Answer {
-    let (loader, path) =
-        module::loader_at(caller).filter(|(loader, _)| loader.built_in && !posing::is_starting_inner())?;
+    let wanted = !posing::is_starting_inner() && !needs_stream(caller);
+    let (loader, path) = module::loader_at(caller).filter(|(loader, _)| loader.built_in && wanted)?;
     let offered = match loader.release {
         Some(release) => posing::offer(caller, release, &path).map_err(|error| format!("{error:#}")),
         None => Err(super::unknown_release(&path)),
     };
-    offered.inspect_err(|reason| Runtime::refuse(reason)).ok()?;
-    Some(module::file_at(adapters as Address)?.into_os_string().into_vec())
+    offered.inspect_err(|reason| Runtime::refuse(reason)).ok().and_then(|()| own_path())
 }
 
 /// With it, the outer loader would dispatch through each handle, past the layer. The inner one honours it.
@@ -97,11 +120,30 @@ fn intercept(caller: Address) -> Answer {
     posing::is_outer(caller).then(Vec::new)
 }
 
+fn is_in(caller: Address, library: &str) -> bool {
+    module::file_at(caller).is_some_and(|path| module::is_named(&path, library))
+}
+
+/// Whether the code at `caller` must take XPTI to be on, for the layer to subscribe.
+fn must_trace(caller: Address) -> bool {
+    let sycl = Config::switch_on().sycl
+        && (is_in(caller, "libsycl.so") || is_in(caller, "libsycl-preview") || is_in(caller, "libxptifw"));
+    sycl || (needs_stream(caller) && (is_in(caller, "libxptifw") || module::loader_at(caller).is_some()))
+}
+
+/// Switches XPTI on where we need it. The inner loader gets none, or subscribers would see its streams start and end.
+fn for_xpti(caller: Address, value: fn() -> Vec<u8>) -> Answer {
+    match posing::is_starting_inner() {
+        true => Some(Vec::new()),
+        false => must_trace(caller).then(value),
+    }
+}
+
 thread_local! {
     static FEIGNING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `load` as if `XPTI_SUBSCRIBERS` named some other tool.
+/// Has a PTI that `load` loads find another tool in `XPTI_SUBSCRIBERS`.
 pub fn with_other_subscriber<T>(load: impl FnOnce() -> T) -> T {
     FEIGNING.set(true);
     let loaded = load();
@@ -110,9 +152,13 @@ pub fn with_other_subscriber<T>(load: impl FnOnce() -> T) -> T {
 }
 
 fn subscribers(caller: Address) -> Answer {
-    let is_pti = || {
-        module::file_at(caller)
-            .is_some_and(|path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"libpti")))
-    };
-    (FEIGNING.get() && is_pti()).then(|| "liburscope.so".into())
+    if FEIGNING.get() && is_in(caller, "libpti") {
+        return Some("liburscope.so".into());
+    }
+    let ours = own_path().filter(|_| is_in(caller, "libxptifw") && must_trace(caller))?;
+    // The user's subscribers stay asleep if they would have without us.
+    let enabled =
+        variable("XPTI_TRACE_ENABLE").is_some_and(|it| matches!(&*it, "1" | "true")) || Config::switch_on().sinks.xpti;
+    let theirs = std::env::var_os("XPTI_SUBSCRIBERS").filter(|it| enabled && !it.is_empty());
+    Some(theirs.map(OsStringExt::into_vec).into_iter().chain([ours]).collect::<Vec<_>>().join(&b','))
 }

@@ -1,12 +1,14 @@
-//! How calls reach the layer. Every way in ends at a slot, so a call is recorded once whichever way it came.
+//! How calls reach the layer. The first two ways end at one slot, so a call is recorded once whichever it took.
 //!
 //! A program that links the shared loader calls our exported [`symbols`]. A loader that is built into `libsycl`
 //! exports none, so there the layer is [`posing`] as the only adapter, which it arranges through the [`environment`].
+//! That needs a shared loader to forward to. Without one, the layer listens to upstream's [`stream`].
 
 pub mod below;
 pub mod environment;
 pub mod module;
 pub mod posing;
+pub mod stream;
 mod symbols;
 
 use crate::generated::{NAMES, SLOT_COUNT};

@@ -3,7 +3,7 @@
 use super::Address;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, CString, OsStr};
-use std::{mem::ManuallyDrop, os::unix::ffi::OsStrExt, path::Path, path::PathBuf};
+use std::{mem::ManuallyDrop, os::unix::ffi::OsStrExt, path::Path, path::PathBuf, sync::Mutex};
 use ur_abi::Loader;
 
 /// A library that stays loaded from now on, because slots point into it.
@@ -52,7 +52,22 @@ pub fn file_at(address: Address) -> Option<PathBuf> {
 /// The loader in the library or program that `address` is in, if it has one.
 pub fn loader_at(address: Address) -> Option<(Loader, PathBuf)> {
     let path = file_at(address).filter(|_| !is_ours(address))?;
-    Some((Loader::in_file(&path).ok()??, path))
+    Some((loader_in(&path)?, path))
+}
+
+/// Several variables lead here at start-up, so each file is read once.
+pub fn loader_in(path: &Path) -> Option<Loader> {
+    static KNOWN: Mutex<Vec<(PathBuf, Option<Loader>)>> = Mutex::new(Vec::new());
+    let mut known = KNOWN.lock().unwrap();
+    known.iter().find(|(file, _)| file == path).map(|(_, loader)| *loader).unwrap_or_else(|| {
+        let loader = Loader::in_file(path).ok().flatten();
+        known.push((path.to_owned(), loader));
+        loader
+    })
+}
+
+pub fn is_named(library: &Path, prefix: &str) -> bool {
+    library.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
 }
 
 /// What the dynamic linker would have bound `name` to, for code at `caller`, had the layer not been loaded.

@@ -9,8 +9,8 @@ use crate::runtime::{Entrance, Runtime};
 use crate::unnoticed::guarded;
 use anyhow::{Context, Result, ensure};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{cell::Cell, collections::HashMap, mem::transmute, path::Path};
-use ur_abi::{Loader, Release, SHARED_LOADER};
+use std::{cell::Cell, collections::HashMap, mem::transmute, path::Path, path::PathBuf};
+use ur_abi::{Release, SHARED_LOADER};
 
 /// The base address of the library whose loader we are the adapter of.
 static OUTER: AtomicUsize = AtomicUsize::new(0);
@@ -28,19 +28,21 @@ pub fn is_outer(address: Address) -> bool {
     module::base(address) == Some(OUTER.load(Relaxed))
 }
 
+/// The shared loader beside a library, if it is of the release that is built into that.
+pub fn inner_path(release: &Release, outer: &Path) -> Option<PathBuf> {
+    Some(outer.with_file_name(SHARED_LOADER))
+        .filter(|path| module::loader_in(path).and_then(|it| it.release).is_some_and(|it| it.name == release.name))
+}
+
 /// Gets ready to pose for the built-in loader at `caller`. Posing switches its own adapters off, so it is done only
 /// once the inner loader runs.
 pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result<()> {
     if is_outer(caller) {
         return Ok(());
     }
-    let path = outer.with_file_name(SHARED_LOADER);
-    let beside = Loader::in_file(&path).ok().flatten().and_then(|loader| loader.release);
+    let path =
+        inner_path(release, outer).with_context(|| format!("{} has no {SHARED_LOADER} beside it", outer.display()))?;
     let (name, outer) = (release.name, outer.display());
-    ensure!(
-        beside.is_some_and(|it| it.name == name),
-        "{outer} has UR {name} built in, and no {SHARED_LOADER} of that release is beside it"
-    );
     let alone = OUTER.load(Relaxed) == 0 && Runtime::get().is_none_or(|runtime| runtime.release.name == name);
     ensure!(alone, "{outer} holds a second copy of UR, and only the first is traced");
 
@@ -59,7 +61,7 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     ensure!(!entries.is_empty(), "{outer} has UR {name} built in, whose tables are not known");
     let exports = Module::open(&path)?;
     let real = |name: &str| entries.get(name).copied().or_else(|| exports.symbol(name)).unwrap_or_default();
-    Runtime::adopt(release, schema, inner, Entrance::Adapter, real);
+    Runtime::adopt(release, schema, Some(inner), Entrance::Adapter, real);
     OUTER.store(module::base(caller).unwrap_or(0), Relaxed);
     Ok(())
 }

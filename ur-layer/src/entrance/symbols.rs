@@ -1,12 +1,12 @@
 //! Binds the exported symbols, each at its first call, to the loader that they shadow.
 
 use super::module::{self, Module};
-use super::{Address, SLOTS};
+use super::{Address, SLOTS, below};
 use crate::capture::ERROR_UNKNOWN;
 use crate::config::{Config, LAYER};
 use crate::generated::NAMES;
 use crate::runtime::{Entrance, Runtime};
-use crate::unnoticed::guarded;
+use crate::{sources, unnoticed::guarded, xpti};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -67,32 +67,46 @@ fn consider(real: Address) -> Option<()> {
     };
     let shared = Module::at(real)?;
     let find = |name: &str| module::shadowed(name, real).unwrap_or_default();
-    Runtime::adopt(release, release.schema(), shared, Entrance::Symbols, find);
+    Runtime::adopt(release, release.schema(), Some(shared), Entrance::Symbols, find);
     Some(())
 }
 
+/// The loader's own functions behind the two below.
 static ENABLE_LAYER: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+static SET_CALLBACK: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
-/// `real`, unless the layer answers some calls to this function itself.
+/// `real`, unless the layer must see the calls to this function even while it is off. Both have had one signature in
+/// every release.
 pub fn in_place_of(name: &str, real: Address) -> Address {
-    if name != "urLoaderConfigEnableLayer" || real.is_null() {
-        return real;
-    }
-    ENABLE_LAYER.store(real.cast_mut(), Ordering::Release);
-    enable_layer as Address
+    let (kept, ours) = match name {
+        _ if real.is_null() => return real,
+        "urLoaderConfigEnableLayer" => (&ENABLE_LAYER, enable_layer as Address),
+        "urLoaderConfigSetCodeLocationCallback" => (&SET_CALLBACK, set_callback as Address),
+        _ => return real,
+    };
+    kept.store(real.cast_mut(), Ordering::Release);
+    ours
 }
 
 /// The loader does not know our name, and would refuse it.
-unsafe extern "C-unwind" fn enable_layer(config: u64, name: *const c_char) -> u32 {
+unsafe extern "C" fn enable_layer(config: u64, name: *const c_char) -> u32 {
     let real: Address = ENABLE_LAYER.load(Ordering::Acquire);
-    // SAFETY: the program passes a C string or null, and the function has had this signature in every release.
-    unsafe {
-        if config == 0 || name.is_null() || CStr::from_ptr(name).to_bytes() != LAYER.as_bytes() {
-            return std::mem::transmute::<Address, unsafe extern "C-unwind" fn(u64, *const c_char) -> u32>(real)(
-                config, name,
-            );
-        }
+    // SAFETY: the program passes a C string or null.
+    let text = if config == 0 || name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
+    if text == LAYER.as_bytes() {
+        guarded(|| (Config::switch_on(), consider(real)));
+        return 0;
     }
-    guarded(|| (Config::switch_on(), consider(real)));
-    0
+    xpti::producer::layer_enabled(text);
+    // SAFETY: they are the program's own arguments.
+    unsafe { below::invoke(real, &[config, name as u64]) }.unwrap_or(ERROR_UNKNOWN)
+}
+
+unsafe extern "C" fn set_callback(config: u64, callback: Address, user_data: u64) -> u32 {
+    // SAFETY: they are the program's own arguments.
+    let result = unsafe { below::invoke(SET_CALLBACK.load(Ordering::Acquire), &[config, callback as u64, user_data]) };
+    if result == Some(0) {
+        guarded(|| sources::set_callback(callback, user_data as usize));
+    }
+    result.unwrap_or(ERROR_UNKNOWN)
 }

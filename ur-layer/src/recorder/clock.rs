@@ -7,7 +7,8 @@ use ur_trace::format::extent::Pair;
 static USES_CYCLES: AtomicBool = AtomicBool::new(false);
 
 pub fn choose(config: &Config) {
-    USES_CYCLES.store(!config.monotonic_clock && ur_host::has_usable_cycles(), Relaxed);
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| USES_CYCLES.store(!config.monotonic_clock && ur_host::has_usable_cycles(), Relaxed));
 }
 
 pub fn uses_cycles() -> bool {

@@ -28,6 +28,7 @@ pub struct Recorder {
     objects: Mutex<objects::Table>,
     spans: Mutex<spans::Spans>,
     strings: Mutex<spans::Strings>,
+    pub graph: Mutex<crate::xpti::Graph>,
     complained: AtomicBool,
     /// The trace is written, and the folder may be gone.
     closed: AtomicBool,
@@ -48,7 +49,10 @@ impl Recorder {
     /// Made at the first use. `None` if nothing is to be recorded, or can be.
     pub fn get() -> Option<&'static Self> {
         let open = || Self::open().inspect_err(|error| say(&format!("nothing is recorded: {error:#}"))).ok();
-        current().get_or_init(|| with_files(open).flatten()).as_ref().filter(|recorder| !recorder.closed.load(Relaxed))
+        current()
+            .get_or_init(|| Config::switch_on().sinks.is_recorded().then(|| with_files(open))??)
+            .as_ref()
+            .filter(|recorder| !recorder.closed.load(Relaxed))
     }
 
     pub fn existing() -> Option<&'static Self> {
@@ -61,6 +65,7 @@ impl Recorder {
 
     fn open() -> Result<Self> {
         let config = Config::switch_on();
+        clock::choose(config);
         let start = ur_host::start(clock::uses_cycles());
         let place = Place::claim(config)?;
         // An `exec` keeps the pid, so the time tells its images apart.
@@ -79,15 +84,16 @@ impl Recorder {
             objects: Mutex::default(),
             spans: Mutex::default(),
             strings: Mutex::default(),
+            graph: Mutex::default(),
             complained: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         })
     }
 
-    /// Puts the release's schema in the recording, once.
+    /// Puts the release's schema in the recording, once. Spans can come before the release is known, and get 0.
     fn schema(&self) -> u32 {
+        let Some(runtime) = Runtime::get() else { return 0 };
         *self.schema.get_or_init(|| {
-            let runtime = Runtime::in_use();
             let id = format::schema_id(runtime.release.json);
             let (path, partial) = (self.place.recording.join(format::schema_file(id)), self.folder.join("schema"));
             let write = || {

@@ -36,28 +36,18 @@ unsafe fn handles(call: &Call, param: &Member) -> Vec<u64> {
     (0..count.min(MAX_COUNT)).map(|index| unsafe { load::<u64>(word + 8 * index) }).collect()
 }
 
-/// Such as `level_zero`.
-unsafe fn backend(call: &Call, function: Steady, handle: u64, constant: &str) -> Option<String> {
-    let schema = &call.runtime.schema;
-    // SAFETY: as for the caller.
-    let value = u32::from_le_bytes(*unsafe { below::query(function, &[handle], constant) }?.first_chunk()?);
-    let query = schema.enums.iter().flat_map(|item| &item.values).find(|query| query.name == constant)?;
-    let Some(Type::Enum(backends)) = &query.ty else { return None };
-    Some(schema.enums[backends.index].constant(value)?.name.split_once("BACKEND_")?.1.to_lowercase())
-}
-
 /// Asks the adapter for what is not known of an object yet. Only handles that a call has just used are asked about,
 /// because the end of a list that was returned may never have been written.
-unsafe fn complete(call: &Call, object: &mut Object) -> bool {
+unsafe fn complete(object: &mut Object) -> bool {
     let (handle, before) = (object.handle, (object.backend.is_some(), object.name.is_some()));
     // SAFETY: the handle is alive.
     unsafe {
         match (object.kind.as_str(), before) {
             ("adapter", (false, _)) => {
-                object.backend = backend(call, Steady::AdapterGetInfo, handle, "UR_ADAPTER_INFO_BACKEND")
+                object.backend = below::backend(Steady::AdapterGetInfo, handle, "UR_ADAPTER_INFO_BACKEND")
             }
             ("platform", (false, _)) => {
-                object.backend = backend(call, Steady::PlatformGetInfo, handle, "UR_PLATFORM_INFO_BACKEND")
+                object.backend = below::backend(Steady::PlatformGetInfo, handle, "UR_PLATFORM_INFO_BACKEND")
             }
             ("device", (_, false)) => {
                 object.name = below::text(Steady::DeviceGetInfo, &[handle], "UR_DEVICE_INFO_NAME")
@@ -87,16 +77,39 @@ impl Recorder {
     }
 }
 
+/// Learns from the program's own query what we could not ask.
+unsafe fn overhear(call: &Call, recorder: &Recorder) -> Option<()> {
+    let (mut object, at) = (recorder.object(call.head[0])?, call.get("pPropValue").filter(|&at| at != 0)?);
+    // SAFETY: the adapter has written the answer into a buffer of that size.
+    let answer = unsafe { std::slice::from_raw_parts(at as *const u8, call.get("propSize")? as usize) };
+    let asked = |query| call.get("propName") == call.runtime.schema.value(query).map(u64::from);
+    match object.kind.as_str() {
+        "adapter" if object.backend.is_none() && asked("UR_ADAPTER_INFO_BACKEND") => {
+            object.backend = below::as_backend("UR_ADAPTER_INFO_BACKEND", answer)
+        }
+        "kernel" if object.name.is_none() && asked("UR_KERNEL_INFO_FUNCTION_NAME") => {
+            object.name = below::as_text(answer)
+        }
+        _ => return None,
+    }
+    recorder.keep(object);
+    Some(())
+}
+
 /// # Safety
 /// The call has just succeeded, at `end`.
 pub unsafe fn note(call: &Call, end: u64) -> Option<()> {
     let recorder = Recorder::get()?;
+    if call.function.name.ends_with("GetInfo") {
+        // SAFETY: as for the caller.
+        return unsafe { overhear(call, recorder) };
+    }
     let (mut backends, mut device) = (Vec::new(), None);
     for param in call.function.params.iter().filter(|param| !param.out && param.ty.handle().is_some()) {
         // SAFETY: as for the caller.
         for mut parent in unsafe { handles(call, param) }.into_iter().filter_map(|handle| recorder.object(handle)) {
             // SAFETY: as for the caller.
-            if unsafe { complete(call, &mut parent) } {
+            if unsafe { complete(&mut parent) } {
                 recorder.keep(parent.clone());
             }
             backends.extend(parent.backend);
@@ -134,7 +147,7 @@ pub unsafe fn note(call: &Call, end: u64) -> Option<()> {
             drop(table);
             if kind == "kernel" {
                 // SAFETY: as for the caller.
-                unsafe { complete(call, &mut object) };
+                unsafe { complete(&mut object) };
             }
             recorder.keep(object);
         }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 use ur_trace::format::extent::{Header, Status};
 use ur_trace::format::ops::{self, blob};
-use ur_trace::format::{notes::Note, spans::Span};
+use ur_trace::format::{notes::Note, notes::Source, spans::Span};
 
 pub struct Spans {
     writer: Writer,
@@ -27,6 +27,7 @@ impl Default for Spans {
 #[derive(Default)]
 pub struct Strings {
     ids: FxHashMap<Box<str>, u32>,
+    sources: FxHashMap<Source, u32>,
     explained: Vec<&'static str>,
 }
 
@@ -72,6 +73,17 @@ impl Recorder {
             strings.ids.insert(text.into(), id);
             recorder.note(&Note::Name { id, text: text.into() });
             id
+        })
+    }
+
+    /// The id by which calls and spans refer to a place in the program.
+    pub fn source(source: Source) -> u32 {
+        let Some(recorder) = Self::get() else { return 0 };
+        let mut strings = recorder.strings.lock().unwrap();
+        let next = strings.sources.len() as u32 + 1;
+        *strings.sources.entry(source).or_insert_with_key(|source| {
+            recorder.note(&Note::Source { id: next, source: source.clone() });
+            next
         })
     }
 

@@ -113,6 +113,23 @@ impl Writer {
                 details::driver_args(json, &call);
                 json.end().end();
             }
+            Event::Sycl(sycl) => {
+                let (pid, tid) = (self.tracks.pids[sycl.process_index], sycl.span.tid);
+                let end = self.tracks.nest(sycl.process_index, tid, sycl.start, sycl.end);
+                slice(json, (pid, tid), "sycl", sycl.start, Some(end))
+                    .key("name")
+                    .value(&sycl.name())
+                    .key("args")
+                    .begin();
+                details::sycl(json, &sycl);
+                json.end().end();
+            }
+            Event::Edge(edge) => {
+                let pid = self.tracks.pids[edge.process_index];
+                if let Some((tid, at)) = edge.origin() {
+                    self.arrow(json, "dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
+                }
+            }
             Event::Memory(memory) => {
                 begin(json, "C", (self.tracks.pids[memory.process_index], 0))
                     .key("name")

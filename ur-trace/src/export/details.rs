@@ -1,8 +1,9 @@
 //! The JSON members that every format gives for an event, where they are known.
 
 use crate::args::json::Json;
+use crate::format::{notes::Source, spans::Metadata};
 use crate::names::KernelName;
-use crate::timeline::{CallView, DeviceView, DriverView, Object};
+use crate::timeline::{CallView, DeviceView, DriverView, Object, SyclView};
 
 fn full_name(json: &mut Json, name: &KernelName) {
     if name.full != name.short {
@@ -11,10 +12,16 @@ fn full_name(json: &mut Json, name: &KernelName) {
 }
 
 #[inline]
+fn source(json: &mut Json, source: Option<&Source>) {
+    source.inspect(|source| _ = json.key("source").value(source));
+}
+
+#[inline]
 pub fn call(json: &mut Json, call: &CallView) {
     if let Some(kernel) = call.kernel() {
         full_name(json.key("kernel").value(&kernel.short), kernel);
     }
+    source(json, call.source());
 }
 
 pub fn device(json: &mut Json, span: &DeviceView) {
@@ -26,6 +33,7 @@ pub fn device(json: &mut Json, span: &DeviceView) {
     if span.span.bytes > 0 {
         json.key("bytes").number(span.span.bytes);
     }
+    source(json, span.source());
     let nodes = span.nodes();
     if !nodes.is_empty() {
         let nodes: Vec<_> =
@@ -46,5 +54,28 @@ pub fn driver_args(json: &mut Json, call: &DriverView) {
             true => json.address(value),
             false => json.number(value),
         };
+    }
+}
+
+pub fn metadata(json: &mut Json, sycl: &SyclView) {
+    for &(key, value) in &sycl.span.metadata {
+        json.value(sycl.process.text(key)).0.push(b':');
+        match value {
+            Metadata::Text(id) => json.value(sycl.process.text(id)),
+            Metadata::Signed(value) => json.number(value),
+            Metadata::Unsigned(value) => json.number(value),
+            Metadata::Address(address) => json.address(address),
+        };
+    }
+}
+
+pub fn sycl(json: &mut Json, sycl: &SyclView) {
+    if sycl.span.node > 0 {
+        json.key("node").number(sycl.span.node).key("type").value(&sycl.node_type());
+    }
+    source(json, sycl.source());
+    if !sycl.span.metadata.is_empty() {
+        metadata(json.key("metadata").begin(), sycl);
+        json.end();
     }
 }

@@ -32,6 +32,20 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             details::driver_args(json.key("result").number(call.span.result).key("args").begin(), &call);
             json.end();
         }
+        Event::Sycl(sycl) => {
+            begin(json, sycl.kind(), sycl.process).key("tid").number(sycl.span.tid).key("name").value(&sycl.name());
+            details::sycl(json.key("start_ns").number(sycl.start).key("end_ns").number(sycl.end), &sycl);
+        }
+        Event::Edge(edge) => {
+            begin(json, "edge", edge.process)
+                .key("name")
+                .word("edge")
+                .key("start_ns")
+                .number(edge.start)
+                .key("end_ns")
+                .number(edge.end);
+            json.key("from").number(edge.span.from.node).key("to").number(edge.span.to.node);
+        }
         Event::Memory(_) => return,
     }
     json.end().0.push(b'\n');

@@ -3,6 +3,7 @@
 use crate::Event;
 use crate::args::text::{printable, push_call};
 use crate::timeline::{DeviceView, Object};
+use crate::{args::json::Json, format::notes::Source};
 use std::{fmt::Display, io::Write};
 
 /// Three or four digits and a unit.
@@ -34,6 +35,10 @@ fn begin(out: &mut Vec<u8>, start: u64, place: impl Display, call: Option<u64>) 
     };
 }
 
+fn end(out: &mut Vec<u8>, duration: &str, source: Option<&Source>) {
+    _ = writeln!(out, " <{duration}>{}", source.map(|source| format!(" at {source}")).unwrap_or_default());
+}
+
 fn device(out: &mut Vec<u8>, span: &DeviceView) {
     begin(out, span.start, span.queue().map_or("device".into(), |queue| Object::from(queue).to_string()), span.call());
     _ = write!(out, "{}{}", if span.kernel().is_some() { "kernel " } else { "" }, printable(&span.name()));
@@ -45,10 +50,10 @@ fn device(out: &mut Vec<u8>, span: &DeviceView) {
     if !nodes.is_empty() {
         _ = write!(out, " [{}]", nodes.join(", "));
     }
-    _ = writeln!(
+    end(
         out,
-        " <{}>",
-        span.suspect.map_or(duration(span.end - span.start), |reason| format!("suspect: {reason}"))
+        &span.suspect.map_or(duration(span.end - span.start), |reason| format!("suspect: {reason}")),
+        span.source(),
     );
 }
 
@@ -58,7 +63,7 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             begin(out, call.start, call.tid, Some(call.id));
             out.resize(out.len() + 2 * call.depth, b' ');
             push_call(out, &call);
-            _ = writeln!(out, " <{}>", call.duration().map_or("in flight".into(), duration));
+            end(out, &call.duration().map_or("in flight".into(), duration), call.source());
         }
         Event::Device(span) => device(out, &span),
         Event::Driver(call) => {
@@ -69,6 +74,23 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             };
             let text = format!("{}({})", call.name(), call.span.args.iter().map(arg).collect::<Vec<_>>().join(", "));
             _ = writeln!(out, "  {} = {} <{}>", printable(&text), call.span.result, duration(call.end - call.start));
+        }
+        Event::Sycl(sycl) => {
+            begin(out, sycl.start, sycl.span.tid, None);
+            let node = sycl.node_type().map(|node_type| format!(" {}: {}", sycl.span.node, printable(node_type)));
+            let mut metadata = Vec::new();
+            super::details::metadata(&mut Json(&mut metadata), &sycl);
+            let metadata = if metadata.is_empty() {
+                "".into()
+            } else {
+                format!(" {{{}}}", printable(&String::from_utf8_lossy(&metadata)))
+            };
+            _ = write!(out, "sycl {}{}{metadata}", sycl.kind(), node.unwrap_or_default());
+            end(out, &duration(sycl.end - sycl.start), sycl.source());
+        }
+        Event::Edge(edge) => {
+            begin(out, edge.start, edge.span.to.tid, None);
+            _ = writeln!(out, "sycl edge: node {} waits for node {}", edge.span.to.node, edge.span.from.node);
         }
         Event::Memory(_) => {}
     }

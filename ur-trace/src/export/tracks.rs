@@ -35,7 +35,8 @@ impl Tracks {
             .iter()
             .zip(SPARE_IDS..)
             .map(|(it, spare)| if taken.insert(it.start.pid) { it.start.pid } else { spare });
-        let (next_id, nests) = (SPARE_IDS + processes.len() as u32, processes.iter().any(|it| it.runtime.driver));
+        let (next_id, nests) =
+            (SPARE_IDS + processes.len() as u32, processes.iter().any(|it| it.runtime.driver || it.runtime.sycl));
         Self { pids: pids.collect(), lanes: FxHashMap::default(), next_id, open: FxHashMap::default(), nests }
     }
 
@@ -63,8 +64,8 @@ impl Tracks {
         self.lane(span.process_index, group, span.start, span.end.max(span.start.saturating_add(1)), name)
     }
 
-    /// Where a slice on a real thread must end to stay inside those that it starts in. Driver calls are timed by
-    /// another clock than UR calls, and can seem to outlast them.
+    /// Where a slice on a real thread must end to stay inside those that it starts in. Other spans are timed by
+    /// another clock than UR calls, and can seem to overlap them.
     #[inline]
     pub fn nest(&mut self, process: usize, tid: u32, start: u64, end: u64) -> u64 {
         if !self.nests {

@@ -22,6 +22,11 @@ pub enum Note {
         id: u32,
         text: String,
     },
+    /// A place in the program that calls and spans refer to.
+    Source {
+        id: u32,
+        source: Source,
+    },
     /// Device activity on this back end comes from this source.
     Activity {
         backend: String,
@@ -77,6 +82,35 @@ pub struct Runtime {
     pub skip: Vec<String>,
     pub ring: Option<u64>,
     pub driver: bool,
+    pub sycl: bool,
+}
+
+/// Any part can be missing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+}
+
+/// `main.cpp:12 in main`, without the file's folder.
+impl std::fmt::Display for Source {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let file = self.file.as_deref().and_then(|file| file.rsplit('/').next());
+        let place = match (file, self.line) {
+            (Some(file), Some(line)) => Some(format!("{file}:{line}")),
+            (None, Some(line)) => Some(format!("line {line}")),
+            (file, None) => file.map(Into::into),
+        };
+        let parts: Vec<_> = place.into_iter().chain(self.function.clone()).collect();
+        out.write_str(&crate::args::text::printable(&parts.join(" in ")))
+    }
 }
 
 /// An object of a kind in [`ur_abi::LONG_LIVED`].

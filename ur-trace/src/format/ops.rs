@@ -26,4 +26,6 @@ pub mod blob {
     pub const MORE: u16 = 1;
     /// A [`Span`](crate::format::spans::Span).
     pub const SPAN: u16 = 2;
+    /// The id of the note on where the call came from, as a `u32`.
+    pub const SOURCE: u16 = 3;
 }

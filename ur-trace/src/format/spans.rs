@@ -60,10 +60,58 @@ pub struct Driver {
     pub args: Vec<(u32, bool, u64)>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum SyclKind {
+    Node,
+    Task,
+    Wait,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Metadata {
+    /// The id of a name.
+    Text(u32),
+    Signed(i64),
+    Unsigned(u64),
+    Address(u64),
+}
+
+/// From SYCL's own stream: a node's creation, the host's work to run a node, or a wait.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sycl {
+    pub kind: SyclKind,
+    pub start: u64,
+    pub end: u64,
+    pub tid: u32,
+    /// Counts the nodes of the process from 1, or is 0.
+    pub node: u64,
+    /// The id of the node's type, or 0.
+    pub name: u32,
+    pub source: u32,
+    pub metadata: Vec<(u32, Metadata)>,
+}
+
+/// A node, and where its task, or else its creation, is.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct End {
+    pub node: u64,
+    pub tid: u32,
+    pub ns: u64,
+}
+
+/// `to` depends on `from`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: End,
+    pub to: End,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Span {
     Device(Device),
     Driver(Driver),
+    Sycl(Sycl),
+    Edge(Edge),
 }
 
 impl Span {
@@ -71,6 +119,8 @@ impl Span {
         match self {
             Self::Device(span) => span.start,
             Self::Driver(span) => span.start,
+            Self::Sycl(span) => span.start,
+            Self::Edge(edge) => edge.to.ns,
         }
     }
 

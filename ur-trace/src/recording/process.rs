@@ -2,7 +2,7 @@
 
 use super::{Chunk, Clock, Damage, Release, chunks, read_notes, release::Releases};
 use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
-use crate::format::notes::{Note, Object, Runtime, Start};
+use crate::format::notes::{Note, Object, Runtime, Source, Start};
 use crate::format::{NOTES, PACKED, STATUS};
 use crate::names::KernelName;
 use anyhow::Result;
@@ -26,7 +26,8 @@ pub struct Process {
     pub backends: Vec<String>,
     pub names: FxHashMap<u32, Name>,
     /// Each back end that was used, and where its device activity came from.
-    pub sources: Vec<(String, String)>,
+    pub activity: Vec<(String, String)>,
+    pub sources: FxHashMap<u32, Source>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
     pub messages: Vec<String>,
@@ -84,12 +85,15 @@ impl Process {
         process.status = status.unwrap_or_default();
 
         let recording = folder.parent().unwrap_or(folder);
-        chunks.retain(|chunk| match releases.get(recording, chunk.header.schema, damage) {
-            Some(release) if process.release.roles.is_empty() || Arc::ptr_eq(&release, &process.release) => {
-                process.release = release;
-                true
-            }
-            _ => false,
+        chunks.retain(|chunk| {
+            chunk.header.thread == SPANS
+                || match releases.get(recording, chunk.header.schema, damage) {
+                    Some(release) if process.release.roles.is_empty() || Arc::ptr_eq(&release, &process.release) => {
+                        process.release = release;
+                        true
+                    }
+                    _ => false,
+                }
         });
         if let Some(chunk) = chunks.first().filter(|_| process.start.unix_ns == 0) {
             damage.add(&folder.join(NOTES), "the description of the process is missing");
@@ -120,7 +124,8 @@ impl Process {
             Note::Runtime(runtime) => self.runtime = runtime,
             Note::Exit(at) => self.exit = Some(at),
             Note::Name { id, text } => _ = self.names.insert(id, Name { text, kernel: OnceLock::new() }),
-            Note::Activity { backend, source } => self.sources.push((backend, source)),
+            Note::Activity { backend, source } => self.activity.push((backend, source)),
+            Note::Source { id, source } => _ = self.sources.insert(id, source),
             Note::Unmeasured { reason } => self.unmeasured.push(reason),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {

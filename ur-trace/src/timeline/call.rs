@@ -2,6 +2,7 @@
 
 use super::{Object, Objects};
 use crate::args::Args;
+use crate::format::notes::Source;
 use crate::names::KernelName;
 use crate::recording::{Process, Release};
 use std::borrow::Cow;
@@ -19,6 +20,7 @@ pub struct Call {
     /// `None` while it is in flight.
     pub end: Option<u64>,
     pub result: Option<u32>,
+    pub(super) source: u32,
     pub(super) inputs: Vec<u64>,
     pub(super) outputs: Vec<u64>,
     pub(super) inputs_torn: bool,
@@ -99,6 +101,11 @@ impl<'a> CallView<'a> {
     pub fn kernel(&self) -> Option<&'a KernelName> {
         let word = self.process.release.roles[self.function].kernel?;
         self.process.noted(self.args().word(word), self.start)?.name()
+    }
+
+    #[inline]
+    pub fn source(&self) -> Option<&'a Source> {
+        (self.source != 0).then(|| self.process.sources.get(&self.source))?
     }
 
     /// A position in [`Process::backends`]. `None` for the loader's own calls.

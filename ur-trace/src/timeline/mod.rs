@@ -11,7 +11,7 @@ mod thread;
 pub use call::{Call, CallView};
 pub use memory::MemoryView;
 pub use objects::{Object, Objects};
-pub use spans::{DeviceView, DriverView, SpanView};
+pub use spans::{DeviceView, DriverView, EdgeView, SpanView, SyclView};
 
 use crate::recording::{Process, Recording};
 use crate::settings::Globs;
@@ -24,6 +24,8 @@ pub enum Event<'a> {
     Call(CallView<'a>),
     Device(DeviceView<'a>),
     Driver(DriverView<'a>),
+    Sycl(SyclView<'a>),
+    Edge(EdgeView<'a>),
     Memory(MemoryView<'a>),
 }
 

@@ -1,5 +1,6 @@
 //! Reads a process's [`spans`](crate::format::spans), and puts them in order and on the recording's clock.
 
+use crate::format::notes::Source;
 use crate::format::ops::{self, blob};
 use crate::format::spans::{self, Origin, Span};
 use crate::names::KernelName;
@@ -26,6 +27,8 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
     let (raw_end, origin) = match &span {
         Span::Device(device) => (device.end, device.submitted.map(|it| it.origin)),
         Span::Driver(driver) => (driver.end, driver.inside),
+        Span::Sycl(sycl) => (sycl.end, None),
+        Span::Edge(edge) => (edge.to.ns, None),
     };
     let (start, duration) = (process.clock.at_ns(span.start()), raw_end.wrapping_sub(span.start()));
     // Just after its call, so that the call comes first in the timeline.
@@ -117,12 +120,14 @@ pub struct SpanView<'a, T> {
     pub suspect: Option<&'static str>,
     pub process: &'a Process,
     pub process_index: usize,
-    /// Whether the call that it came from is in the same timeline.
+    /// Whether the call or node that it came from is in the same timeline.
     pub call_is_shown: bool,
 }
 
 pub type DeviceView<'a> = SpanView<'a, spans::Device>;
 pub type DriverView<'a> = SpanView<'a, spans::Driver>;
+pub type SyclView<'a> = SpanView<'a, spans::Sycl>;
+pub type EdgeView<'a> = SpanView<'a, spans::Edge>;
 
 impl Process {
     /// The id of a call, if it was recorded.
@@ -149,6 +154,13 @@ impl<'a> DeviceView<'a> {
     /// When its call began.
     pub fn submitted_ns(&self) -> Option<u64> {
         Some(self.process.clock.at(self.span.submitted?.origin.ticks))
+    }
+
+    /// Of its append, for a node of a graph that has one.
+    pub fn source(&self) -> Option<&'a Source> {
+        [self.span.appended, self.span.submitted]
+            .into_iter()
+            .find_map(|it| self.process.sources.get(&it?.origin.source))
     }
 
     pub fn queue(&self) -> Option<&'a Noted> {
@@ -209,6 +221,34 @@ impl<'a> DriverView<'a> {
 
     pub fn name(&self) -> &'a str {
         self.process.text(self.span.name)
+    }
+}
+
+impl<'a> SyclView<'a> {
+    pub fn kind(&self) -> &'static str {
+        ["node", "task", "wait"][self.span.kind as usize]
+    }
+
+    /// Such as `command_group_node`.
+    pub fn node_type(&self) -> Option<&'a str> {
+        (self.span.name != 0).then(|| self.process.text(self.span.name))
+    }
+
+    /// Such as `task command_group_node`.
+    pub fn name(&self) -> String {
+        self.node_type().map_or(self.kind().into(), |node_type| format!("{} {node_type}", self.kind()))
+    }
+
+    pub fn source(&self) -> Option<&'a Source> {
+        self.process.sources.get(&self.span.source)
+    }
+}
+
+impl EdgeView<'_> {
+    /// The thread and time at which its arrow starts, if that is in the timeline and not later than its end.
+    pub fn origin(&self) -> Option<(u32, u64)> {
+        let from = self.span.from;
+        (self.call_is_shown && from.ns < self.span.to.ns).then(|| (from.tid, self.process.clock.at_ns(from.ns)))
     }
 }
 

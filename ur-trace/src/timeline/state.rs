@@ -41,7 +41,7 @@ impl<'a> State<'a> {
         if role.creates_short_lived {
             self.objects.create(process, call);
         }
-        if role.launches && call.result == Some(0) && !process.sources.is_empty() {
+        if role.launches && call.result == Some(0) && !process.activity.is_empty() {
             *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
         }
         let view = CallView { call, process, process_index, objects: &self.objects };
@@ -110,6 +110,15 @@ impl<'a> State<'a> {
                 let view = self.view(placed, span);
                 let named = filter.names.keeps(&[view.name(), self.function(span.inside)]);
                 (named && (!filter.failed || span.result != 0), Event::Driver(view))
+            }
+            Span::Sycl(span) => (!filter.failed && filter.names.keeps(&["sycl"]), Event::Sycl(self.view(placed, span))),
+            Span::Edge(edge) => {
+                let call_is_shown =
+                    self.process.clock.at_ns(edge.from.ns) >= filter.from_ns && !self.process.ring_has_turned();
+                (
+                    !filter.failed && filter.names.keeps(&["sycl"]),
+                    Event::Edge(SpanView { call_is_shown, ..self.view(placed, edge) }),
+                )
             }
         };
         if kept && placed.end >= filter.from_ns { visit(event) } else { Ok(()) }

@@ -157,7 +157,7 @@ impl State {
                 }
                 self.calls = self.calls.wrapping_add(1);
                 (call.id, call.tid) = (thread.first_id + self.calls % CALLS_PER_THREAD, thread.tid);
-                (call.function, call.depth, call.start) = (operand, self.open.len(), start);
+                (call.function, call.depth, call.start, call.source) = (operand, self.open.len(), start, 0);
                 (call.end, call.result, call.inputs_torn, call.outputs_torn) = (None, None, false, false);
                 self.open.push(call);
             }
@@ -205,6 +205,8 @@ impl State {
             let mut more = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
             words.resize(more.next().filter(|&first| first <= ops::OPERAND.into())? as usize, 0);
             words.extend(more);
+        } else if kind == blob::SOURCE {
+            call.source = u32::from_le_bytes(*bytes.first_chunk()?);
         }
         Some(())
     }

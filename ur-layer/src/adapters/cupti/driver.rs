@@ -1,7 +1,8 @@
 //! `--driver` on CUDA: a span for each driver call, with the arguments of launches, copies and allocations.
 
-use crate::adapters::buffers::Record;
+use crate::foreign::Record;
 use crate::recorder::Recorder;
+use crate::xpti::{BEGIN, END, FunctionCall, producer::Stream};
 use Field::*;
 use ur_trace::format::spans::{Driver, Origin, Span};
 
@@ -87,7 +88,7 @@ unsafe fn read(record: Record, fields: &[Field], succeeded: bool, args: &mut Vec
 
 /// # Safety
 /// `data` is the `CUpti_CallbackData` of a driver call.
-pub unsafe fn callback(data: Record, _id: u32, entering: bool, inside: Option<Origin>) {
+pub unsafe fn callback(data: Record, entering: bool, inside: Option<Origin>) {
     // SAFETY: as for the caller. CUPTI keeps a word for us from the entry to the exit.
     unsafe {
         let (now, kept) = (ur_host::monotonic_ns(), data.at::<*mut u64>(56));
@@ -109,5 +110,18 @@ pub unsafe fn callback(data: Record, _id: u32, entering: bool, inside: Option<Or
             result,
             args,
         }));
+    }
+}
+
+/// Passes a driver call on to XPTI's subscribers.
+///
+/// # Safety
+/// As for [`callback`].
+pub unsafe fn emit(stream: &Stream, data: Record, id: u32, entering: bool) {
+    // SAFETY: as for the caller.
+    unsafe {
+        let result = if entering { std::ptr::null() } else { data.at(24) };
+        let call = FunctionCall { id, name: data.at(8), args: data.at(16), result, user_data: data.at(40) };
+        stream.notify(if entering { BEGIN } else { END }, data.at::<u32>(64).into(), &call);
     }
 }

@@ -3,12 +3,13 @@
 
 mod driver;
 
-use super::buffers::{self, Record};
-use super::{Hook, Next, Source, Throttle, choice, ledger::Ledger};
+use super::{Hook, Next, Source, Throttle, buffers, choice};
 use crate::capture::Call;
 use crate::config::Config;
+use crate::foreign::{Ledger, Record};
 use crate::recorder::Recorder;
 use crate::unnoticed::guarded;
+use crate::xpti::producer;
 use anyhow::{Result, bail, ensure};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -36,6 +37,7 @@ struct Cupti {
     next_record: unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> u32,
     node_id: unsafe extern "C" fn(u64, *mut u64) -> u32,
     records_driver: bool,
+    stream: Option<producer::Stream>,
     /// Launching only appends here. CUPTI's own thread sorts the entries into the ledger.
     inbox: Mutex<Vec<(u32, Operation)>>,
     calls: Mutex<Ledger<Operation>>,
@@ -69,6 +71,7 @@ pub fn start(config: &Config) -> Result<()> {
             next_record: library.function("cuptiActivityGetNextRecord")?,
             node_id: library.function("cuptiGetGraphNodeId")?,
             records_driver: config.driver,
+            stream: (config.driver && config.sinks.xpti).then(producer::cuda).flatten(),
             inbox: Mutex::default(),
             calls: Mutex::default(),
             nodes: Mutex::default(),
@@ -91,6 +94,9 @@ pub fn start(config: &Config) -> Result<()> {
             }
             for id in [NODE_CREATED, NODE_CLONED] {
                 call("cuptiEnableCallback", &[1, subscriber, RESOURCE_DOMAIN.into(), id.into()])?;
+            }
+            if !config.sinks.is_recorded() {
+                return Ok(());
             }
             call("cuptiActivityRegisterTimestampCallback", &[timestamp as *const () as u64])?;
             call("cuptiActivityRegisterCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
@@ -148,7 +154,8 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             guarded(|| cupti.expect(data.at(64), operation));
         }
         if cupti.records_driver {
-            guarded(|| driver::callback(data, id, entering, current.map(|it| it.origin)));
+            guarded(|| driver::callback(data, entering, current.map(|it| it.origin)));
+            cupti.stream.as_ref().inspect(|stream| driver::emit(stream, data, id, entering));
         }
     }
 }

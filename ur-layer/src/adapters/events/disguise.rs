@@ -24,10 +24,11 @@ impl Events {
         if matches!(query, "UR_QUEUE_INFO_REFERENCE_COUNT" | "UR_CONTEXT_INFO_REFERENCE_COUNT") {
             // In some adapters an event holds its queue and its context.
             let reason = "they were let go, so that a reference count would be as it is untraced";
+            let chosen = |queue, setup: &super::Setup| subject == queue || subject == setup.context;
             guarded(|| {
-                self.sweep(
-                    |queue, setup| subject == queue || subject == setup.context,
-                    |it| it.is_ours_alone(&self.constants).then_some(reason),
+                (
+                    self.forget_our_last_event(chosen),
+                    self.sweep(chosen, |it| it.is_ours_alone(&self.constants).then_some(reason)),
                 )
             });
         }

@@ -7,6 +7,7 @@ mod pending;
 
 use super::{Hook, Next, Source, choice};
 use crate::capture::{Call, words::load};
+use crate::entrance::below;
 use crate::recorder::Recorder;
 use crate::runtime::Runtime;
 use crate::unnoticed::guarded;
@@ -15,7 +16,7 @@ use pending::Pending;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
-use ur_abi::Work;
+use ur_abi::{Steady, Work};
 use ur_trace::{format::spans::Operation, settings::DeviceSource};
 
 /// The constants that are needed for each launch.
@@ -40,6 +41,8 @@ struct Queue {
     setup: Setup,
     /// Oldest first.
     pending: VecDeque<Pending>,
+    /// Its last command has an event only because of us.
+    ends_with_ours: bool,
 }
 
 #[derive(Clone)]
@@ -99,8 +102,9 @@ impl Events {
 
     /// What the program asks of a new queue, if it is one of ours, and the back end.
     fn asked(call: &Call) -> Option<(QueueProperties, String)> {
+        // SAFETY: the adapter is about to use it too.
         let (backend, _) =
-            choice::start_for(call.get("hDevice")?).filter(|(_, source)| *source == DeviceSource::Events)?;
+            unsafe { choice::start_for(call.get("hDevice")?) }.filter(|(_, source)| *source == DeviceSource::Events)?;
         let none = QueueProperties {
             stype: call.runtime.schema.value("UR_STRUCTURE_TYPE_QUEUE_PROPERTIES")?,
             next: 0,
@@ -140,7 +144,7 @@ impl Events {
             let handle = unsafe { load::<u64>(call.get("phQueue").filter(|&at| at != 0)?) };
             let mut queues = self.queues.lock().unwrap();
             let pending = queues.remove(&handle).map(|old| old.pending).unwrap_or_default();
-            queues.insert(handle, Queue { setup, pending });
+            queues.insert(handle, Queue { setup, pending, ends_with_ours: false });
             Some(())
         };
         if result == 0 {
@@ -178,6 +182,7 @@ impl Events {
             pending.after(event, theirs == 0);
             let waiting = self.queues.lock().unwrap().get_mut(&operation.queue).filter(|_| event != 0).map(|queue| {
                 queue.pending.push_back(pending);
+                queue.ends_with_ours = theirs == 0;
                 queue.pending.len()
             });
             // On a queue that runs out of order, one slow launch must not hold up all the others.
@@ -227,6 +232,19 @@ impl Events {
         }
     }
 
+    /// OpenCL's adapter keeps a queue's last event, which keeps the queue, until a command comes that has none.
+    fn forget_our_last_event(&self, chosen: impl Fn(u64, &Setup) -> bool) {
+        let mut queues = self.queues.lock().unwrap();
+        let wanted = queues
+            .iter_mut()
+            .filter(|(handle, it)| it.setup.graph_marker == Some(Marker::Wait) && chosen(**handle, &it.setup));
+        let handles: Vec<_> =
+            wanted.filter_map(|(handle, queue)| std::mem::take(&mut queue.ends_with_ours).then_some(*handle)).collect();
+        drop(queues);
+        // SAFETY: the program has not released the queue since it last used it.
+        handles.into_iter().for_each(|queue| _ = unsafe { below::call(Steady::EnqueueEventsWait, &[queue, 0, 0, 0]) });
+    }
+
     fn after_wait(&self, call: &Call) {
         match call.get("hQueue") {
             Some(queue) => self.sweep(|handle, _| handle == queue, |_| None),
@@ -261,7 +279,14 @@ impl Source for Events {
                     )
                 });
             }
-            Hook::Release => _ = guarded(|| self.harvest(first)),
+            Hook::Release => {
+                _ = guarded(|| (self.harvest(first), self.forget_our_last_event(|queue, _| queue == first)))
+            }
+            Hook::Submit { .. } => {
+                _ = guarded(|| {
+                    self.queues.lock().unwrap().get_mut(&operation.queue).map(|it| it.ends_with_ours = false)
+                })
+            }
             _ => {}
         }
         let result = next(call);

@@ -1,0 +1,44 @@
+//! The least that a tool built on XPTI, or on CUPTI, does.
+
+use anyhow::{Context, Result, ensure};
+use libloading::os::unix::{Library, RTLD_LAZY};
+use std::ffi::{c_char, c_void};
+use std::{env, mem::ManuallyDrop};
+
+/// An XPTI subscriber of `ur.call` that does nothing.
+pub fn subscribe_to_calls() -> Result<()> {
+    extern "C" fn ignore() {}
+    // SAFETY: these are XPTI's signatures in every release, and the library is never closed.
+    unsafe {
+        let xpti = ManuallyDrop::new(Library::open(env::var_os("XPTI_FRAMEWORK_DISPATCHER"), RTLD_LAZY)?);
+        xpti.get::<extern "C" fn(bool)>(b"xptiForceSetTraceEnabled")?(true);
+        let stream = xpti.get::<extern "C" fn(*const c_char) -> u8>(b"xptiRegisterStream")?(c"ur.call".as_ptr());
+        let register = xpti.get::<extern "C" fn(u8, u16, extern "C" fn()) -> i32>(b"xptiRegisterCallback")?;
+        ensure!([28, 29].into_iter().all(|point| register(stream, point, ignore) == 0), "cannot subscribe to ur.call");
+    }
+    Ok(())
+}
+
+/// A CUPTI client that asks for records of kernels, copies and fills, and throws them away.
+pub fn take_cupti_records() -> Result<()> {
+    type Lend = unsafe extern "C" fn(*mut *mut c_void, *mut usize, *mut usize);
+    type Take = unsafe extern "C" fn(usize, u32, *mut c_void);
+    unsafe extern "C" fn lend(buffer: *mut *mut c_void, size: *mut usize, max_records: *mut usize) {
+        // SAFETY: CUPTI passes places for the answers.
+        unsafe { (*buffer, *size, *max_records) = (libc::malloc(1 << 20), 1 << 20, 0) };
+    }
+    unsafe extern "C" fn take(_context: usize, _stream: u32, buffer: *mut c_void) {
+        // SAFETY: it came from `lend`.
+        unsafe { libc::free(buffer) };
+    }
+    // SAFETY: these are CUPTI's signatures, and the library is never closed.
+    unsafe {
+        let open = |path| Library::open(Some(path), RTLD_LAZY).ok();
+        let cupti =
+            ManuallyDrop::new(ur_host::CUPTI.candidates(&[]).into_iter().find_map(open).context("found no CUPTI")?);
+        let register = cupti.get::<extern "C" fn(Lend, Take) -> u32>(b"cuptiActivityRegisterCallbacks")?;
+        let enable = cupti.get::<extern "C" fn(u32) -> u32>(b"cuptiActivityEnable")?;
+        ensure!(register(lend, take) == 0 && [1, 2, 10].into_iter().all(|kind| enable(kind) == 0), "CUPTI refused");
+    }
+    Ok(())
+}

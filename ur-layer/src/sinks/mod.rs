@@ -1,3 +1,0 @@
-//! Where calls go besides the recording.
-
-pub mod chrome;
