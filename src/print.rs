@@ -2,9 +2,9 @@
 
 use crate::reading::{Reading, mention_gaps};
 use anyhow::Result;
-use std::{io, process::ExitCode};
-use ur_trace::Timeline;
+use std::{io, process::ExitCode, thread, time::Duration};
 use ur_trace::export::{jsonl, text};
+use ur_trace::{Recording, Timeline, timeline::Bookmark};
 
 /// List a recording's events, one to a line, in time order
 #[derive(clap::Args)]
@@ -15,6 +15,9 @@ pub struct Print {
     reading: Reading,
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
+    /// Go on as the recording grows, until its program ends. A call that is stuck for a second is shown in flight
+    #[arg(short, long)]
+    follow: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -25,12 +28,28 @@ enum Format {
 
 impl Print {
     pub fn run(self) -> Result<ExitCode> {
-        let (recording, filter) = self.reading.open()?;
+        let (mut recording, filter) = self.reading.open()?;
         let push = match self.format {
             Format::Text => text::push,
             Format::Jsonl => jsonl::push,
         };
-        ur_trace::export::stream(&Timeline::new(&recording, &filter), &mut io::stdout().lock(), Vec::new(), push)?;
+        let mut bookmark = self.follow.then(Bookmark::default);
+        loop {
+            ur_trace::export::stream(
+                &Timeline::new(&recording, &filter),
+                bookmark.as_mut(),
+                &mut io::stdout().lock(),
+                push,
+            )?;
+            if !self.follow
+                || !recording.is_live()
+                || filter.to_ns.is_some_and(|to| to < recording.now_ns().saturating_sub(1_000_000_000))
+            {
+                break;
+            }
+            thread::sleep(Duration::from_millis(200));
+            recording = Recording::open(&self.reading.recording)?;
+        }
         mention_gaps(&recording);
         Ok(ExitCode::SUCCESS)
     }

@@ -1,11 +1,11 @@
 //! What the readers share: their flags, the progress bar, and what they say of gaps.
 
 use crate::say;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::{atomic::Ordering::Relaxed, mpsc};
 use std::{path::PathBuf, thread, time::Duration};
-use ur_trace::{Filter, Recording, settings::Globs};
+use ur_trace::{Filter, Recording, settings::Globs, settings::time};
 
 #[derive(clap::Args)]
 pub struct Reading {
@@ -27,15 +27,6 @@ pub struct Reading {
     /// Keep only the calls that returned an error
     #[arg(long)]
     failed: bool,
-}
-
-pub fn time(text: &str) -> Result<u64> {
-    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u").replace(' ', "");
-    ensure!(text == "0" || text.parse::<f64>().is_err(), "it needs a unit: {text}s, {text}ms, {text}us or {text}ns");
-    let zero = if text.starts_with('.') { "0" } else { "" };
-    let time =
-        humantime::parse_duration(&format!("{zero}{text}")).context("it is not a time, such as 1.5s or 200ms")?;
-    time.as_nanos().try_into().context("it is too long")
 }
 
 impl Reading {
@@ -76,14 +67,4 @@ pub fn with_progress<T>(recording: &Recording, read: impl FnOnce() -> T) -> T {
         let _done = done;
         read()
     })
-}
-
-#[test]
-fn times_as_people_type_them() {
-    for text in ["1.5s", "1500ms", " 1.5 S ", "1500000µs", "1500000us", "1s 500ms", "1.5sec", ".025m"] {
-        assert_eq!(time(text).unwrap(), 1_500_000_000, "{text}");
-    }
-    assert_eq!(time("0").unwrap(), 0);
-    assert!(time("1.5").unwrap_err().to_string().contains("needs a unit"));
-    assert!(time("soon").unwrap_err().to_string().contains("not a time"));
 }

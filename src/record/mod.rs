@@ -67,7 +67,7 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let output = self.output();
         let status = self.record(&output)?;
-        if !Recording::has_processes(&output) {
+        if output.exists() && !Recording::has_processes(&output) {
             say(ur_trace::NO_CALLS);
         }
         Ok(exit_code(status))

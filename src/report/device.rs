@@ -107,7 +107,7 @@ impl DeviceTally<'_> {
 fn reasons(tally: &Tally) -> Vec<String> {
     let process = tally.process;
     let general = match () {
-        _ if process.is_live() => "the process is still running".into(),
+        _ if process.is_live => "the process is still running".into(),
         _ if process.exit.is_none() => "the process ended before their records were collected".into(),
         _ if process.status.lost_spans > 0 => "their records could not be written".into(),
         _ if process.ring_has_turned() => "the ring has overwritten their records".into(),

@@ -13,6 +13,8 @@ use ur_trace::Timeline;
 pub struct Summary {
     pub start_unix_ns: u64,
     pub run_ns: u64,
+    /// When the run ended, or the present if it is still going on.
+    pub end_ns: u64,
     pub calls: u64,
     pub endings: Vec<Ending>,
     pub processes: Vec<Process>,
@@ -171,7 +173,7 @@ fn process(tally: &Tally) -> Process {
         calls: tally.api.iter().flatten().map(|times| times.calls).sum(),
         state: match process.exit {
             Some(_) => "exited",
-            None if process.is_live() => "running",
+            None if process.is_live => "running",
             None => "stopped",
         },
     }
@@ -186,10 +188,12 @@ impl Summary {
         let recording = timeline.recording();
         let tallies: Vec<_> = timeline.split().par_iter().map(|timeline| Tally::of(timeline, by)).collect();
         let processes: Vec<_> = tallies.iter().map(process).collect();
+        let is_live = recording.processes.iter().any(|process| process.is_live);
         let end_ns = tallies
             .iter()
             .map(|tally| tally.last_ns.max(tally.device.last_ns))
             .chain(recording.end_ns())
+            .chain(is_live.then(|| recording.now_ns()))
             .max()
             .unwrap_or(0);
         let endings = recording.runs.iter().filter_map(|run| run.ending.as_ref());
@@ -201,6 +205,7 @@ impl Summary {
         Self {
             start_unix_ns: recording.start_unix_ns,
             run_ns: timeline.filter().window(end_ns),
+            end_ns,
             calls: processes.iter().map(|process| process.calls).sum(),
             endings: endings
                 .map(|it| Ending { pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })

@@ -119,9 +119,11 @@ fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     }
     let died = |pid| summary.endings.iter().any(|ending| ending.pid == pid && ending.signal.is_some());
     for call in summary.in_flight.iter().filter(|call| !died(call.pid)) {
-        let verb = if running(call.pid) { "is" } else { "ended" };
-        let since = duration(call.start_ns);
-        writeln!(out, "Thread {} of process {} {verb} inside this call, begun at {since}:", call.tid, call.pid)?;
+        let place = match running(call.pid) {
+            true => format!("has been inside this call for {}", duration(summary.end_ns.saturating_sub(call.start_ns))),
+            false => "ended inside this call".into(),
+        };
+        writeln!(out, "Thread {} of process {} {place}:", call.tid, call.pid)?;
         writeln!(out, "  #{} {}", call.call, call.text)?;
     }
     Ok(())

@@ -33,7 +33,10 @@ struct Kernels {
   }
 
   sycl::kernel operator[](const char *name) const {
-    return sycl::make_kernel<sycl::backend::opencl>(clCreateKernel(program, name, nullptr), context);
+    cl_kernel native = clCreateKernel(program, name, nullptr);
+    sycl::kernel kernel = sycl::make_kernel<sycl::backend::opencl>(native, context);
+    clReleaseKernel(native);
+    return kernel;
   }
 };
 

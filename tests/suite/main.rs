@@ -5,6 +5,7 @@ mod devices;
 mod entrances;
 mod every_function;
 mod releases;
+mod safety;
 mod schemas;
 mod support;
 mod viewers;

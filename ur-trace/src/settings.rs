@@ -24,6 +24,16 @@ pub fn ring_size(text: &str) -> Result<u64> {
     Ok(size)
 }
 
+/// Nanoseconds, from `1.5s` or `200 ms`.
+pub fn time(text: &str) -> Result<u64> {
+    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u").replace(' ', "");
+    ensure!(text == "0" || text.parse::<f64>().is_err(), "it needs a unit: {text}s, {text}ms, {text}us or {text}ns");
+    let zero = if text.starts_with('.') { "0" } else { "" };
+    let time =
+        humantime::parse_duration(&format!("{zero}{text}")).context("it is not a time, such as 1.5s or 200ms")?;
+    time.as_nanos().try_into().context("it is too long")
+}
+
 /// The position of `text` in `names`, whatever its case.
 fn one_of(text: &str, names: &[&str]) -> Result<usize> {
     let position = names.iter().position(|name| name.eq_ignore_ascii_case(text.trim()));
@@ -127,6 +137,16 @@ mod tests {
         }
         assert!(ring_size("lots").unwrap_err().to_string().contains("\"lots\" is not a size"));
         assert!(ring_size("64").unwrap_err().to_string().contains("too small"));
+    }
+
+    #[test]
+    fn times_as_people_type_them() {
+        for text in ["1.5s", "1500ms", " 1.5 S ", "1500000µs", "1500000us", "1s 500ms", "1.5sec", ".025m"] {
+            assert_eq!(time(text).unwrap(), 1_500_000_000, "{text}");
+        }
+        assert_eq!(time("0").unwrap(), 0);
+        assert!(time("1.5").unwrap_err().to_string().contains("needs a unit"));
+        assert!(time("soon").unwrap_err().to_string().contains("not a time"));
     }
 
     #[test]

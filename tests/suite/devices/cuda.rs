@@ -1,12 +1,15 @@
 //! A real NVIDIA GPU. `URSCOPE_TEST_CUDA_ADAPTER` names upstream's CUDA adapter, built for 2025.3.
 
 use super::*;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, path::Path, path::PathBuf, process::Command};
 use xtask::compile::{NVIDIA_RELEASE, for_nvidia};
 
 pub struct Gpu {
     pub lab: Lab,
     adapter: PathBuf,
+    /// Processes that share a GPU interrupt one another's kernels.
+    _alone: MutexGuard<'static, ()>,
 }
 
 impl Gpu {
@@ -17,7 +20,12 @@ impl Gpu {
         if adapter.is_none() {
             skip_anywhere("it needs an NVIDIA GPU, and URSCOPE_TEST_CUDA_ADAPTER set to libur_adapter_cuda.so.0");
         }
-        adapter.map(|adapter| Self { lab: Lab::new(NVIDIA_RELEASE), adapter })
+        static TURN: Mutex<()> = Mutex::new(());
+        adapter.map(|adapter| Self {
+            lab: Lab::new(NVIDIA_RELEASE),
+            adapter,
+            _alone: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+        })
     }
 
     pub fn select(&self, mut command: Command) -> Command {
@@ -85,7 +93,8 @@ fn without_cupti_events_take_over() {
     let traced = Traced::read(&gpu.lab, "events");
     traced.check_plain_work();
     traced.check_whole_graphs();
-    check_known_length(&traced);
+    // An event also spans the loading of a kernel at its first launch.
+    assert!(length(named(&traced.spans, "known")[0]) >= 10_000_000);
 }
 
 #[test]

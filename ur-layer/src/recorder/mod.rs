@@ -2,6 +2,7 @@
 
 pub mod clock;
 mod mapping;
+mod notes;
 pub mod objects;
 mod place;
 mod spans;
@@ -29,6 +30,7 @@ pub struct Recorder {
     spans: Mutex<spans::Spans>,
     strings: Mutex<spans::Strings>,
     pub graph: Mutex<crate::xpti::Graph>,
+    notes: Mutex<notes::Notes>,
     complained: AtomicBool,
     /// The trace is written, and the folder may be gone.
     closed: AtomicBool,
@@ -85,6 +87,7 @@ impl Recorder {
             spans: Mutex::default(),
             strings: Mutex::default(),
             graph: Mutex::default(),
+            notes: Mutex::default(),
             complained: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         })
@@ -110,7 +113,13 @@ impl Recorder {
     }
 
     pub fn note(&self, note: &Note) {
-        with_files(|| note.append(&self.folder).inspect_err(|error| self.complain(error)));
+        with_files(|| {
+            self.notes
+                .lock()
+                .unwrap()
+                .append(&self.folder, note, self.ring.is_some())
+                .inspect_err(|error| self.complain(error))
+        });
     }
 
     pub fn note_exit(&self) {

@@ -152,7 +152,8 @@ pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
         name(json, "process_name", (pid, 0), process.name());
         process.threads.iter().for_each(|thread| name(json, "thread_name", (pid, thread.tid), &thread.name));
     }
-    super::stream(timeline, out, buffer, |out, event| writer.event(&mut Json(out), event))?;
+    out.write_all(&buffer)?;
+    super::stream(timeline, None, out, |out, event| writer.event(&mut Json(out), event))?;
     out.write_all(b"\n]}\n")
 }
 

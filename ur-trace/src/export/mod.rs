@@ -6,23 +6,28 @@ pub mod jsonl;
 pub mod text;
 mod tracks;
 
-use crate::{Event, Timeline};
+use crate::{Event, Timeline, timeline::Bookmark};
 use std::io::{self, Write};
 
-/// Writes what `push` appends for each event, in large pieces.
+/// Writes what `push` appends for each event, in large pieces. With a bookmark, only the events that are new.
 pub fn stream(
     timeline: &Timeline,
+    bookmark: Option<&mut Bookmark>,
     out: &mut dyn Write,
-    mut buffer: Vec<u8>,
     mut push: impl FnMut(&mut Vec<u8>, Event),
 ) -> io::Result<()> {
-    timeline.for_each(|event| {
+    let mut buffer = Vec::new();
+    let visit = |event: Event| {
         push(&mut buffer, event);
         if buffer.len() >= 1 << 16 {
             out.write_all(&buffer)?;
             buffer.clear();
         }
         io::Result::Ok(())
-    })?;
+    };
+    match bookmark {
+        Some(bookmark) => timeline.resume(bookmark, visit)?,
+        None => _ = timeline.for_each(visit)?,
+    }
     out.write_all(&buffer)
 }

@@ -13,8 +13,6 @@ use std::{os::unix::fs::FileExt, path::Path, path::PathBuf};
 #[derive(Debug, Clone)]
 pub struct Chunk {
     pub header: Header,
-    /// Its process still has it mapped.
-    pub live: bool,
     place: Place,
 }
 
@@ -83,7 +81,7 @@ fn packed(folder: &Path, damage: &Damage) -> Result<(Vec<Chunk>, Option<u64>)> {
         if end > len {
             break;
         }
-        chunks.push(Chunk { header: frame.header, live: false, place: Place::Packed(at) });
+        chunks.push(Chunk { header: frame.header, place: Place::Packed(at) });
         at = end;
     }
     Ok((chunks, (at < len).then_some(at)))
@@ -98,11 +96,11 @@ pub(super) fn index(folder: &Path, damage: &Damage) -> Result<Vec<Chunk>> {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             file => file.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        let header = read_at::<Header>(&file, 0).unwrap_or_default();
+        let (len, header) = (file.metadata()?.len(), read_at::<Header>(&file, 0).unwrap_or_default());
         check_version(header.version().unwrap_or(0))?;
         if header.is_sound() {
-            raw.push(Chunk { header, live: is_mapped(&file) == Some(true), place: Place::Raw(path) });
-        } else if header.magic != [0; 8] && header.commit != 0 {
+            raw.push(Chunk { header, place: Place::Raw(path) });
+        } else if (1..Header::SIZE as u64).contains(&len) || (header.magic != [0; 8] && header.commit != 0) {
             // With either still zero, the layer had not begun to use it.
             damage.add(&path, "its header is damaged");
         }

@@ -159,6 +159,17 @@ impl Recording {
         self.processes.iter().flat_map(Process::chunks).map(|chunk| chunk.header.used() as u64).sum()
     }
 
+    /// Whether more may be added to it.
+    pub fn is_live(&self) -> bool {
+        let is_running = |run: &Run| run.ending.is_none() && Path::new(&format!("/proc/{}", run.start.pid)).exists();
+        self.processes.iter().any(|process| process.is_live) || self.runs.iter().any(is_running)
+    }
+
+    /// The present, on the recording's clock.
+    pub fn now_ns(&self) -> u64 {
+        (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64).saturating_sub(self.start_unix_ns)
+    }
+
     /// When a process ended, if that is known.
     pub fn end_of(&self, process: &Process) -> Option<u64> {
         let run = self.runs.iter().filter(|run| run.start.host == process.start.host);

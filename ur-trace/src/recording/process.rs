@@ -32,6 +32,8 @@ pub struct Process {
     pub unmeasured: Vec<String>,
     pub messages: Vec<String>,
     pub status: Status,
+    /// It was still running when the recording was opened.
+    pub is_live: bool,
 }
 
 #[derive(Debug)]
@@ -75,14 +77,16 @@ impl Noted {
 impl Process {
     pub(super) fn open(folder: &Path, releases: &mut Releases, damage: &Damage) -> Result<Self> {
         let mut process = Self { folder: folder.to_owned(), ..Self::default() };
+        if let Ok(status) = fs::File::open(folder.join(STATUS)) {
+            process.is_live = chunks::is_mapped(&status) == Some(true);
+            process.status = chunks::read_at(&status, 0).unwrap_or_default();
+        }
         // Extents first: the notes of a live process then cover every call that is read.
         let mut chunks = chunks::index(folder, damage)?;
         for note in read_notes(folder, damage)? {
             process.take(note, damage);
         }
         process.objects.values_mut().for_each(|history| history.sort_by_key(|noted| noted.object.ticks));
-        let status = fs::File::open(folder.join(STATUS)).and_then(|file| chunks::read_at(&file, 0));
-        process.status = status.unwrap_or_default();
 
         let recording = folder.parent().unwrap_or(folder);
         chunks.retain(|chunk| {
@@ -168,11 +172,6 @@ impl Process {
 
     pub fn start_ns(&self) -> u64 {
         self.clock.at(self.start.at.ticks)
-    }
-
-    /// Whether it is still recording.
-    pub fn is_live(&self) -> bool {
-        self.chunks().any(|chunk| chunk.live)
     }
 
     /// Whether its ring has overwritten any calls.

@@ -1,6 +1,7 @@
 //! The one model that every report and export reads: a recording's events in the order that they started, in
 //! bounded memory.
 
+mod bookmark;
 mod call;
 mod memory;
 mod objects;
@@ -8,6 +9,7 @@ mod spans;
 mod state;
 mod thread;
 
+pub use bookmark::Bookmark;
 pub use call::{Call, CallView};
 pub use memory::MemoryView;
 pub use objects::{Object, Objects};
@@ -15,6 +17,7 @@ pub use spans::{DeviceView, DriverView, EdgeView, SpanView, SyclView};
 
 use crate::recording::{Process, Recording};
 use crate::settings::Globs;
+use bookmark::ProcessMark;
 use spans::SpanReader;
 use state::State;
 use std::{cmp::Reverse, collections::BinaryHeap};
@@ -88,30 +91,57 @@ impl<'a> Timeline<'a> {
         self.processes.iter().map(|&index| (index, &self.recording.processes[index]))
     }
 
-    pub fn for_each<E>(&self, mut visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {
+    pub fn for_each<E>(&self, visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {
+        self.read(None, visit)
+    }
+
+    /// Visits the events that are new since `bookmark` was last used on this recording.
+    pub fn resume<E>(&self, bookmark: &mut Bookmark, visit: impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
+        self.read(Some(bookmark), visit).map(drop)
+    }
+
+    fn read<E>(
+        &self,
+        mut bookmark: Option<&mut Bookmark>,
+        mut visit: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<Outcome, E> {
         let (mut states, mut readers, mut queue) = (Vec::new(), Vec::new(), BinaryHeap::new());
         for (index, process) in self.processes() {
+            let mut mark = bookmark.as_mut().and_then(|it| it.processes.remove(&process.folder)).unwrap_or_default();
+            let first_wanted = |number| mark.threads.get(&number).map_or(0, |thread| thread.first_wanted());
             // A stream is first queued by its first extent's time, and holds no memory before then.
-            let threads = process.threads.iter().map(|thread| ThreadReader::new(self.recording, process, thread));
-            let spans = SpanReader::new(self.recording, process);
+            let threads = process
+                .threads
+                .iter()
+                .map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it.number)));
+            let spans = SpanReader::new(self.recording, process, mark.spans);
             let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
             for (earliest, reader) in threads.chain([(spans.earliest(), Reader::Spans(spans))]) {
                 queue.extend(earliest.map(|earliest| Reverse((earliest, readers.len()))));
                 readers.push((states.len(), reader));
             }
-            states.push(State::new(process, index, self.filter));
+            mark.spans = process.spans.last().map_or(mark.spans, |last| (last.header.number, last.header.used()));
+            states.push((State::new(process, index, self.filter, std::mem::take(&mut mark.objects)), mark));
         }
-        let last = self.filter.to_ns.unwrap_or(u64::MAX);
-        while let Some(Reverse((next, at))) = queue.pop() {
-            if next > last {
-                // The spans of the last launches may be beyond the window.
-                return Ok(Outcome::default());
-            }
+        let (last, now) = (self.filter.to_ns.unwrap_or(u64::MAX), self.recording.now_ns());
+        while let Some(&Reverse((_, at))) = queue.peek().filter(|Reverse((next, _))| *next <= last) {
+            queue.pop();
             let (state, reader) = &mut readers[at];
-            let state = &mut states[*state];
+            let (state, mark) = &mut states[*state];
             let until = queue.peek().map_or(last, |Reverse((next, _))| last.min(*next));
             let later = match reader {
-                Reader::Calls(reader) => reader.read_until(until, |call| state.call(call, &mut visit))?,
+                Reader::Calls(reader) if bookmark.is_none() => {
+                    reader.read_until(until, |call| state.call(call, &mut visit))?
+                }
+                Reader::Calls(reader) => {
+                    let (mark, now) = (
+                        mark.threads.entry(reader.number()).or_default(),
+                        if state.process.is_live { now } else { u64::MAX },
+                    );
+                    reader.read_until(until, |call| {
+                        if mark.is_news(call, now) { state.call(call, &mut visit) } else { Ok(()) }
+                    })?
+                }
                 Reader::Spans(reader) => {
                     while let Some(span) = reader.next(until) {
                         state.span(&span, &mut visit)?;
@@ -121,6 +151,14 @@ impl<'a> Timeline<'a> {
             };
             queue.extend(later.map(|start| Reverse((start, at))));
         }
-        Ok(Outcome { unmeasured: states.iter().map(State::unmeasured).sum() })
+        // The spans of the last launches may be beyond the window.
+        let unmeasured = if queue.is_empty() { states.iter().map(|(state, _)| state.unmeasured()).sum() } else { 0 };
+        if let Some(bookmark) = bookmark {
+            let marks = states
+                .into_iter()
+                .map(|(state, mark)| (state.process.folder.clone(), ProcessMark { objects: state.objects, ..mark }));
+            bookmark.processes.extend(marks);
+        }
+        Ok(Outcome { unmeasured })
     }
 }

@@ -1,8 +1,8 @@
 //! Reads a process's [`spans`](crate::format::spans), and puts them in order and on the recording's clock.
 
-use crate::format::notes::Source;
 use crate::format::ops::{self, blob};
 use crate::format::spans::{self, Origin, Span};
+use crate::format::{extent::Header, notes::Source};
 use crate::names::KernelName;
 use crate::recording::{Chunk, Noted, Process, Recording};
 use std::collections::BTreeMap;
@@ -54,13 +54,16 @@ pub(super) struct SpanReader<'a> {
     /// By start, then longest first, then as they came.
     waiting: BTreeMap<(u64, u64, u64), Placed>,
     count: u64,
+    /// The extent, and the byte in it, at which to start.
+    from: (u64, usize),
 }
 
 impl<'a> SpanReader<'a> {
-    pub fn new(recording: &'a Recording, process: &'a Process) -> Self {
-        let mut unloaded: Vec<_> = process.spans.iter().collect();
+    pub fn new(recording: &'a Recording, process: &'a Process, from: (u64, usize)) -> Self {
+        let mut unloaded: Vec<_> =
+            process.spans.iter().filter(|it| (it.header.number, it.header.used()) > from).collect();
         unloaded.sort_by_key(|chunk| std::cmp::Reverse(chunk.header.earliest));
-        Self { recording, process, unloaded, waiting: BTreeMap::new(), count: 0 }
+        Self { recording, process, unloaded, waiting: BTreeMap::new(), count: 0, from }
     }
 
     fn next_chunk(&self) -> Option<u64> {
@@ -88,7 +91,8 @@ impl<'a> SpanReader<'a> {
         let mut ops = Vec::new();
         chunk.load(&self.process.folder, &mut ops, &self.recording.damage);
         self.recording.progress.fetch_add(chunk.header.used() as u64, Relaxed);
-        let (mut rest, run_end) = (&ops[..], self.recording.end_of(self.process));
+        let read = if chunk.header.number == self.from.0 { self.from.1.saturating_sub(Header::SIZE) } else { 0 };
+        let (mut rest, run_end) = (ops.get(read..).unwrap_or_default(), self.recording.end_of(self.process));
         while !rest.is_empty() {
             let blob = rest.split_first_chunk::<6>().and_then(|(&[a, b, len @ ..], rest)| {
                 let op = Some(u16::from_le_bytes([a, b])).filter(|op| op & ops::KIND == ops::BLOB)?;

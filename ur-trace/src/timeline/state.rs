@@ -9,10 +9,10 @@ use crate::recording::Process;
 use rustc_hash::FxHashMap;
 
 pub(super) struct State<'a> {
-    process: &'a Process,
+    pub process: &'a Process,
     process_index: usize,
     filter: &'a Filter,
-    objects: Objects,
+    pub objects: Objects,
     memory: Memory,
     /// By function: whether its name is kept, or `None` if that depends on its kernel.
     kept: Vec<Option<bool>>,
@@ -21,12 +21,12 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    pub fn new(process: &'a Process, process_index: usize, filter: &'a Filter) -> Self {
+    pub fn new(process: &'a Process, process_index: usize, filter: &'a Filter, objects: Objects) -> Self {
         let functions = process.release.schema.functions.iter().zip(&process.release.roles);
         let kept = functions.map(|(it, role)| {
             (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&it.name]))
         });
-        let (objects, memory, awaited) = Default::default();
+        let (memory, awaited) = Default::default();
         Self { process, process_index, filter, objects, memory, kept: kept.collect(), awaited }
     }
 

@@ -14,6 +14,7 @@ pub(super) struct ThreadReader<'a> {
     recording: &'a Recording,
     process: &'a Process,
     thread: &'a Thread,
+    chunks: &'a [Chunk],
     state: Option<Box<State>>,
 }
 
@@ -42,12 +43,19 @@ struct State {
 }
 
 impl<'a> ThreadReader<'a> {
-    pub fn new(recording: &'a Recording, process: &'a Process, thread: &'a Thread) -> Self {
-        Self { recording, process, thread, state: None }
+    /// It starts with the extent in which the call at position `first` begins.
+    pub fn new(recording: &'a Recording, process: &'a Process, thread: &'a Thread, first: u64) -> Self {
+        let chunks =
+            &thread.chunks[thread.chunks.partition_point(|chunk| chunk.header.calls < first).saturating_sub(1)..];
+        Self { recording, process, thread, chunks, state: None }
+    }
+
+    pub fn number(&self) -> u32 {
+        self.thread.number
     }
 
     pub fn earliest(&self) -> u64 {
-        self.process.clock.at(self.thread.chunks[0].header.earliest)
+        self.process.clock.at(self.chunks[0].header.earliest)
     }
 
     /// Visits the calls that start by `until`. Returns the start of the next one.
@@ -81,7 +89,7 @@ impl<'a> ThreadReader<'a> {
             if state.at < state.ops.len() {
                 let at = state.at;
                 if state.op(self.process, self.thread).is_none() {
-                    let chunk = &self.thread.chunks[state.loaded - 1];
+                    let chunk = &self.chunks[state.loaded - 1];
                     let (number, tid) = (chunk.header.number, self.thread.tid);
                     let what = format!("extent {number} of thread {tid} is damaged from its byte {at}");
                     self.recording.damage.add(&chunk.path(&self.process.folder), what);
@@ -89,8 +97,7 @@ impl<'a> ThreadReader<'a> {
                 }
                 continue;
             }
-            let (last, next) =
-                (state.loaded.checked_sub(1).map(|at| &self.thread.chunks[at]), self.thread.chunks.get(state.loaded));
+            let (last, next) = (state.loaded.checked_sub(1).map(|at| &self.chunks[at]), self.chunks.get(state.loaded));
             if let Some(last) = last {
                 let follows = |next: &Chunk| next.header.number == last.header.number.wrapping_add(1);
                 if !state.whole || !next.is_some_and(follows) {

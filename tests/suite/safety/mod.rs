@@ -1,0 +1,57 @@
+//! No trace is lost, and no program is harmed.
+
+mod bugs;
+mod damage;
+mod endings;
+mod machine;
+mod processes;
+mod transparency;
+
+use crate::support::*;
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::{path::PathBuf, thread, time::Duration};
+
+/// A lab and `ordeals.cpp`, for each entrance.
+fn ordeals() -> impl Iterator<Item = (Lab, PathBuf)> {
+    ENTRANCES.into_iter().map(Lab::new).map(|lab| {
+        let program = lab.sycl("ordeals.cpp");
+        (lab, program)
+    })
+}
+
+/// The numbers that the program marked.
+fn marks(events: &[Value]) -> Vec<u64> {
+    let address = |call: &&Value| u64::from_str_radix(&call["args"]["pMem"].as_str().unwrap()[2..], 16).unwrap();
+    named(events, "urUSMGetMemAllocInfo").iter().map(address).collect()
+}
+
+#[track_caller]
+fn assert_marks(events: &[Value], last: u64) {
+    let marks = marks(events);
+    assert!(
+        marks.iter().copied().eq(1..=last),
+        "{} marks, from {:?} to {:?}",
+        marks.len(),
+        marks.first(),
+        marks.last()
+    );
+}
+
+/// Starts it, and returns once it has printed a line. It goes on when its stdin is closed.
+fn started(command: &mut Command) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap() > 0);
+    child
+}
+
+fn signal(name: &str, target: impl std::fmt::Display) {
+    Command::new("sh").args(["-c", &format!("kill -{name} {target}")]).ok();
+}
+
+fn await_end(lab: &Lab) {
+    while ur_trace::Recording::open(&lab.path("rec")).unwrap().is_live() {
+        thread::sleep(Duration::from_millis(50));
+    }
+}
