@@ -4,8 +4,9 @@
 #[allow(dead_code)]
 mod way;
 
-use anyhow::Result;
-use std::{env, time::Instant};
+use anyhow::{Result, ensure};
+use std::{env, io::Write, process::Stdio, time::Instant};
+use ur_trace::Recording;
 use way::{Target, Way};
 use xtask::runtime::Runtime;
 
@@ -35,10 +36,44 @@ fn whole_runs(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
+/// How soon `record` ends after 100 million calls, and how fast they are read.
+fn long_run(runtime: &Runtime) -> Result<()> {
+    let (scratch, calls) = (tempfile::tempdir()?, 100_000_000);
+    let recording = scratch.path().join("rec");
+    let mut record = runtime.command(URSCOPE)?;
+    record
+        .args(["record", "-o"])
+        .arg(&recording)
+        .args(["--", URSCOPE, "bench", "--worker"])
+        .arg(runtime.lib().join(ur_abi::SHARED_LOADER));
+    let mut child = record.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    writeln!(child.stdin.take().expect("it is piped"), "varied {calls}")?;
+    ensure!(child.wait()?.success());
+    let opened = Recording::open(&recording)?;
+    let lag = opened.now_ns() - opened.end_ns().expect("it has ended");
+    println!("{calls} varied calls: {:.1} bytes each, unpacked", opened.size() as f64 / calls as f64);
+    println!("  record ended {:.2} s after the program", lag as f64 / 1e9);
+    for (reader, arguments) in [("report", &[][..]), ("export", &["-o", "-"])] {
+        let start = Instant::now();
+        ensure!(
+            runtime
+                .command(URSCOPE)?
+                .arg(reader)
+                .arg(&recording)
+                .args(arguments)
+                .stdout(Stdio::null())
+                .status()?
+                .success()
+        );
+        println!("  {reader} read {:.1} million calls a second", calls as f64 / 1e6 / start.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let wanted: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let runtime = Runtime::latest()?;
-    for (name, section) in [("runs", whole_runs as fn(&Runtime) -> Result<()>)] {
+    for (name, section) in [("runs", whole_runs as fn(&Runtime) -> Result<()>), ("long", long_run)] {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             section(&runtime)?;
         }

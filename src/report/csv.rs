@@ -36,8 +36,8 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         write("transfer", "", &transfer.row.name, [numbers(&transfer.row), vec![transfer.bytes.to_string()]].concat())?;
     }
     for (by, row) in summary.by.iter().flat_map(|by| by.rows.iter().map(move |row| (by, row))) {
-        write(by.key, "api", &row.name, vec![row.calls.to_string(), row.api_ns.to_string()])?;
-        write(by.key, "device", &row.name, vec![row.spans.to_string(), row.device_ns.to_string()])?;
+        write(&by.key.name(), "api", &row.name, vec![row.calls.to_string(), row.api_ns.to_string()])?;
+        write(&by.key.name(), "device", &row.name, vec![row.spans.to_string(), row.device_ns.to_string()])?;
     }
     for failure in &summary.failures {
         write("failure", &failure.result, &failure.function, vec![failure.calls.to_string()])?;

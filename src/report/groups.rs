@@ -7,10 +7,17 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use ur_trace::format::notes::Source;
 use ur_trace::timeline::{CallView, DeviceView};
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum By {
     /// The line that made each call. Record with --sycl
     Source,
+}
+
+impl By {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -27,19 +34,18 @@ pub struct Group {
 
 #[derive(Debug, Serialize)]
 pub struct Grouped {
-    pub key: &'static str,
+    pub key: By,
     pub rows: Vec<Group>,
 }
 
-pub struct Groups<'a> {
+pub struct Groups {
     by: Option<By>,
     sources: FxHashMap<Option<Source>, Group>,
-    marker: std::marker::PhantomData<&'a ()>,
 }
 
-impl Groups<'_> {
+impl Groups {
     pub fn new(by: Option<By>) -> Self {
-        Self { by, sources: FxHashMap::default(), marker: Default::default() }
+        Self { by, sources: FxHashMap::default() }
     }
 
     #[inline]
@@ -59,7 +65,7 @@ impl Groups<'_> {
 }
 
 impl Grouped {
-    pub fn of(_by: By, tallies: &[Tally]) -> Self {
+    pub fn of(by: By, tallies: &[Tally]) -> Self {
         let mut merged = BTreeMap::<_, Group>::new();
         for (source, group) in tallies.iter().flat_map(|tally| &tally.groups.sources) {
             let name = source.as_ref().map_or("(no source line)".into(), Source::to_string);
@@ -69,6 +75,6 @@ impl Grouped {
         }
         let mut rows: Vec<_> = merged.into_values().collect();
         rows.sort_by_key(|group| Reverse(group.api_ns.saturating_add(group.device_ns)));
-        Self { key: "source", rows }
+        Self { key: by, rows }
     }
 }

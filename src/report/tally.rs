@@ -88,7 +88,7 @@ pub struct Tally<'a> {
     pub driver: FxHashMap<&'a str, Times>,
     pub memory: BTreeMap<Space, Memory>,
     pub unmeasured: u64,
-    pub groups: Groups<'a>,
+    pub groups: Groups,
     /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
     outer_ends: FxHashMap<u32, u64>,
     last_outer: (u32, u64),

@@ -155,7 +155,13 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
                 duration(it.device_ns),
             ]
         });
-        table(out, &format!("By {}", by.key), &["", "Calls", "In calls", "Device spans", "On devices"], 1, rows)?;
+        table(
+            out,
+            &format!("By {}", by.key.name()),
+            &["", "Calls", "In calls", "Device spans", "On devices"],
+            1,
+            rows,
+        )?;
     }
     let failures = summary.failures.iter();
     let rows = failures

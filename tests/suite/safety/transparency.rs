@@ -7,16 +7,27 @@ use std::collections::BTreeSet;
 fn dpctls_own_tests_have_the_same_outcomes() {
     let lab = Lab::with(xtask::tools::dpnp().unwrap());
     let python = lab.runtime.prefix.join("bin/python");
-    let outcomes = |mut command: Command, layers: &str| {
-        command.args(["-m", "pytest", "-p", "no:cacheprovider", "--tb=no", "-v", "--pyargs", "dpctl.tests"]);
-        // It hangs on a CPU device with two cores, untraced too.
-        command.args(["-k", "not test_submit_async"]);
-        let printed = command.env("UR_ENABLE_LAYERS", layers).env("PYTHONHASHSEED", "0").ran().out;
-        let tests = printed.lines().filter(|line| line.contains("::") && line.ends_with("%]"));
+    let outcomes = |traced: bool, layers: &str| {
+        let mut command = if traced { lab.record("", "timeout") } else { lab.command("timeout") };
+        command.arg("120").arg(&python).args([
+            "-m",
+            "pytest",
+            "-p",
+            "no:cacheprovider",
+            "--tb=no",
+            "-v",
+            "--pyargs",
+            "dpctl.tests",
+        ]);
+        // On two cores these can deadlock inside the CPU device, untraced too.
+        command.args(["-k", "not test_submit_async and not test_context_multi_device"]);
+        let ran = command.env("UR_ENABLE_LAYERS", layers).env("PYTHONHASHSEED", "0").ran();
+        assert_ne!(ran.code, Some(124), "traced: {traced}. It hung in {:?}", ran.out.lines().last());
+        let tests = ran.out.lines().filter(|line| line.contains("::") && line.ends_with("%]"));
         tests.map(|line| line.rsplit_once('[').unwrap().0.trim_end().to_owned()).collect::<BTreeSet<_>>()
     };
     for layers in ["", "UR_LAYER_PARAMETER_VALIDATION"] {
-        let (untraced, traced) = (outcomes(lab.command(&python), layers), outcomes(lab.record("", &python), layers));
+        let (untraced, traced) = (outcomes(false, layers), outcomes(true, layers));
         assert_eq!(untraced.symmetric_difference(&traced).collect::<Vec<_>>(), [""; 0]);
         let passed = traced.iter().filter(|line| line.ends_with("PASSED")).count();
         eprintln!("{passed} of {} passed with layers {layers:?}", traced.len());
