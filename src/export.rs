@@ -1,65 +1,124 @@
 //! `urscope export`.
 
 use crate::reading::{Reading, mention_gaps, with_progress};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
-use ur_trace::{Timeline, export::chrome};
+use tempfile::NamedTempFile;
+use ur_trace::Timeline;
+use ur_trace::export::{chrome, kineto, parquet, perfetto};
 
 /// Convert a recording for another tool
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  urscope export app.rec --format chrome --from 2s --to 3s -o app.json")]
+#[command(after_help = "Examples:\n  urscope export app.rec --from 2s --to 3s -o app.json\n  \
+    urscope export app.rec --format perfetto -o app.pftrace\n  urscope export job.rec --format parquet -o tables")]
 pub struct Export {
     #[command(flatten)]
     reading: Reading,
-    #[arg(long, value_enum, ignore_case = true, default_value = "chrome")]
-    format: Format,
-    /// The file to write, or - for stdout
+    /// [default: perfetto if OUT ends in .pftrace, and otherwise chrome]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// The file to write, or - for stdout. For kineto and parquet, a folder
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// Trace event JSON, for Perfetto and chrome://tracing
     Chrome,
+    /// Perfetto's own format, which is far smaller
+    Perfetto,
+    /// The PyTorch profiler's JSON, as OUT/rank-N.json. For one rank, OUT may be a .json file
+    Kineto,
+    /// Tables for DuckDB, pandas and Spark, as OUT/TABLE/rank=N/data.parquet
+    Parquet,
 }
 
-impl Format {
-    fn write(self, timeline: &Timeline, out: &mut dyn io::Write) -> io::Result<()> {
-        with_progress(timeline.recording(), || match self {
-            Self::Chrome => chrome::write(timeline, out),
-        })
-    }
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
         let (recording, filter) = self.reading.open()?;
         ensure!(recording.size() > 0, "there is nothing to export. {}", recording.gaps().join(". "));
-        let timeline = Timeline::new(&recording, &filter);
-        if self.output == Path::new("-") {
-            self.format.write(&timeline, &mut io::stdout().lock())?;
-        } else {
-            to_file(&timeline, self.format, &self.output)?;
-        }
+        let implied = if has_extension(&self.output, "pftrace") { Format::Perfetto } else { Format::Chrome };
+        write(&Timeline::new(&recording, &filter), self.format.unwrap_or(implied), &self.output)?;
         mention_gaps(&recording);
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// A file that is already there stays until the new one is whole.
-pub fn to_file(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
-    let write = || -> Result<()> {
-        // Such as a pipe, or /dev/stdout.
-        if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
-            return Ok(format.write(timeline, &mut fs::File::create(path)?)?);
+/// A file that is already at `path` stays until the new one is whole.
+fn beside(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = std::path::absolute(path)?.with_file_name("");
+    fs::create_dir_all(&folder)?;
+    NamedTempFile::new_in(folder)
+}
+
+fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
+    if path == Path::new("-") {
+        return Ok(write(&mut io::stdout().lock())?);
+    }
+    // Such as a pipe, or /dev/stdout.
+    if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
+        return Ok(write(&mut fs::File::create(path)?)?);
+    }
+    let mut file = beside(path)?;
+    write(file.as_file_mut())?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+/// What an earlier export left for ranks that this one lacks would be read as part of it.
+fn refuse_other_ranks(folder: &Path, prefix: &str, is_written: impl Fn(u32) -> bool) -> Result<()> {
+    for name in fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|it| it.file_name().into_string().ok())
+    {
+        let rank = name.strip_prefix(prefix).and_then(|rest| rest.trim_end_matches(".json").parse().ok());
+        ensure!(
+            rank.is_none_or(&is_written),
+            "it holds {name} from another export: remove that, or choose another folder"
+        );
+    }
+    Ok(())
+}
+
+fn by_rank(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
+    let mut ranks = timeline.by_rank();
+    let size = timeline.recording().ranks().last().map_or(1, |&last| last as usize + 1);
+    ranks.retain(|_, timeline| timeline.processes().next().is_some());
+    let is_one_file = path == Path::new("-") || (has_extension(path, "json") && !path.is_dir());
+    match (format, ranks.first_key_value()) {
+        (Format::Kineto, Some((&rank, timeline))) if is_one_file && ranks.len() == 1 => {
+            to_file(path, |out| kineto::write(timeline, rank, size, out))
         }
-        let folder = std::path::absolute(path)?.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        format.write(timeline, file.as_file_mut())?;
-        file.persist(path)?;
-        Ok(())
+        (Format::Kineto, _) if is_one_file => {
+            bail!("each of its {} ranks takes a file: name a folder, or add --rank", ranks.len())
+        }
+        (Format::Kineto, _) => {
+            refuse_other_ranks(path, "rank-", |rank| ranks.contains_key(&rank))?;
+            ranks.par_iter().try_for_each(|(&rank, timeline)| {
+                to_file(&path.join(format!("rank-{rank}.json")), |out| kineto::write(timeline, rank, size, out))
+            })
+        }
+        _ => {
+            ensure!(path != Path::new("-"), "parquet takes a folder");
+            refuse_other_ranks(&path.join("calls"), "rank=", |rank| ranks.contains_key(&rank))?;
+            ranks.par_iter().try_for_each(|(rank, timeline)| {
+                let paths = parquet::TABLES.map(|(table, _)| path.join(format!("{table}/rank={rank}/data.parquet")));
+                let files = [beside(&paths[0])?, beside(&paths[1])?, beside(&paths[2])?];
+                parquet::write(timeline, [files[0].reopen()?, files[1].reopen()?, files[2].reopen()?])?;
+                files.into_iter().zip(paths).try_for_each(|(file, path)| Ok(file.persist(path).map(drop)?))
+            })
+        }
+    }
+}
+
+pub fn write(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
+    let write = || match format {
+        Format::Chrome => to_file(path, |out| chrome::write(timeline, out)),
+        Format::Perfetto => to_file(path, |out| perfetto::write(timeline, out)),
+        Format::Kineto | Format::Parquet => by_rank(timeline, format, path),
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    with_progress(timeline.recording(), write).with_context(|| format!("cannot write {}", path.display()))
 }

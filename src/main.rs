@@ -1,15 +1,21 @@
 //! The `urscope` command. Each subcommand has a module.
 
 mod bench;
+mod check;
 mod client;
+mod completions;
+mod diff;
 mod doctor;
 mod export;
+mod gather;
 mod layer_path;
+mod pause;
 mod print;
 mod reading;
 mod record;
 mod report;
 mod run;
+mod view;
 
 use anyhow::Result;
 use clap::Parser;
@@ -18,16 +24,27 @@ use ur_trace::args::text::printable;
 
 /// Traces the oneAPI Unified Runtime calls of SYCL programs
 #[derive(Parser)]
-#[command(version, after_help = "Start with:\n  urscope run -- ./app")]
+#[command(name = "urscope", version, after_help = "Example:\n  urscope run -- ./app")]
 enum Command {
     Run(run::Run),
     Record(record::Record),
     Print(print::Print),
     Report(report::Report),
     Export(export::Export),
+    View(view::View),
+    Check(check::Check),
+    Diff(diff::Diff),
+    /// Stop recording a running program, until `urscope resume`
+    #[command(after_help = "Example:\n  urscope pause app.rec")]
+    Pause(pause::Target),
+    /// Go on recording a program that is paused
+    #[command(after_help = "Example:\n  urscope record --paused -o app.rec -- ./app &\n  urscope resume app.rec")]
+    Resume(pause::Target),
+    Gather(gather::Gather),
     Doctor(doctor::Doctor),
     Bench(bench::Bench),
     LayerPath(layer_path::LayerPath),
+    Completions(completions::Completions),
 }
 
 /// One line on stderr. It may hold the traced program's text.
@@ -37,6 +54,14 @@ fn say(text: &str) {
     _ = writeln!(io::stderr(), "urscope: {}", printable(text));
 }
 
+/// Prints the outcome of `check` or `diff`, whose status holds even if the reader of a pipe has gone.
+fn conclude(printed: &[u8], found: bool) -> Result<ExitCode> {
+    match io::Write::write_all(&mut io::stdout(), printed) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::from(u8::from(found))),
+    }
+}
+
 fn dispatch() -> Result<ExitCode> {
     match Command::parse() {
         Command::Run(command) => command.run(),
@@ -44,6 +69,13 @@ fn dispatch() -> Result<ExitCode> {
         Command::Print(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Export(command) => command.run(),
+        Command::View(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Pause(target) => target.set(true),
+        Command::Resume(target) => target.set(false),
+        Command::Gather(command) => command.run(),
+        Command::Completions(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::LayerPath(command) => command.run(),

@@ -1,17 +1,25 @@
 //! What the readers share: their flags, the progress bar, and what they say of gaps.
 
 use crate::say;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::{atomic::Ordering::Relaxed, mpsc};
-use std::{path::PathBuf, thread, time::Duration};
-use ur_trace::{Filter, Recording, settings::Globs, settings::time};
+use std::{path::Path, path::PathBuf, thread, time::Duration};
+use ur_trace::settings::{Globs, Ranks, time};
+use ur_trace::{Filter, Recording, Timeline};
 
 #[derive(clap::Args)]
 pub struct Reading {
     /// The folder that `urscope record` made
     #[arg(value_name = "REC")]
     pub recording: PathBuf,
+    #[command(flatten)]
+    cut: Cut,
+}
+
+/// The flags that leave part of a recording out.
+#[derive(clap::Args)]
+pub struct Cut {
     /// Keep only the functions and kernels that match, such as 'urEnqueue*,urUSM*'
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
@@ -24,6 +32,9 @@ pub struct Reading {
     /// Stop this long after the recording's start
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<u64>,
+    /// Keep only these ranks of a job, such as 3 or 0,4-7
+    #[arg(long, value_name = "RANKS", value_parser = Ranks::parse)]
+    rank: Vec<Ranks>,
     /// Keep only the calls that returned an error
     #[arg(long)]
     failed: bool,
@@ -31,10 +42,23 @@ pub struct Reading {
 
 impl Reading {
     pub fn open(&self) -> Result<(Recording, Filter)> {
+        self.cut.open(&self.recording)
+    }
+}
+
+impl Cut {
+    pub fn open(&self, folder: &Path) -> Result<(Recording, Filter)> {
         let from_ns = self.from.unwrap_or(0);
         ensure!(self.to.is_none_or(|to| to >= from_ns), "--to is before --from");
-        let recording = Recording::open(&self.recording)?;
-        let filter = Filter { names: Globs::new(&self.only, &self.skip), from_ns, to_ns: self.to, failed: self.failed };
+        let (recording, names, ranks) =
+            (Recording::open(folder)?, Globs::new(&self.only, &self.skip), Ranks::join(&self.rank));
+        let filter = Filter { names, from_ns, to_ns: self.to, failed: self.failed, ranks };
+        if !self.rank.is_empty() && Timeline::new(&recording, &filter).by_rank().is_empty() {
+            let ranks = recording.ranks();
+            let has =
+                ranks.first().zip(ranks.last()).map(|(first, last)| format!("its ranks go from {first} to {last}"));
+            bail!("{} has no such rank: {}", folder.display(), has.unwrap_or("it is not of a parallel job".into()));
+        }
         if recording.size() > 0 {
             for pattern in
                 filter.names.unmatched(&recording.names()).iter().filter(|it| it.to_lowercase().starts_with("ur"))

@@ -1,8 +1,8 @@
 //! `urscope run`: record, report and export in one go.
 
 use crate::record::{Record, exit_code};
-use crate::{export, reading, report, say};
-use anyhow::{Result, ensure};
+use crate::{export, export::Format, reading, report, say};
+use anyhow::{Result, bail, ensure};
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
 use ur_trace::{Filter, Recording, Timeline};
 
@@ -13,6 +13,9 @@ pub struct Run {
     #[command(flatten)]
     record: Record,
 }
+
+/// Each takes about 250 bytes of JSON, and several times that in the browser.
+const MAX_JSON_EVENTS: u64 = 1_000_000;
 
 /// The recording and its trace: `app.rec` and `app.json`, whichever of them the user named.
 fn outputs(named: PathBuf) -> (PathBuf, PathBuf) {
@@ -26,21 +29,30 @@ fn outputs(named: PathBuf) -> (PathBuf, PathBuf) {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let (folder, trace) = outputs(self.record.output());
-        let free = self.record.force || !trace.exists();
-        ensure!(free, "{} already exists: choose another name with -o, or add --force", trace.display());
+        let traces = [trace.clone(), trace.with_extension("pftrace")];
+        if let Some(taken) = traces.iter().find(|trace| trace.exists() && !self.record.force) {
+            bail!("{} already exists: choose another name with -o, or add --force", taken.display());
+        }
         let status = self.record.record(&folder)?;
-        if let Err(error) = summarise(&folder, &trace) {
-            say(&format!("{error:#}"));
+        match ur_host::rank().filter(|&(_, ranks)| ranks != Some(1)) {
+            // No rank knows when the others have ended.
+            Some((0, _)) => say(&format!("when the job has ended, run: urscope report {}", quoted(&folder))),
+            Some(_) => {}
+            None => summarise(&folder, &traces).unwrap_or_else(|error| say(&format!("{error:#}"))),
         }
         Ok(exit_code(status))
     }
 }
 
-fn summarise(folder: &Path, trace: &Path) -> Result<()> {
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
     let (recording, filter) = (Recording::open(folder)?, Filter::default());
+    // With --force, they are of the run before.
+    [json, compact].iter().for_each(|trace| _ = fs::remove_file(trace));
     if recording.size() == 0 {
-        // With --force, it is of the run before.
-        _ = fs::remove_file(trace);
         // Any other reason has been given by the layer.
         ensure!(!recording.processes.is_empty(), ur_trace::NO_CALLS);
         return Ok(());
@@ -48,8 +60,15 @@ fn summarise(folder: &Path, trace: &Path) -> Result<()> {
     let timeline = Timeline::new(&recording, &filter);
     let summary = reading::with_progress(&recording, || report::Summary::of(&timeline, None));
     _ = report::text::write(&summary, &mut io::stderr().lock());
-    export::to_file(&timeline, export::Format::Chrome, trace)?;
-    let quoted = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+    let events = summary.calls + summary.device.kernels.iter().map(|kernel| kernel.row.calls).sum::<u64>();
+    let (format, trace) = if events > MAX_JSON_EVENTS { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
+    if format == Format::Perfetto {
+        say(&format!(
+            "{events} events would make JSON too large for the viewer, so the trace is in Perfetto's own format"
+        ));
+    }
+    export::write(&timeline, format, trace)?;
+    let quoted = quoted(folder);
     say(&format!(
         "open {} in https://ui.perfetto.dev, or list the calls with: urscope print {quoted}",
         trace.display()

@@ -20,7 +20,8 @@ use ur_trace::settings::{self, DeviceSource};
 /// Run a program and record its UR calls
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  urscope record -o app.rec -- ./app --size 1024\n  \
-    urscope record --ring 64M --skip '*GetInfo' -- python serve.py")]
+    urscope record --ring 64M --skip '*GetInfo' -- python serve.py\n  \
+    mpiexec -n 64 urscope record -o job.rec -- ./app")]
 pub struct Record {
     /// The folder to create for the recording. %p stands for a process id
     #[arg(short, long, value_name = "REC", env = "URSCOPE_OUTPUT", default_value = DEFAULT_OUTPUT)]
@@ -40,6 +41,12 @@ pub struct Record {
     /// Record SYCL's nodes, tasks and waits too, and the source line of each call
     #[arg(long, env = "URSCOPE_SYCL", value_parser = settings::switch)]
     sycl: bool,
+    /// Record the call stack of each allocation, launch and failure
+    #[arg(long, env = "URSCOPE_STACKS", value_parser = settings::switch)]
+    stacks: bool,
+    /// Record nothing until `urscope resume`, or the program, says so
+    #[arg(long, env = "URSCOPE_PAUSED", value_parser = settings::switch)]
+    paused: bool,
     /// Record only the functions that match, such as 'urEnqueue*,urUSM*'
     #[arg(long, value_name = "GLOB", env = "URSCOPE_ONLY")]
     only: Vec<String>,
@@ -55,6 +62,8 @@ pub struct Record {
 }
 
 const DEFAULT_OUTPUT: &str = "urscope-%p.rec";
+/// The ranks of a job must agree on it.
+const DEFAULT_JOB: &str = "urscope-job.rec";
 /// How often finished extents are packed, and for how long at most after the program has ended.
 const PACKING: Duration = Duration::from_millis(100);
 
@@ -67,7 +76,8 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let output = self.output();
         let status = self.record(&output)?;
-        if output.exists() && !Recording::has_processes(&output) {
+        // In a job, some ranks may have nothing to give a device.
+        if output.exists() && !Recording::has_processes(&output) && ur_host::rank().is_none() {
             say(ur_trace::NO_CALLS);
         }
         Ok(exit_code(status))
@@ -75,6 +85,9 @@ impl Record {
 
     /// Without a trailing slash.
     pub fn output(&self) -> PathBuf {
+        if ur_host::rank().is_some() && self.output == Path::new(DEFAULT_OUTPUT) {
+            return DEFAULT_JOB.into();
+        }
         settings::with_pid(&self.output, process::id()).components().collect()
     }
 
@@ -96,6 +109,8 @@ impl Record {
             ("URSCOPE_GRAPHS", if self.whole_graphs { "whole" } else { "nodes" }.into()),
             ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_SYCL", self.sycl.to_string()),
+            ("URSCOPE_STACKS", self.stacks.to_string()),
+            ("URSCOPE_PAUSED", self.paused.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),
             ("URSCOPE_RING", self.ring.map(|size| size.to_string()).unwrap_or_default()),
@@ -106,6 +121,10 @@ impl Record {
 
     /// Runs the program to its end. Once it has started, no failure of ours hides its status.
     pub fn record(&self, output: &Path) -> Result<ExitStatus> {
+        let output = &match ur_host::rank() {
+            Some((rank, ranks)) => folder::of_rank(output, rank, ranks.filter(|_| self.force))?,
+            None => output.to_owned(),
+        };
         let mut command = self.traced_command(output)?;
         let monotonic = env::var("URSCOPE_CLOCK").is_ok_and(|name| settings::monotonic_clock(&name).unwrap_or(false));
         let uses_cycles = !monotonic && ur_host::has_usable_cycles();
@@ -129,7 +148,9 @@ impl Record {
                 busy = packer.pack(deadline).is_ok() && Instant::now() >= deadline;
             }
             _ = packer.pack(Instant::now() + PACKING);
-            _ = packer.finish();
+            if let Err(error) = packer.finish() {
+                say(&format!("cannot finish the recording: {error}"));
+            }
         });
         let status = child::wait(child)?;
         let ending = Ending { pid, code: status.code(), signal: status.signal(), at: ur_host::pair(uses_cycles) };

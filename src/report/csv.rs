@@ -36,11 +36,18 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         write("transfer", "", &transfer.row.name, [numbers(&transfer.row), vec![transfer.bytes.to_string()]].concat())?;
     }
     for (by, row) in summary.by.iter().flat_map(|by| by.rows.iter().map(move |row| (by, row))) {
+        if let Some((count, total_ns)) = row.count.zip(row.total_ns) {
+            write(&by.key.name(), "total", &row.name, vec![count.to_string(), total_ns.to_string()])?;
+        }
         write(&by.key.name(), "api", &row.name, vec![row.calls.to_string(), row.api_ns.to_string()])?;
         write(&by.key.name(), "device", &row.name, vec![row.spans.to_string(), row.device_ns.to_string()])?;
     }
-    for failure in &summary.failures {
-        write("failure", &failure.result, &failure.function, vec![failure.calls.to_string()])?;
+    for rank in summary.job.iter().flat_map(|job| &job.ranks) {
+        write("rank", "api", &rank.rank.to_string(), vec![rank.calls.to_string(), rank.api_ns.to_string()])?;
+        write("rank", "device", &rank.rank.to_string(), vec![String::new(), rank.device_ns.to_string()])?;
+    }
+    for (section, failures) in [("failure", &summary.failures), ("probe", &summary.probes)] {
+        failures.iter().try_for_each(|it| write(section, &it.result, &it.function, vec![it.calls.to_string()]))?;
     }
     Ok(writer.into_inner()?)
 }

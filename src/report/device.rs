@@ -102,6 +102,11 @@ impl DeviceTally<'_> {
         device.busy_ns += span.end.saturating_sub(span.start.max(*end));
         *end = span.end.max(*end);
     }
+
+    /// The short name and the time of each kernel and kind of transfer.
+    pub fn totals(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.sums.values().map(|sum| (sum.name.as_str(), sum.times.total))
+    }
 }
 
 fn reasons(tally: &Tally) -> Vec<String> {

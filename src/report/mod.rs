@@ -2,7 +2,9 @@
 
 mod csv;
 mod device;
+mod failures;
 mod groups;
+mod ranks;
 mod summary;
 mod tally;
 pub mod text;
@@ -16,7 +18,9 @@ use ur_trace::Timeline;
 
 /// Show where the time went
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  urscope report app.rec\n  urscope report app.rec --from 2s --format json")]
+#[command(
+    after_help = "Examples:\n  urscope report app.rec\n  urscope report app.rec --from 2s --format json\n  urscope report app.rec --by range"
+)]
 pub struct Report {
     #[command(flatten)]
     reading: Reading,

@@ -1,8 +1,10 @@
 //! The report as data. Its fields are those of `--format json`.
 
 use super::device::Activity;
+use super::failures::{Failure, Failures};
 use super::groups::{By, Grouped};
-use super::tally::{Failure, InFlight, Memory, Tally, Times};
+use super::ranks::Job;
+use super::tally::{InFlight, Memory, Tally, Times};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -25,7 +27,12 @@ pub struct Summary {
     /// With `--by`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Grouped>,
+    /// For a parallel job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     pub failures: Vec<Failure>,
+    /// Queries whose error is their answer.
+    pub probes: Vec<Failure>,
     pub in_flight: Vec<InFlight>,
     pub completeness: Completeness,
 }
@@ -33,6 +40,8 @@ pub struct Summary {
 /// How a program that the command started came to its end.
 #[derive(Debug, Serialize)]
 pub struct Ending {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     pub pid: u32,
     pub code: Option<i32>,
     pub signal: Option<String>,
@@ -40,6 +49,8 @@ pub struct Ending {
 
 #[derive(Debug, Serialize)]
 pub struct Process {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     pub pid: u32,
     pub host: String,
     pub command: Vec<String>,
@@ -150,20 +161,10 @@ fn memory(tallies: &[Tally]) -> BTreeMap<Space, Memory> {
     merged
 }
 
-fn failures(tallies: &[Tally]) -> Vec<Failure> {
-    let mut merged = BTreeMap::<_, Failure>::new();
-    for failure in tallies.iter().flat_map(|tally| tally.failures.values()) {
-        let entry = merged.entry((&failure.function, &failure.result));
-        entry.and_modify(|earlier| earlier.calls += failure.calls).or_insert_with(|| failure.clone());
-    }
-    let mut failures: Vec<_> = merged.into_values().collect();
-    failures.sort_by_key(|failure| failure.first_call);
-    failures
-}
-
 fn process(tally: &Tally) -> Process {
     let process = tally.process;
     Process {
+        rank: process.start.rank,
         pid: process.start.pid,
         host: process.start.host.clone(),
         command: process.start.command.clone(),
@@ -196,7 +197,9 @@ impl Summary {
             .chain(is_live.then(|| recording.now_ns()))
             .max()
             .unwrap_or(0);
-        let endings = recording.runs.iter().filter_map(|run| run.ending.as_ref());
+        let endings = recording.runs.iter().filter(|run| timeline.filter().ranks.holds(run.start.rank.unwrap_or(0)));
+        let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
+        let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
         let gaps = recording.gaps();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
         messages.sort();
@@ -208,7 +211,7 @@ impl Summary {
             end_ns,
             calls: processes.iter().map(|process| process.calls).sum(),
             endings: endings
-                .map(|it| Ending { pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
+                .map(|(rank, it)| Ending { rank, pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
                 .collect(),
             processes,
             api: api(&tallies),
@@ -216,7 +219,9 @@ impl Summary {
             device: Activity::of(&tallies),
             memory: memory(&tallies),
             by: by.map(|by| Grouped::of(by, &tallies)),
-            failures: failures(&tallies),
+            job: Job::of(timeline, &tallies),
+            failures,
+            probes,
             in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
             completeness: Completeness {
                 complete: gaps.is_empty(),

@@ -1,6 +1,7 @@
 //! Adds up one process's events.
 
 use super::device::DeviceTally;
+use super::failures::Failures;
 use super::groups::{By, Groups};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -48,18 +49,11 @@ impl Times {
     }
 }
 
-/// Calls to one function that failed in one way.
-#[derive(Debug, Clone, Serialize)]
-pub struct Failure {
-    pub function: String,
-    pub result: String,
-    pub calls: u64,
-    pub first_call: u64,
-}
-
 #[derive(Debug, Clone, Serialize)]
 pub struct InFlight {
     pub call: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     pub pid: u32,
     pub tid: u32,
     pub name: String,
@@ -81,7 +75,7 @@ pub struct Tally<'a> {
     pub api: Vec<Vec<Times>>,
     /// By back end, with none first. Calls inside other calls do not count again.
     pub api_ns: Vec<u64>,
-    pub failures: FxHashMap<(usize, u32), Failure>,
+    pub failures: Failures,
     pub in_flight: Vec<InFlight>,
     pub last_ns: u64,
     pub device: DeviceTally<'a>,
@@ -106,7 +100,7 @@ impl<'a> Tally<'a> {
             process,
             api: vec![vec![Times::default(); process.release.roles.len()]; backends],
             api_ns: vec![0; backends],
-            failures: FxHashMap::default(),
+            failures: Failures::default(),
             in_flight: Vec::new(),
             last_ns: 0,
             device: DeviceTally::default(),
@@ -124,6 +118,7 @@ impl<'a> Tally<'a> {
                     tally.device.add(process, &span);
                     tally.groups.device(&span);
                 }
+                Event::Range(range) => tally.groups.range(&range),
                 Event::Sycl(_) | Event::Edge(_) => {}
                 Event::Driver(call) => tally
                     .driver
@@ -156,36 +151,24 @@ impl<'a> Tally<'a> {
             self.last_outer.1 = end;
             self.groups.call(call, end - call.start);
         }
-        if call.result != Some(0) {
-            self.unusual(call);
+        self.failures.see(call);
+        if call.result.is_none() && self.in_flight.len() < MAX_IN_FLIGHT {
+            self.in_flight.push(InFlight::of(call));
         }
     }
+}
 
-    fn unusual(&mut self, call: &CallView) {
-        match call.result {
-            Some(result) => {
-                let new = || Failure {
-                    function: call.name().into(),
-                    result: self.process.release.result(result).into(),
-                    calls: 0,
-                    first_call: call.id,
-                };
-                self.failures.entry((call.function, result)).or_insert_with(new).calls += 1;
-            }
-            None if self.in_flight.len() < MAX_IN_FLIGHT => {
-                let mut text = Vec::new();
-                ur_trace::args::text::push_call(&mut text, call);
-                let (pid, text) = (self.process.start.pid, String::from_utf8_lossy(&text).into());
-                self.in_flight.push(InFlight {
-                    call: call.id,
-                    pid,
-                    tid: call.tid,
-                    name: call.name().into(),
-                    start_ns: call.start,
-                    text,
-                });
-            }
-            None => {}
+impl InFlight {
+    fn of(call: &CallView) -> Self {
+        let (start, text) = (&call.process.start, ur_trace::args::text::call(call));
+        Self {
+            call: call.id,
+            rank: start.rank,
+            pid: start.pid,
+            tid: call.tid,
+            name: call.name().into(),
+            start_ns: call.start,
+            text,
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The report for people.
 
 use super::device::Activity;
+use super::failures::Failure;
+use super::groups::{By, Grouped};
+use super::ranks::Job;
 use super::summary::{Row, Summary};
 use comfy_table::{CellAlignment, Table, presets};
 use std::io::{self, Write};
@@ -87,6 +90,65 @@ fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
+fn groups(by: &Grouped, out: &mut dyn Write) -> io::Result<()> {
+    let own = if by.key == By::Range { &["Entered", "Total"][..] } else { &[] };
+    let rows = by.rows.iter().map(|it| {
+        let range = [it.count.map(|count| count.to_string()), it.total_ns.map(duration)].map(Option::unwrap_or_default);
+        let inside = [it.calls.to_string(), duration(it.api_ns), it.spans.to_string(), duration(it.device_ns)];
+        [std::slice::from_ref(&it.name), &range[..own.len()], &inside].concat()
+    });
+    let header = [&[""], own, &["Calls", "In calls", "Device spans", "On devices"]].concat();
+    table(out, &format!("By {}", by.key.name()), &header, 1, rows)
+}
+
+fn job(job: &Job, out: &mut dyn Write) -> io::Result<()> {
+    let rows = job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|it| {
+        vec![
+            it.name.clone(),
+            duration(it.min_ns),
+            duration(it.median_ns),
+            duration(it.max_ns),
+            it.slowest_rank.to_string(),
+        ]
+    });
+    let title = format!("Across {}", count(job.ranks.len() as u64, "rank"));
+    table(out, &title, &["", "Min", "Median", "Max", "Slowest rank"], 1, rows)?;
+    let slowest = job.ranks.iter().find(|it| it.rank == job.slowest_rank).map_or("", |it| &it.host);
+    writeln!(out, "The slowest is rank {}, on {}.", job.slowest_rank, printable(slowest))?;
+    let idle: Vec<_> = job.ranks.iter().filter(|it| it.calls == 0).map(|it| it.rank.to_string()).collect();
+    if idle.is_empty() { Ok(()) } else { writeln!(out, "Ranks that made no call: {}.", idle.join(", ")) }
+}
+
+fn failures(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let row = |it: &Failure| {
+        vec![it.function.clone(), it.result.clone(), it.calls.to_string(), format!("#{}", it.first_call)]
+    };
+    let header = ["Function", "Result", "Calls", "First"];
+    table(out, "Routine probing: queries whose error is their answer", &header, 2, summary.probes.iter().map(row))?;
+    table(out, "Failures", &header, 2, summary.failures.iter().map(row))?;
+    for Failure { first_call, said, source, .. } in &summary.failures {
+        source.iter().try_for_each(|source| writeln!(out, "  #{first_call} is at {source}"))?;
+        if let Some(message) = &said.message {
+            writeln!(
+                out,
+                "  Of #{first_call} the adapter said: {} (code {})",
+                printable(message),
+                said.code.unwrap_or(0)
+            )?;
+        }
+        if let Some(log) = &said.build_log {
+            writeln!(out, "  The build log of #{first_call}:")?;
+            log.lines().try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
+        }
+    }
+    Ok(())
+}
+
+/// `7`, or `7 of rank 2`.
+fn which((pid, rank): (u32, Option<u32>)) -> String {
+    format!("{pid}{}", rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default())
+}
+
 fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let mut releases: Vec<_> =
         summary.processes.iter().map(|it| it.release.as_str()).filter(|it| !it.is_empty()).collect();
@@ -101,29 +163,28 @@ fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 
 /// What was going on at the end.
 fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let running = |pid| summary.processes.iter().any(|process| process.pid == pid && process.state == "running");
+    let running = |id| summary.processes.iter().any(|it| (it.pid, it.rank) == id && it.state == "running");
     if !summary.in_flight.is_empty() || summary.endings.iter().any(|ending| ending.signal.is_some()) {
         writeln!(out)?;
     }
     for ending in &summary.endings {
-        let Some(signal) = &ending.signal else { continue };
-        let place = match summary.in_flight.iter().filter(|call| call.pid == ending.pid).count() {
+        let (Some(signal), id) = (&ending.signal, (ending.pid, ending.rank)) else { continue };
+        let calls: Vec<_> = summary.in_flight.iter().filter(|call| (call.pid, call.rank) == id).collect();
+        let place = match calls.len() {
             0 => " outside any UR call.",
             1 => " inside this call:",
             _ => " with these calls in flight:",
         };
-        writeln!(out, "Process {} died of {signal}{place}", ending.pid)?;
-        for call in summary.in_flight.iter().filter(|call| call.pid == ending.pid) {
-            writeln!(out, "  [{}] #{} {}", call.tid, call.call, call.text)?;
-        }
+        writeln!(out, "Process {} died of {signal}{place}", which(id))?;
+        calls.iter().try_for_each(|call| writeln!(out, "  [{}] #{} {}", call.tid, call.call, call.text))?;
     }
-    let died = |pid| summary.endings.iter().any(|ending| ending.pid == pid && ending.signal.is_some());
-    for call in summary.in_flight.iter().filter(|call| !died(call.pid)) {
-        let place = match running(call.pid) {
+    let died = |id| summary.endings.iter().any(|ending| (ending.pid, ending.rank) == id && ending.signal.is_some());
+    for (call, id) in summary.in_flight.iter().map(|call| (call, (call.pid, call.rank))).filter(|&(_, id)| !died(id)) {
+        let place = match running(id) {
             true => format!("has been inside this call for {}", duration(summary.end_ns.saturating_sub(call.start_ns))),
             false => "ended inside this call".into(),
         };
-        writeln!(out, "Thread {} of process {} {place}:", call.tid, call.pid)?;
+        writeln!(out, "Thread {} of process {} {place}:", call.tid, which(id))?;
         writeln!(out, "  #{} {}", call.call, call.text)?;
     }
     Ok(())
@@ -145,28 +206,9 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         vec![space.name().into(), it.allocations.to_string(), size(it.peak_bytes), size(it.final_bytes)]
     });
     table(out, "Memory", &["Kind", "Allocations", "Peak", "At the end"], 1, rows)?;
-    if let Some(by) = &summary.by {
-        let rows = by.rows.iter().map(|it| {
-            vec![
-                it.name.clone(),
-                it.calls.to_string(),
-                duration(it.api_ns),
-                it.spans.to_string(),
-                duration(it.device_ns),
-            ]
-        });
-        table(
-            out,
-            &format!("By {}", by.key.name()),
-            &["", "Calls", "In calls", "Device spans", "On devices"],
-            1,
-            rows,
-        )?;
-    }
-    let failures = summary.failures.iter();
-    let rows = failures
-        .map(|it| vec![it.function.clone(), it.result.clone(), it.calls.to_string(), format!("#{}", it.first_call)]);
-    table(out, "Failures", &["Function", "Result", "Calls", "First"], 2, rows)?;
+    summary.by.iter().try_for_each(|by| groups(by, out))?;
+    summary.job.iter().try_for_each(|it| job(it, out))?;
+    failures(summary, out)?;
     ending(summary, out)?;
     let completeness = &summary.completeness;
     writeln!(out, "\nThe recording is {}", if completeness.complete { "complete." } else { "not complete:" })?;

@@ -6,12 +6,14 @@
 
 mod identify;
 mod link;
+mod refusal;
 mod roles;
 mod schema;
 mod steady;
 mod work;
 
 pub use identify::*;
+pub use refusal::*;
 pub use roles::*;
 pub use schema::*;
 pub use steady::Steady;

@@ -40,6 +40,18 @@ impl Function {
         self.returned_handles().next().is_some() && !looks_up && self.name != "urDeviceCreateWithNativeHandle"
     }
 
+    /// Whether it only asks, and changes nothing.
+    pub fn is_query(&self) -> bool {
+        ["Get", "Query", "Suggest", "SelectBinary", "Capturing", "IsEmpty", "CaptureEnabled"]
+            .iter()
+            .any(|part| self.name.contains(part))
+    }
+
+    /// Whether it compiles or links a program.
+    pub fn builds(&self) -> bool {
+        matches!(self.name.trim_end_matches("Exp"), "urProgramBuild" | "urProgramCompile" | "urProgramLink")
+    }
+
     /// The first input that is a handle or a list of them. It decides which back end serves the call.
     pub fn subject(&self) -> Option<&Member> {
         let inputs = || self.params.iter().filter(|param| !param.out);

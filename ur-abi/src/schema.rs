@@ -1,5 +1,6 @@
 //! What a schema holds.
 
+use crate::Refusal;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -66,6 +67,9 @@ pub struct Function {
     pub params: Vec<Member>,
     /// The `ur_result_t` values that the header lists for it.
     pub results: Vec<u32>,
+    /// The arguments on which the header says that it fails, where the head alone shows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<Refusal>,
 }
 
 /// A parameter of a function, or a field of a struct.

@@ -16,10 +16,12 @@ pub enum Steady {
     EventGetProfilingInfo,
     EventRetain,
     EventRelease,
+    AdapterGetLastError,
+    ProgramGetBuildInfo,
 }
 
 /// Where releases before 2026.0, which ship no `ur_ddi.h`, keep them: the table and the position in it.
-const OLD_PLACES: [(Steady, &str, usize); 11] = [
+const OLD_PLACES: [(Steady, &str, usize); 13] = [
     (Steady::AdapterGetInfo, "Adapter", 4),
     (Steady::PlatformGetInfo, "Platform", 1),
     (Steady::DeviceGetInfo, "Device", 1),
@@ -31,6 +33,8 @@ const OLD_PLACES: [(Steady, &str, usize); 11] = [
     (Steady::EventGetProfilingInfo, "Event", 1),
     (Steady::EventRetain, "Event", 3),
     (Steady::EventRelease, "Event", 4),
+    (Steady::AdapterGetLastError, "Adapter", 3),
+    (Steady::ProgramGetBuildInfo, "Program", 10),
 ];
 
 impl Steady {

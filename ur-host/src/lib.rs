@@ -1,7 +1,9 @@
 //! What the layer and the command both ask of the machine: its clocks, its identity and its libraries.
 
+mod job;
 mod libraries;
 
+pub use job::rank;
 pub use libraries::*;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -44,6 +46,10 @@ pub fn monotonic_ns() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC_RAW)
 }
 
+pub fn unix_ns() -> u64 {
+    read_clock(libc::CLOCK_REALTIME)
+}
+
 /// The tightest of a few readings, since any one can be interrupted.
 pub fn pair(uses_cycles: bool) -> Pair {
     if !uses_cycles {
@@ -68,7 +74,9 @@ pub fn start(uses_cycles: bool) -> Start {
         command: env::args_os().map(|argument| argument.to_string_lossy().into()).collect(),
         ticks_are_ns: !uses_cycles,
         at: pair(uses_cycles),
-        unix_ns: read_clock(libc::CLOCK_REALTIME),
+        unix_ns: unix_ns(),
+        rank: rank().map(|(rank, _)| rank),
+        ranks: rank().and_then(|(_, ranks)| ranks),
     }
 }
 

@@ -24,6 +24,9 @@ pub struct Config {
     pub whole_graphs: bool,
     pub driver: bool,
     pub sycl: bool,
+    pub stacks: bool,
+    /// Where raw extents go, if the user has said.
+    pub spool: Option<PathBuf>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -81,6 +84,7 @@ impl Config {
     pub fn switch_on() -> &'static Self {
         CONFIG.get_or_init(|| {
             crate::lifecycle::begin();
+            crate::pause::set(parsed("URSCOPE_PAUSED", settings::switch).unwrap_or(false));
             let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
             let mut sinks = parsed("URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
             if recording.is_some() {
@@ -98,6 +102,8 @@ impl Config {
                 whole_graphs: parsed("URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
                 driver: parsed("URSCOPE_DRIVER", settings::switch).unwrap_or(false),
                 sycl: parsed("URSCOPE_SYCL", settings::switch).unwrap_or(false),
+                stacks: parsed("URSCOPE_STACKS", settings::switch).unwrap_or(false),
+                spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
                 monotonic_clock: parsed("URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
             }
         })

@@ -23,11 +23,16 @@ macro_rules! export {
         unsafe extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
+                "mov r11, [rip + {gate}]",
+                "cmp byte ptr [r11], 0",
                 "mov r11d, {slot}",
-                "jmp qword ptr [rip + {slots} + 8 * {slot}]",
+                "jne 2f",
+                "jmp qword ptr [rip + {slots} + 16 * {slot}]",
+                "2: jmp qword ptr [rip + {slots} + 16 * {slot} + 8]",
                 ".cfi_endproc",
                 slot = const $slot,
                 slots = sym entrance::SLOTS,
+                gate = sym crate::pause::GATE,
             )
         }
     };

@@ -8,15 +8,19 @@
 compile_error!("urscope runs on x86-64 Linux, as Intel's runtimes do");
 
 mod adapters;
+mod api;
 mod capture;
 mod chrome;
 mod config;
 mod entrance;
+mod failures;
 mod foreign;
 mod generated;
 mod lifecycle;
+mod pause;
 mod recorder;
 mod runtime;
 mod sources;
+mod stacks;
 mod unnoticed;
 mod xpti;

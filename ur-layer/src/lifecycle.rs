@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::recorder::Recorder;
 use crate::runtime::Runtime;
 use crate::unnoticed::{self, guarded, say, with_files};
-use crate::{chrome, entrance};
+use crate::{chrome, entrance, pause};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ffi::c_void, fs, process, ptr::null_mut};
 
@@ -35,11 +35,12 @@ extern "C" fn on_load() {
 pub fn begin() {
     unnoticed::prepare();
     FIRST_PID.store(process::id(), Relaxed);
-    // SAFETY: the handler only resets pointers.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the handlers only reset pointers.
+    unsafe { libc::pthread_atfork(Some(pause::before_fork), None, Some(in_child)) };
 }
 
 extern "C" fn in_child() {
+    pause::after_fork();
     crate::adapters::after_fork();
     Recorder::start_afresh();
     Stream::current().start_afresh();
@@ -57,6 +58,7 @@ extern "C" fn at_the_very_end(_: *mut c_void) {
     with_files(|| match Recorder::existing() {
         Some(recorder) => {
             recorder.note_exit();
+            recorder.gather();
             chrome::finish(recorder);
         }
         None if Runtime::is_unseen() && is_the_program() => {

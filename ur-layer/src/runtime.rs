@@ -3,10 +3,10 @@
 use crate::adapters::Hook;
 use crate::capture::{POSITIONS, Plan};
 use crate::config::Config;
-use crate::entrance::{self, Address, module::Module};
+use crate::entrance::{self, Address, module, module::Module};
 use crate::generated::{self, Generated};
 use crate::recorder::{Recorder, clock};
-use crate::{sources, unnoticed::say};
+use crate::{failures, sources, stacks, unnoticed::say};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ur_abi::{Function, LONG_LIVED, Release, Schema};
@@ -82,7 +82,8 @@ impl Runtime {
             let devices = config.device != DeviceSource::Off && !streamed && (recorded || config.driver);
             Plan {
                 record: recorded && kept,
-                objects: recorded && (makes_objects || overheard),
+                objects: recorded && (makes_objects || overheard || failures::ends_adapters(function)),
+                stack: recorded && kept && config.stacks && stacks::are_taken_at(function),
                 xpti: config.sinks.xpti && kept && !streamed && ur_abi::is_adapter_function(&function.name),
                 device: Hook::of(function, config).filter(|_| devices),
             }
@@ -109,20 +110,17 @@ impl Runtime {
 
     /// Points each slot at the cheapest code that does what its plan asks.
     pub fn install(&self) {
+        let is_plain = clock::uses_cycles() && !sources::are_wanted();
         for (wrapper, plan) in self.generated.wrappers.iter().zip(&self.plans) {
             let real = entrance::real(wrapper.slot);
-            let target = match *plan {
-                _ if real.is_null() => continue,
-                plan if plan == Plan::default() => real,
-                plan if plan == Plan { record: true, ..Plan::default() }
-                    && clock::uses_cycles()
-                    && !sources::are_wanted() =>
-                {
-                    wrapper.fast
-                }
+            let target = |plan: Plan| match plan {
+                _ if plan == Plan::default() => real,
+                _ if plan == Plan { record: true, ..Plan::default() } && is_plain => wrapper.fast,
                 _ => wrapper.general,
             };
-            entrance::lead(wrapper.slot, target);
+            if !real.is_null() {
+                entrance::lead(wrapper.slot, [*plan, plan.while_paused()].map(target));
+            }
         }
     }
 
@@ -136,6 +134,7 @@ impl Runtime {
             ring: config.ring,
             driver: config.driver,
             sycl: config.sycl,
+            through_sycl: module::all().iter().any(|path| module::is_named(path, "libsycl")),
         }
     }
 }

@@ -34,6 +34,30 @@ pub fn time(text: &str) -> Result<u64> {
     time.as_nanos().try_into().context("it is too long")
 }
 
+/// `--rank`. With none listed, it holds all.
+#[derive(Debug, Clone, Default)]
+pub struct Ranks(Vec<std::ops::RangeInclusive<u32>>);
+
+impl Ranks {
+    /// From `3` or `0,4-7`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let span = |item: &str| {
+            let (first, last) = item.split_once('-').or(item.split_once("..")).unwrap_or((item, item));
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|span| !span.is_empty())
+        };
+        let spans = items(text).map(span).collect::<Option<Vec<_>>>().filter(|spans| !spans.is_empty());
+        spans.map(Self).with_context(|| format!("{text:?} is not a list of ranks, such as 3 or 0,4-7"))
+    }
+
+    pub fn join(lists: &[Self]) -> Self {
+        Self(lists.iter().flat_map(|list| list.0.clone()).collect())
+    }
+
+    pub fn holds(&self, rank: u32) -> bool {
+        self.0.is_empty() || self.0.iter().any(|span| span.contains(&rank))
+    }
+}
+
 /// The position of `text` in `names`, whatever its case.
 fn one_of(text: &str, names: &[&str]) -> Result<usize> {
     let position = names.iter().position(|name| name.eq_ignore_ascii_case(text.trim()));
@@ -147,6 +171,15 @@ mod tests {
         assert_eq!(time("0").unwrap(), 0);
         assert!(time("1.5").unwrap_err().to_string().contains("needs a unit"));
         assert!(time("soon").unwrap_err().to_string().contains("not a time"));
+    }
+
+    #[test]
+    fn ranks_as_people_type_them() {
+        for text in ["0,4-6", " 0, 4 - 6 ,", "6;0;4..5"] {
+            let ranks = Ranks::parse(text).unwrap();
+            assert_eq!((0..9).filter(|&rank| ranks.holds(rank)).collect::<Vec<_>>(), [0, 4, 5, 6], "{text}");
+        }
+        assert!(["", "7-3", "-1", "all"].iter().all(|text| Ranks::parse(text).is_err()));
     }
 
     #[test]

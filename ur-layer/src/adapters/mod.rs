@@ -75,6 +75,11 @@ impl Hook {
         })
     }
 
+    /// A graph's replay stays, or PTI's records of its nodes would be tied to the replay before.
+    pub fn is_kept_in_pause(self) -> bool {
+        !matches!(self, Self::Other | Self::Submit { work: Work::Kernel | Work::Copy | Work::Fill | Work::Other, .. })
+    }
+
     fn operation(self, call: &Call) -> Operation {
         let word = |offset: Option<usize>| offset.map_or(0, |offset| call.head[offset]);
         let (work, queue, subject) = match self {
@@ -106,6 +111,13 @@ fn add(source: &'static dyn Source) {
     STARTED.iter().any(|place| place.set(source).is_ok());
     // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
     unsafe { libc::atexit(at_exit) };
+}
+
+/// Records the work that has finished.
+pub fn collect() {
+    if !FORKED.load(Relaxed) {
+        started().for_each(|source| source.collect(false));
+    }
 }
 
 pub fn after_fork() {

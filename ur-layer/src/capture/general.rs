@@ -4,7 +4,7 @@ use super::{Unwinding, Wrapper, stream::Stream};
 use crate::adapters::{self, Hook};
 use crate::recorder::{clock, objects};
 use crate::runtime::Runtime;
-use crate::{entrance, sources, unnoticed::guarded, xpti};
+use crate::{entrance, pause, sources, stacks, unnoticed::guarded, xpti};
 use std::sync::atomic::Ordering::Relaxed;
 use ur_abi::Function;
 use ur_trace::format::{ops::blob, spans::Origin};
@@ -15,8 +15,17 @@ pub struct Plan {
     pub record: bool,
     /// It tells of long-lived objects.
     pub objects: bool,
+    pub stack: bool,
     pub xpti: bool,
     pub device: Option<Hook>,
+}
+
+impl Plan {
+    /// Objects keep their names through a pause, and the sources keep track of queues and graphs.
+    pub fn while_paused(self) -> Self {
+        let device = self.device.filter(|hook| hook.is_kept_in_pause());
+        Self { objects: self.objects, device, ..Self::default() }
+    }
 }
 
 /// A call in progress.
@@ -37,6 +46,7 @@ impl<'a> Call<'a> {
     fn new(wrapper: &'a Wrapper, head: &'a mut [u64]) -> Self {
         let (runtime, position) = (Runtime::in_use(), super::POSITIONS[wrapper.slot].load(Relaxed));
         let (plan, function) = (runtime.plans[usize::from(position)], &runtime.schema.functions[usize::from(position)]);
+        let plan = if pause::is_on() { plan.while_paused() } else { plan };
         let origin = Origin { function: position, ..Origin::default() };
         Self { runtime, function, head, origin, plan, wrapper, stream: Stream::current(), end: 0 }
     }
@@ -50,6 +60,9 @@ impl<'a> Call<'a> {
         let mut call = Self::new(wrapper, head);
         if sources::are_wanted() && (call.plan.record || call.plan.device.is_some()) {
             call.origin.source = guarded(|| sources::of_call(call.function)).unwrap_or(0);
+        }
+        if call.plan.stack {
+            call.origin.source = guarded(|| stacks::take(call.origin.source)).unwrap_or(0);
         }
         if call.plan.record {
             // SAFETY: as for the caller.

@@ -7,6 +7,7 @@ pub mod words;
 pub use general::{Call, Plan, general};
 
 use crate::entrance::{self, Address};
+use crate::failures;
 use crate::generated::SLOT_COUNT;
 use crate::recorder::clock;
 use std::ops::Range;
@@ -126,7 +127,11 @@ unsafe fn enter_any_clock<S: Signature>(stream: &Stream, head: &[u64]) -> u64 {
 #[inline(always)]
 unsafe fn exit<S: Signature>(stream: &Stream, now: u64, result: u32, head: &[u64]) {
     if result != 0 {
-        return fail(stream, S::SLOT, now, result);
+        fail(stream, S::SLOT, now, result);
+        // A copy, so that the head can stay in registers when the call succeeds.
+        let mut copy = [0; failures::HEAD];
+        copy.iter_mut().zip(&head[..S::HEAD]).for_each(|(to, from)| *to = *from);
+        return failures::explain(stream, S::SLOT, result, copy);
     }
     if stream.reserve(stream::room(S::OUTPUTS), false) {
         // SAFETY: there is room, and the call succeeded, so its outputs are set.

@@ -18,8 +18,9 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 /// Of a function.
 pub type Address = *const ();
 
-/// Where each exported symbol jumps: at first to [`symbols::unbound`].
-pub static SLOTS: [AtomicPtr<()>; SLOT_COUNT] = [const { AtomicPtr::new(symbols::unbound as *mut ()) }; SLOT_COUNT];
+/// Where each exported symbol jumps, and where it does during a pause: at first to [`symbols::unbound`].
+pub static SLOTS: [[AtomicPtr<()>; 2]; SLOT_COUNT] =
+    [const { [const { AtomicPtr::new(symbols::unbound as *mut ()) }; 2] }; SLOT_COUNT];
 
 /// What the wrappers call.
 static REAL: [AtomicPtr<()>; SLOT_COUNT] = [const { AtomicPtr::new(null_mut()) }; SLOT_COUNT];
@@ -39,8 +40,8 @@ pub fn set_real(slot: usize, real: Address) {
     _ = REAL[slot].compare_exchange(null_mut(), real.cast_mut(), Ordering::Release, Ordering::Relaxed);
 }
 
-pub fn lead(slot: usize, target: Address) {
-    SLOTS[slot].store(target.cast_mut(), Ordering::Release);
+pub fn lead(slot: usize, targets: [Address; 2]) {
+    SLOTS[slot].iter().zip(targets).for_each(|(slot, target)| slot.store(target.cast_mut(), Ordering::Release));
 }
 
 fn unknown_release(path: &std::path::Path) -> String {

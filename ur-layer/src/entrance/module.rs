@@ -49,6 +49,14 @@ pub fn file_at(address: Address) -> Option<PathBuf> {
     Some(Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(&origin).ok()?.to_bytes())).join(name.file_name()?))
 }
 
+/// The file that `address` was loaded from, and the address as that file has it.
+pub fn place_in_file(address: Address) -> Option<(PathBuf, u64)> {
+    let base = base(address)?;
+    // SAFETY: a library starts with its ELF header, which has the type at this offset.
+    let is_fixed = unsafe { ((base + 16) as *const u16).read() } == libc::ET_EXEC;
+    Some((file_at(address)?, (address.addr() - if is_fixed { 0 } else { base }) as u64))
+}
+
 /// The loader in the library or program that `address` is in, if it has one.
 pub fn loader_at(address: Address) -> Option<(Loader, PathBuf)> {
     let path = file_at(address).filter(|_| !is_ours(address))?;

@@ -48,9 +48,11 @@ extern "C" fn bind(slot: usize, caller: Address) -> Address {
     guarded(|| consider(real));
     // Unless tracing has just begun, or has by now, the slot leads straight to the real function.
     let real = in_place_of(NAMES[slot], real).cast_mut();
-    SLOTS[slot]
-        .compare_exchange(unbound as *mut (), real, Ordering::AcqRel, Ordering::Acquire)
-        .map_or_else(|now| now, |_| real)
+    let lead = |target: &AtomicPtr<()>| {
+        let before = target.compare_exchange(unbound as *mut (), real, Ordering::AcqRel, Ordering::Acquire);
+        before.map_or_else(|now| now, |_| real)
+    };
+    SLOTS[slot].each_ref().map(lead)[usize::from(crate::pause::is_on())]
 }
 
 /// Starts tracing if the layer is on, and `real` is in a loader that it knows.

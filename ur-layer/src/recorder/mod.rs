@@ -6,9 +6,11 @@ mod notes;
 pub mod objects;
 mod place;
 mod spans;
+mod spool;
 pub mod writer;
 
 use crate::config::Config;
+use crate::pause;
 use crate::runtime::Runtime;
 use crate::unnoticed::{say, with_files};
 use anyhow::{Context, Result};
@@ -21,7 +23,9 @@ use ur_trace::format::{self, extent::Status, notes::Note};
 
 pub struct Recorder {
     pub place: Place,
-    folder: PathBuf,
+    pub folder: PathBuf,
+    /// Holds the files that are mapped. It is `folder`, unless that is on the network.
+    live: PathBuf,
     status: Mapping,
     threads: AtomicU32,
     schema: OnceLock<u32>,
@@ -30,6 +34,8 @@ pub struct Recorder {
     spans: Mutex<spans::Spans>,
     strings: Mutex<spans::Strings>,
     pub graph: Mutex<crate::xpti::Graph>,
+    pub stacks: Mutex<crate::stacks::Known>,
+    source_ids: AtomicU32,
     notes: Mutex<notes::Notes>,
     complained: AtomicBool,
     /// The trace is written, and the folder may be gone.
@@ -76,10 +82,19 @@ impl Recorder {
         let cannot = || format!("cannot write to {}", place.recording.display());
         format::private_folder().create(&folder).with_context(cannot)?;
         Note::Process(start).append(&folder).with_context(cannot)?;
+        let live = spool::choose(&folder, config);
+        let status = Mapping::create(&live.join(format::STATUS), size_of::<Status>()).with_context(cannot)?;
+        let paused = fs::read(place.recording.join(format::PAUSED)).map_or(pause::is_on(), |told| told == b"1");
+        if paused {
+            Note::Pause { ns: 0, paused }.append(&folder).with_context(cannot)?;
+        }
+        // SAFETY: a recorder is never dropped.
+        unsafe { pause::move_to(status.start().add(std::mem::offset_of!(Status, paused)), paused) };
         Ok(Self {
-            status: Mapping::create(&folder.join(format::STATUS), size_of::<Status>()).with_context(cannot)?,
+            status,
             place,
             folder,
+            live,
             threads: AtomicU32::new(0),
             schema: OnceLock::new(),
             ring: config.ring.map(|size| Mutex::new(writer::Ring::new(size))),
@@ -87,6 +102,8 @@ impl Recorder {
             spans: Mutex::default(),
             strings: Mutex::default(),
             graph: Mutex::default(),
+            stacks: Mutex::default(),
+            source_ids: AtomicU32::new(0),
             notes: Mutex::default(),
             complained: AtomicBool::new(false),
             closed: AtomicBool::new(false),
@@ -99,6 +116,14 @@ impl Recorder {
         *self.schema.get_or_init(|| {
             let id = format::schema_id(runtime.release.json);
             let (path, partial) = (self.place.recording.join(format::schema_file(id)), self.folder.join("schema"));
+            // The ranks of a job share one copy.
+            let in_job = self
+                .place
+                .recording
+                .file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(format::RANK.as_bytes()));
+            let shared = in_job.then(|| self.place.recording.with_file_name(format::schema_file(id)));
+            shared.as_ref().inspect(|shared| _ = fs::hard_link(shared, &path));
             let write = || {
                 format::private_file().create(true).open(&partial)?.write_all(runtime.release.json.as_bytes())?;
                 fs::rename(&partial, &path)
@@ -107,6 +132,7 @@ impl Recorder {
             if !path.exists() && write().is_err() {
                 _ = fs::remove_file(&partial);
             }
+            shared.inspect(|shared| _ = fs::hard_link(&path, shared));
             self.note(&Note::Runtime(runtime.describe(Config::switch_on())));
             id
         })
@@ -124,6 +150,18 @@ impl Recorder {
 
     pub fn note_exit(&self) {
         self.note(&Note::Exit(clock::pair()));
+    }
+
+    /// At the exit, moves the spool's files into the recording, unless the command is on this host to do that.
+    pub fn gather(&self) {
+        let is_packed_here = || {
+            let notes = fs::read_to_string(self.place.recording.join(format::NOTES)).unwrap_or_default();
+            notes.contains(&ur_host::start(false).boot)
+        };
+        if self.live != self.folder && !is_packed_here() {
+            self.close();
+            _ = ur_trace::recording::gather(&self.folder).inspect_err(|error| self.complain(error));
+        }
     }
 
     pub fn close(&self) {

@@ -4,6 +4,7 @@ use super::Recorder;
 use crate::capture::Call;
 use crate::capture::words::{load, written};
 use crate::entrance::below;
+use crate::failures;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use ur_abi::{LONG_LIVED, Member, Steady, Type};
@@ -73,6 +74,8 @@ impl Recorder {
     }
 
     pub fn note_object(&self, object: &Object) {
+        // A process that is paused throughout opens no extent, and its release would go unnoted.
+        self.schema();
         self.note(&Note::Object(object.clone()));
     }
 }
@@ -104,6 +107,10 @@ pub unsafe fn note(call: &Call, end: u64) -> Option<()> {
         // SAFETY: as for the caller.
         return unsafe { overhear(call, recorder) };
     }
+    if failures::ends_adapters(call.function) {
+        failures::count_references(call);
+        return Some(());
+    }
     let (mut backends, mut device) = (Vec::new(), None);
     for param in call.function.params.iter().filter(|param| !param.out && param.ty.handle().is_some()) {
         // SAFETY: as for the caller.
@@ -128,6 +135,9 @@ pub unsafe fn note(call: &Call, end: u64) -> Option<()> {
         let Some(&kind) = LONG_LIVED.iter().find(|&&long_lived| long_lived == kind.name) else { continue };
         // SAFETY: as for the caller.
         for handle in unsafe { handles(call, param) }.into_iter().filter(|&handle| handle != 0) {
+            if call.function.name == "urAdapterGet" {
+                failures::hold(handle);
+            }
             let mut table = recorder.objects.lock().unwrap();
             if !call.function.creates() && table.by_handle.get(&handle).is_some_and(|known| known.kind == kind) {
                 continue;

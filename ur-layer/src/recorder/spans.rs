@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 use ur_trace::format::extent::{Header, Status};
 use ur_trace::format::ops::{self, blob};
-use ur_trace::format::{notes::Note, notes::Source, spans::Span};
+use ur_trace::format::{notes::Note, notes::Source, spans::Device, spans::Span};
 
 pub struct Spans {
     writer: Writer,
@@ -58,7 +58,9 @@ impl Spans {
 
 impl Recorder {
     pub fn span(span: &Span) {
-        let Some(recorder) = Self::get() else { return };
+        // What began before a pause is still recorded when it ends.
+        let began_earlier = matches!(span, Span::Device(Device { submitted: Some(_), .. }) | Span::Range(_));
+        let Some(recorder) = Self::get().filter(|_| began_earlier || !crate::pause::is_on()) else { return };
         if recorder.spans.lock().unwrap().append(recorder, span).is_none() {
             recorder.status(std::mem::offset_of!(Status, lost_spans)).fetch_add(1, Release);
         }
@@ -79,12 +81,15 @@ impl Recorder {
     /// The id by which calls and spans refer to a place in the program.
     pub fn source(source: Source) -> u32 {
         let Some(recorder) = Self::get() else { return 0 };
-        let mut strings = recorder.strings.lock().unwrap();
-        let next = strings.sources.len() as u32 + 1;
-        *strings.sources.entry(source).or_insert_with_key(|source| {
-            recorder.note(&Note::Source { id: next, source: source.clone() });
-            next
+        *recorder.strings.lock().unwrap().sources.entry(source).or_insert_with_key(|source| {
+            let id = recorder.next_source_id();
+            recorder.note(&Note::Source { id, source: source.clone() });
+            id
         })
+    }
+
+    pub fn next_source_id(&self) -> u32 {
+        self.source_ids.fetch_add(1, Release) + 1
     }
 
     /// Notes, once, why some launches have no span.

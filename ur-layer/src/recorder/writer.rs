@@ -89,7 +89,7 @@ impl Writer {
         // A failure uses a number up too, so that the reader sees the gap.
         let number = self.number;
         self.number += 1;
-        let path = recorder.folder.join(format!("{thread}-{number}.{RAW}"));
+        let path = recorder.live.join(format!("{thread}-{number}.{RAW}"));
         let extent = self.allocate(recorder, path, room).inspect_err(|error| recorder.complain(error));
         self.failed_at = extent.is_err().then(ur_host::monotonic_ns);
         let mapping = &self.current.insert(extent.ok()?).mapping;

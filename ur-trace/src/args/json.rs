@@ -49,6 +49,16 @@ impl Json<'_> {
         self
     }
 
+    /// Any bytes, as a string.
+    #[inline]
+    pub fn text(&mut self, bytes: &[u8]) -> &mut Self {
+        match bytes.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\\'))
+        {
+            true => self.quoted(|out| out.extend_from_slice(bytes)),
+            false => self.value(&String::from_utf8_lossy(bytes)),
+        }
+    }
+
     pub fn address(&mut self, address: u64) -> &mut Self {
         self.quoted(|out| push_address(out, address))
     }
@@ -82,6 +92,10 @@ impl Visitor for Json<'_> {
         self.key(name);
     }
 
+    fn foreign_field(&mut self, name: &str) {
+        self.value(name).0.push(b':');
+    }
+
     fn open(&mut self, group: Group) {
         self.raw(if group == Group::List { "[" } else { "{" });
     }
@@ -103,7 +117,7 @@ impl Visitor for Json<'_> {
             Leaf::Address(address) | Leaf::Handle(_, address) => self.address(address),
             Leaf::Enum(item, value) => self.quoted(|out| push_enum(out, item, value)),
             Leaf::Flags(item, value) => self.quoted(|out| push_flags(out, item, value)),
-            Leaf::Text { bytes, shortened: false } => self.value(&String::from_utf8_lossy(bytes)),
+            Leaf::Text { bytes, shortened: false } => self.text(bytes),
             Leaf::Text { bytes, shortened: true } => self.value(&(String::from_utf8_lossy(bytes) + SHORTENED)),
             Leaf::Bytes(bytes) => self.quoted(|out| push_bytes(out, bytes)),
         };

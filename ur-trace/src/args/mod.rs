@@ -2,9 +2,11 @@
 
 mod decode;
 pub mod json;
+mod kernel;
 pub mod text;
 
 pub use decode::Args;
+pub use kernel::{KernelArg, KernelArgs};
 
 use ur_abi::{Enum, Ref};
 
@@ -45,6 +47,10 @@ pub trait Visitor {
     }
     /// The next value is this field's.
     fn field(&mut self, _name: &str) {}
+    /// The same, for a name that is the traced program's text.
+    fn foreign_field(&mut self, name: &str) {
+        self.field(name);
+    }
     fn open(&mut self, _group: Group) {}
     fn close(&mut self, _group: Group) {}
     fn leaf(&mut self, leaf: Leaf);
@@ -54,6 +60,38 @@ pub trait Visitor {
 impl<F: FnMut(Leaf)> Visitor for F {
     fn leaf(&mut self, leaf: Leaf) {
         self(leaf);
+    }
+}
+
+/// Sees each leaf with its parameter, and the name of the innermost field that it is in.
+struct Flat<'a, F> {
+    params: std::slice::Iter<'a, ur_abi::Member>,
+    param: Option<&'a ur_abi::Member>,
+    field: String,
+    see: F,
+}
+
+impl<'a, F: FnMut(&'a ur_abi::Member, &str, Leaf)> Visitor for Flat<'a, F> {
+    fn param(&mut self, _: &ur_abi::Member) {
+        self.param = self.params.next();
+        self.field.clear();
+    }
+
+    fn field(&mut self, name: &str) {
+        self.field.replace_range(.., name);
+    }
+
+    fn leaf(&mut self, leaf: Leaf) {
+        if let Some(param) = self.param {
+            (self.see)(param, &self.field, leaf);
+        }
+    }
+}
+
+impl<'a> Args<'a> {
+    /// Each leaf, with its parameter and the name of its field, which is empty outside a struct.
+    pub fn each(&self, see: impl FnMut(&'a ur_abi::Member, &str, Leaf)) {
+        self.visit(&mut Flat { params: self.function.params.iter(), param: None, field: String::new(), see });
     }
 }
 
@@ -70,11 +108,11 @@ pub(crate) fn push_address(out: &mut Vec<u8>, address: u64) {
     out.extend_from_slice(&digits[(address | 1).leading_zeros() as usize / 4..]);
 }
 
-fn push_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(crate) fn push_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend(bytes.iter().flat_map(|&byte| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]));
 }
 
-fn push_enum(out: &mut Vec<u8>, item: &Enum, value: u32) {
+pub(crate) fn push_enum(out: &mut Vec<u8>, item: &Enum, value: u32) {
     match item.constant(value) {
         Some(constant) => out.extend_from_slice(constant.name.as_bytes()),
         None => push_address(out, value.into()),
@@ -82,7 +120,7 @@ fn push_enum(out: &mut Vec<u8>, item: &Enum, value: u32) {
 }
 
 /// `A|B|0x40`, or `0`.
-fn push_flags(out: &mut Vec<u8>, item: &Enum, value: u32) {
+pub(crate) fn push_flags(out: &mut Vec<u8>, item: &Enum, value: u32) {
     let (mut left, start) = (value, out.len());
     for flag in item.values.iter().filter(|flag| flag.value.is_power_of_two() && value & flag.value != 0) {
         out.extend_from_slice(flag.name.as_bytes());
@@ -97,4 +135,4 @@ fn push_flags(out: &mut Vec<u8>, item: &Enum, value: u32) {
 }
 
 /// Ends a string that was longer than the limit.
-const SHORTENED: &str = " [cut]";
+pub(crate) const SHORTENED: &str = " [cut]";

@@ -31,6 +31,12 @@ pub fn push_call(out: &mut Vec<u8>, call: &CallView) {
     out.extend_from_slice(call.result_name().as_deref().unwrap_or("?").as_bytes());
 }
 
+pub fn call(call: &CallView) -> String {
+    let mut text = Vec::new();
+    push_call(&mut text, call);
+    String::from_utf8_lossy(&text).into()
+}
+
 impl Text<'_> {
     fn item(&mut self, then_separate: bool) {
         if std::mem::replace(&mut self.separate, then_separate) {

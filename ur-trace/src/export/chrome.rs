@@ -1,160 +1,140 @@
 //! Chrome's trace event JSON, which Perfetto opens.
 
-use super::{details, tracks::Lane, tracks::Tracks};
-use crate::args::{json::Json, push_number};
-use crate::timeline::{CallView, DeviceView};
-use crate::{Event, Timeline};
+use super::canvas::{Canvas, Slice, Track, draw};
+use crate::Timeline;
+use crate::args::{Group, Leaf, Visitor, json::Json, push_number};
 use std::io::{self, Write};
 use std::path::Path;
 
-/// Times are microseconds, exact to the nanosecond.
-pub(super) fn time(json: &mut Json, key: &str, ns: u64) {
-    push_number(json.key(key).0, ns / 1000);
-    let digit = |unit: u64| b'0' + (ns / unit % 10) as u8;
-    json.0.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
-}
-
-/// A pid and a tid.
-pub(super) type Track = (u32, u32);
-
-#[inline]
-pub(super) fn begin<'a, 'b>(json: &'a mut Json<'b>, phase: &str, (pid, tid): Track) -> &'a mut Json<'b> {
-    json.0.extend_from_slice(b",\n");
-    json.begin().key("ph").word(phase).key("pid").number(pid).key("tid").number(tid)
-}
-
-pub(super) fn name(json: &mut Json, what: &str, track: Track, name: &str) {
-    begin(json, "M", track).key("name").word(what).key("args").begin().key("name").value(name).end().end();
-}
-
-/// Opens a slice, for its name and arguments to follow.
-#[inline]
-pub(super) fn slice<'a, 'b>(
-    json: &'a mut Json<'b>,
-    track: Track,
-    category: &str,
-    start: u64,
-    end: Option<u64>,
-) -> &'a mut Json<'b> {
-    begin(json, if end.is_some() { "X" } else { "B" }, track).key("cat").word(category);
-    time(json, "ts", start);
-    if let Some(end) = end {
-        time(json, "dur", end - start);
-    }
-    json
-}
-
-struct Writer {
-    tracks: Tracks,
+pub(super) struct Chrome<'a> {
+    buffer: Vec<u8>,
+    out: &'a mut dyn Write,
     flows: u32,
 }
 
-impl Writer {
-    fn lane(&self, json: &mut Json, process: usize, lane: Lane) -> Track {
-        let track = (self.tracks.pids[process], lane.id);
-        lane.name.inspect(|lane| name(json, "thread_name", track, lane));
-        track
+/// Times are microseconds, exact to the nanosecond.
+#[inline]
+fn time(out: &mut Vec<u8>, key: &str, ns: u64) {
+    out.extend_from_slice(key.as_bytes());
+    push_number(out, ns / 1000);
+    let digit = |unit: u64| b'0' + (ns / unit % 10) as u8;
+    out.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
+}
+
+impl<'a> Chrome<'a> {
+    /// `members` go at the top level, each with a comma after it.
+    pub fn new(timeline: &Timeline, members: &str, out: &'a mut dyn Write) -> Self {
+        let start = timeline.recording().start_unix_ns;
+        let first =
+            format!(r#"{{"ph":"M","ts":0,"pid":0,"tid":0,"name":"urscope","args":{{"start_unix_ns":"{start}"}}}}"#);
+        Self { buffer: format!(r#"{{{members}"displayTimeUnit":"ns","traceEvents":[{first}"#).into(), out, flows: 0 }
     }
 
-    /// From the slice that is at one place and time to the slice at another. Both are already written.
-    fn arrow(&mut self, json: &mut Json, category: &str, from: (Track, u64), to: (Track, u64)) {
+    pub fn finish(mut self) -> io::Result<()> {
+        self.buffer.extend_from_slice(b"\n]}\n");
+        self.out.write_all(&self.buffer)
+    }
+
+    #[inline]
+    fn event(&mut self, phase: u8, (pid, tid): Track, at: u64) -> Json<'_> {
+        let mut start = *b",\n{\"ph\":\"?\",\"pid\":";
+        start[9] = phase;
+        self.buffer.extend_from_slice(&start);
+        push_number(&mut self.buffer, pid);
+        self.buffer.extend_from_slice(b",\"tid\":");
+        push_number(&mut self.buffer, tid);
+        time(&mut self.buffer, ",\"ts\":", at);
+        Json(&mut self.buffer)
+    }
+
+    fn name(&mut self, what: &str, track: Track, name: &str) {
+        self.event(b'M', track, 0).key("name").word(what).key("args").begin().key("name").value(name).end().end();
+    }
+}
+
+impl Visitor for Chrome<'_> {
+    #[inline]
+    fn field(&mut self, name: &str) {
+        Json(&mut self.buffer).field(name);
+    }
+
+    fn foreign_field(&mut self, name: &str) {
+        Json(&mut self.buffer).foreign_field(name);
+    }
+
+    fn open(&mut self, group: Group) {
+        Json(&mut self.buffer).open(group);
+    }
+
+    fn close(&mut self, group: Group) {
+        Json(&mut self.buffer).close(group);
+    }
+
+    #[inline]
+    fn leaf(&mut self, leaf: Leaf) {
+        Json(&mut self.buffer).leaf(leaf);
+    }
+}
+
+impl Canvas for Chrome<'_> {
+    fn process(&mut self, pid: u32, name: &str) {
+        self.name("process_name", (pid, 0), name);
+    }
+
+    fn thread(&mut self, track: Track, name: &str) {
+        self.name("thread_name", track, name);
+    }
+
+    #[inline]
+    fn begin(&mut self, slice: &Slice) {
+        let mut json = self.event(if slice.end.is_some() { b'X' } else { b'B' }, slice.track, slice.start);
+        slice.end.inspect(|end| time(json.0, ",\"dur\":", end - slice.start));
+        json.key("cat").word(slice.category).key("name").text(slice.name.as_bytes()).key("args").begin();
+    }
+
+    #[inline]
+    fn end(&mut self, _: &Slice) {
+        self.buffer.extend_from_slice(b"}}");
+    }
+
+    fn arrow(&mut self, category: &'static str, from: (Track, u64), to: (Track, u64)) {
         self.flows = self.flows.wrapping_add(1);
-        for (phase, (track, at)) in [("s", from), ("f", to)] {
-            begin(json, phase, track).key("cat").word(category).key("name").word(category).key("id").number(self.flows);
-            time(json, "ts", at);
-            json.key("bp").word("e").end();
+        for (phase, (track, at), id) in [(b's', from, self.flows), (b'f', to, self.flows)] {
+            let mut json = self.event(phase, track, at);
+            json.key("cat").word(category).key("name").word(category).key("id").number(id).key("bp").word("e").end();
         }
     }
 
-    #[inline]
-    fn call(&mut self, json: &mut Json, call: &CallView) {
-        let end = call.end.map(|end| self.tracks.nest(call.process_index, call.tid, call.start, end));
-        slice(json, (self.tracks.pids[call.process_index], call.tid), "ur.call", call.start, end)
+    fn launch_arrow(&mut self, from: (Track, u64), to: (Track, u64)) {
+        self.arrow("launch", from, to);
+    }
+
+    fn counter(&mut self, pid: u32, name: &str, at: u64, bytes: u64) {
+        self.event(b'C', (pid, 0), at)
             .key("name")
-            .word(call.name());
-        json.key("args")
+            .word(name)
+            .key("args")
             .begin()
-            .key("id")
-            .number(call.id)
-            .key("result")
-            .word(call.result_name().as_deref().unwrap_or("in flight"));
-        details::call(json, call);
-        json.args(&call.args()).end().end();
-    }
-
-    fn device(&mut self, json: &mut Json, span: &DeviceView) {
-        let lane = self.tracks.device(span);
-        let track = self.lane(json, span.process_index, lane);
-        slice(json, track, "device", span.start, Some(span.end)).key("name").value(&span.name()).key("args").begin();
-        details::device(json, span);
-        json.end().end();
-        let origin = span.span.submitted.filter(|_| span.call_is_shown).map(|it| it.origin);
-        if let Some((thread, at)) =
-            origin.and_then(|origin| span.process.thread(origin.thread)).zip(span.submitted_ns())
-        {
-            self.arrow(json, "launch", ((track.0, thread.tid), at), (track, span.start));
-        }
+            .key("bytes")
+            .number(bytes)
+            .end()
+            .end();
     }
 
     #[inline]
-    fn event(&mut self, json: &mut Json, event: Event) {
-        match event {
-            Event::Call(call) => self.call(json, &call),
-            Event::Device(span) => self.device(json, &span),
-            Event::Driver(call) => {
-                let (pid, tid) = (self.tracks.pids[call.process_index], call.span.tid);
-                let end = self.tracks.nest(call.process_index, tid, call.start, call.end);
-                slice(json, (pid, tid), "driver", call.start, Some(end))
-                    .key("name")
-                    .value(call.name())
-                    .key("args")
-                    .begin();
-                json.key("call").value(&call.call()).key("result").number(call.span.result);
-                details::driver_args(json, &call);
-                json.end().end();
-            }
-            Event::Sycl(sycl) => {
-                let (pid, tid) = (self.tracks.pids[sycl.process_index], sycl.span.tid);
-                let end = self.tracks.nest(sycl.process_index, tid, sycl.start, sycl.end);
-                slice(json, (pid, tid), "sycl", sycl.start, Some(end))
-                    .key("name")
-                    .value(&sycl.name())
-                    .key("args")
-                    .begin();
-                details::sycl(json, &sycl);
-                json.end().end();
-            }
-            Event::Edge(edge) => {
-                let pid = self.tracks.pids[edge.process_index];
-                if let Some((tid, at)) = edge.origin() {
-                    self.arrow(json, "dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
-                }
-            }
-            Event::Memory(memory) => {
-                begin(json, "C", (self.tracks.pids[memory.process_index], 0))
-                    .key("name")
-                    .word(&format!("{} memory", memory.space.name()));
-                time(json, "ts", memory.at);
-                json.key("args").begin().key("bytes").number(memory.bytes).end().end();
-            }
+    fn spill(&mut self) -> io::Result<()> {
+        if self.buffer.len() >= 1 << 16 {
+            self.out.write_all(&self.buffer)?;
+            self.buffer.clear();
         }
+        Ok(())
     }
 }
 
 pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
-    let (mut writer, mut buffer) = (Writer { tracks: Tracks::new(timeline), flows: 0 }, Vec::new());
-    let json = &mut Json(&mut buffer);
-    json.begin().key("displayTimeUnit").word("ns").key("traceEvents").raw("[");
-    json.begin().key("ph").word("M").key("pid").number(0).key("name").word("urscope").key("args").begin();
-    json.key("start_unix_ns").value(&timeline.recording().start_unix_ns.to_string()).end().end();
-    for (index, process) in timeline.processes() {
-        let pid = writer.tracks.pids[index];
-        name(json, "process_name", (pid, 0), process.name());
-        process.threads.iter().for_each(|thread| name(json, "thread_name", (pid, thread.tid), &thread.name));
-    }
-    out.write_all(&buffer)?;
-    super::stream(timeline, None, out, |out, event| writer.event(&mut Json(out), event))?;
-    out.write_all(b"\n]}\n")
+    let mut chrome = Chrome::new(timeline, "", out);
+    draw(timeline, &mut chrome)?;
+    chrome.finish()
 }
 
 /// What to type to get the trace of a recording.

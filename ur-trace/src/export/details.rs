@@ -1,81 +1,135 @@
-//! The JSON members that every format gives for an event, where they are known.
+//! The members that every format gives for an event, where they are known.
 
-use crate::args::json::Json;
+use crate::args::{Group, Leaf, Visitor};
 use crate::format::{notes::Source, spans::Metadata};
 use crate::names::KernelName;
-use crate::timeline::{CallView, DeviceView, DriverView, Object, SyclView};
+use crate::timeline::{CallView, DeviceView, DriverView, Object, Scope, SyclView};
 
-fn full_name(json: &mut Json, name: &KernelName) {
+pub trait Members: Visitor + Sized {
+    #[inline]
+    fn text(&mut self, name: &str, text: &str) {
+        self.field(name);
+        self.leaf(Leaf::Text { bytes: text.as_bytes(), shortened: false });
+    }
+
+    #[inline]
+    fn count(&mut self, name: &str, number: impl Into<Option<u64>>) {
+        self.field(name);
+        self.leaf(number.into().map_or(Leaf::Null, Leaf::Unsigned));
+    }
+
+    /// With no name, it is an element of a list.
+    fn group(&mut self, name: Option<&str>, group: Group, fill: impl FnOnce(&mut Self)) {
+        name.inspect(|name| self.field(name));
+        self.open(group);
+        fill(self);
+        self.close(group);
+    }
+}
+
+impl<V: Visitor> Members for V {}
+
+fn full_name(out: &mut impl Visitor, name: &KernelName) {
     if name.full != name.short {
-        json.key("full_name").value(&name.full);
+        out.text("full_name", &name.full);
     }
 }
 
 #[inline]
-fn source(json: &mut Json, source: Option<&Source>) {
-    source.inspect(|source| _ = json.key("source").value(source));
+fn source(out: &mut impl Visitor, source: Option<&Source>) {
+    let Some(source) = source else { return };
+    out.group(Some("source"), Group::Struct, |out| {
+        source.file.as_ref().inspect(|file| out.text("file", file));
+        source.line.inspect(|&line| out.count("line", u64::from(line)));
+        source.column.inspect(|&column| out.count("column", u64::from(column)));
+        source.function.as_ref().inspect(|function| out.text("function", function));
+    });
 }
 
 #[inline]
-pub fn call(json: &mut Json, call: &CallView) {
+fn scope(out: &mut impl Visitor, scope: Scope) {
+    scope.ranges().next().inspect(|path| out.text("range", path));
+    scope.correlation.inspect(|&id| out.count("correlation_id", id));
+}
+
+#[inline]
+pub fn call(out: &mut impl Visitor, call: &CallView) {
     if let Some(kernel) = call.kernel() {
-        full_name(json.key("kernel").value(&kernel.short), kernel);
+        out.text("kernel", &kernel.short);
+        full_name(out, kernel);
     }
-    source(json, call.source());
+    scope(out, call.scope());
+    if let Some(said) = &call.said {
+        said.message.as_ref().inspect(|message| out.text("message", message));
+        said.code.inspect(|&code| (out.field("code"), out.leaf(Leaf::Signed(code.into()))).0);
+        said.build_log.as_ref().inspect(|log| out.text("build_log", log));
+    }
+    if call.origin != 0 {
+        source(out, call.source());
+        let frames = call.process.stack(call.origin);
+        if !frames.is_empty() {
+            let text = |frame: &crate::recording::Frame| frame.to_string().into_bytes();
+            out.group(Some("stack"), Group::List, |out| {
+                frames.iter().for_each(|frame| out.leaf(Leaf::Text { bytes: &text(frame), shortened: false }));
+            });
+        }
+    }
 }
 
-pub fn device(json: &mut Json, span: &DeviceView) {
-    json.key("type").word(span.span.work.name()).key("call").value(&span.call());
-    span.appended_by().inspect(|call| _ = json.key("appended_by").number(*call));
-    span.kernel().inspect(|kernel| full_name(json, kernel));
-    span.queue().inspect(|&queue| _ = json.key("queue").value(&Object::from(queue).to_string()));
-    span.direction().inspect(|direction| _ = json.key("direction").word(direction));
+pub fn device(out: &mut impl Visitor, span: &DeviceView) {
+    out.text("type", span.span.work.name());
+    out.count("call", span.call());
+    span.appended_by().inspect(|&call| out.count("appended_by", call));
+    span.kernel().inspect(|kernel| full_name(out, kernel));
+    span.queue().inspect(|&queue| out.text("queue", &Object::from(queue).to_string()));
+    span.direction().inspect(|direction| out.text("direction", direction));
     if span.span.bytes > 0 {
-        json.key("bytes").number(span.span.bytes);
+        out.count("bytes", span.span.bytes);
     }
-    source(json, span.source());
+    source(out, span.source());
+    scope(out, span.scope);
     let nodes = span.nodes();
     if !nodes.is_empty() {
-        let nodes: Vec<_> =
-            nodes.iter().map(|(name, call)| serde_json::json!({"name": name, "appended_by": call})).collect();
-        json.key("nodes").value(&nodes);
+        out.group(Some("nodes"), Group::List, |out| {
+            for (name, call) in nodes {
+                out.group(None, Group::Struct, |out| (out.text("name", name), out.count("appended_by", call)).0);
+            }
+        });
     }
     if let Some(reason) = span.suspect {
+        out.text("suspect", reason);
         // What the device said, on the recording's clock.
-        let said = [span.span.start, span.span.end].map(|ns| span.process.clock.at_ns(ns));
-        json.key("suspect").word(reason).key("reported_ns").value(&said);
+        let said = [span.span.start, span.span.end].map(|ns| Leaf::Unsigned(span.process.clock.at_ns(ns)));
+        out.group(Some("reported_ns"), Group::List, |out| said.into_iter().for_each(|ns| out.leaf(ns)));
     }
 }
 
-pub fn driver_args(json: &mut Json, call: &DriverView) {
+pub fn driver_args(out: &mut impl Visitor, call: &DriverView) {
     for &(name, is_address, value) in &call.span.args {
-        json.value(call.process.text(name)).0.push(b':');
-        match is_address {
-            true => json.address(value),
-            false => json.number(value),
-        };
+        out.foreign_field(call.process.text(name));
+        out.leaf(if is_address { Leaf::Address(value) } else { Leaf::Unsigned(value) });
     }
 }
 
-pub fn metadata(json: &mut Json, sycl: &SyclView) {
+pub fn metadata(out: &mut impl Visitor, sycl: &SyclView) {
     for &(key, value) in &sycl.span.metadata {
-        json.value(sycl.process.text(key)).0.push(b':');
-        match value {
-            Metadata::Text(id) => json.value(sycl.process.text(id)),
-            Metadata::Signed(value) => json.number(value),
-            Metadata::Unsigned(value) => json.number(value),
-            Metadata::Address(address) => json.address(address),
-        };
+        out.foreign_field(sycl.process.text(key));
+        out.leaf(match value {
+            Metadata::Text(id) => Leaf::Text { bytes: sycl.process.text(id).as_bytes(), shortened: false },
+            Metadata::Signed(value) => Leaf::Signed(value),
+            Metadata::Unsigned(value) => Leaf::Unsigned(value),
+            Metadata::Address(address) => Leaf::Address(address),
+        });
     }
 }
 
-pub fn sycl(json: &mut Json, sycl: &SyclView) {
+pub fn sycl(out: &mut impl Visitor, sycl: &SyclView) {
     if sycl.span.node > 0 {
-        json.key("node").number(sycl.span.node).key("type").value(&sycl.node_type());
+        out.count("node", sycl.span.node);
+        sycl.node_type().inspect(|node_type| out.text("type", node_type));
     }
-    source(json, sycl.source());
+    source(out, sycl.source());
     if !sycl.span.metadata.is_empty() {
-        metadata(json.key("metadata").begin(), sycl);
-        json.end();
+        out.group(Some("metadata"), Group::Struct, |out| metadata(out, sycl));
     }
 }

@@ -6,7 +6,9 @@ use crate::args::json::Json;
 use crate::recording::Process;
 
 fn begin<'a, 'b>(json: &'a mut Json<'b>, kind: &str, process: &Process) -> &'a mut Json<'b> {
-    json.begin().key("kind").word(kind).key("pid").number(process.start.pid)
+    json.begin().key("kind").word(kind).key("pid").number(process.start.pid);
+    process.start.rank.inspect(|&rank| _ = json.key("rank").number(rank));
+    json
 }
 
 pub fn push(out: &mut Vec<u8>, event: Event) {
@@ -45,6 +47,10 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
                 .key("end_ns")
                 .number(edge.end);
             json.key("from").number(edge.span.from.node).key("to").number(edge.span.to.node);
+        }
+        Event::Range(range) => {
+            begin(json, range.kind(), range.process).key("tid").number(range.span.tid).key("name").value(range.name());
+            json.key("start_ns").number(range.start).key("end_ns").value(&range.ended());
         }
         Event::Memory(_) => return,
     }

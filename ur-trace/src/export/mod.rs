@@ -1,8 +1,14 @@
 //! Writers that stream a [`Timeline`](crate::Timeline).
 
+mod canvas;
 pub mod chrome;
 mod details;
 pub mod jsonl;
+pub mod kineto;
+#[cfg(feature = "tools")]
+pub mod parquet;
+#[cfg(feature = "tools")]
+pub mod perfetto;
 pub mod text;
 mod tracks;
 

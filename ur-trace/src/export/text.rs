@@ -2,6 +2,7 @@
 
 use crate::Event;
 use crate::args::text::{printable, push_call};
+use crate::recording::Process;
 use crate::timeline::{DeviceView, Object};
 use crate::{args::json::Json, format::notes::Source};
 use std::{fmt::Display, io::Write};
@@ -27,8 +28,9 @@ pub fn size(bytes: u64) -> String {
 }
 
 // Writing to memory cannot fail, here or below.
-fn begin(out: &mut Vec<u8>, start: u64, place: impl Display, call: Option<u64>) {
-    _ = write!(out, "{:3}.{:09} [{place}] ", start / 1_000_000_000, start % 1_000_000_000);
+fn begin(out: &mut Vec<u8>, process: &Process, start: u64, place: impl Display, call: Option<u64>) {
+    let rank = process.start.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
+    _ = write!(out, "{:3}.{:09} [{rank}{place}] ", start / 1_000_000_000, start % 1_000_000_000);
     _ = match call {
         Some(call) => write!(out, "#{call:<5} "),
         None => write!(out, "{:7}", ""),
@@ -40,7 +42,13 @@ fn end(out: &mut Vec<u8>, duration: &str, source: Option<&Source>) {
 }
 
 fn device(out: &mut Vec<u8>, span: &DeviceView) {
-    begin(out, span.start, span.queue().map_or("device".into(), |queue| Object::from(queue).to_string()), span.call());
+    begin(
+        out,
+        span.process,
+        span.start,
+        span.queue().map_or("device".into(), |queue| Object::from(queue).to_string()),
+        span.call(),
+    );
     _ = write!(out, "{}{}", if span.kernel().is_some() { "kernel " } else { "" }, printable(&span.name()));
     if span.span.bytes > 0 {
         _ = write!(out, ", {} bytes", span.span.bytes);
@@ -60,14 +68,17 @@ fn device(out: &mut Vec<u8>, span: &DeviceView) {
 pub fn push(out: &mut Vec<u8>, event: Event) {
     match event {
         Event::Call(call) => {
-            begin(out, call.start, call.tid, Some(call.id));
+            begin(out, call.process, call.start, call.tid, Some(call.id));
             out.resize(out.len() + 2 * call.depth, b' ');
             push_call(out, &call);
+            if let Some(said) = &call.said {
+                said.message.iter().chain(&said.build_log).for_each(|text| _ = write!(out, " {text:?}"));
+            }
             end(out, &call.duration().map_or("in flight".into(), duration), call.source());
         }
         Event::Device(span) => device(out, &span),
         Event::Driver(call) => {
-            begin(out, call.start, call.span.tid, call.call());
+            begin(out, call.process, call.start, call.span.tid, call.call());
             let arg = |&(name, is_address, value): &(u32, bool, u64)| match is_address {
                 true => format!("{}={value:#x}", call.process.text(name)),
                 false => format!("{}={value}", call.process.text(name)),
@@ -76,7 +87,7 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             _ = writeln!(out, "  {} = {} <{}>", printable(&text), call.span.result, duration(call.end - call.start));
         }
         Event::Sycl(sycl) => {
-            begin(out, sycl.start, sycl.span.tid, None);
+            begin(out, sycl.process, sycl.start, sycl.span.tid, None);
             let node = sycl.node_type().map(|node_type| format!(" {}: {}", sycl.span.node, printable(node_type)));
             let mut metadata = Vec::new();
             super::details::metadata(&mut Json(&mut metadata), &sycl);
@@ -89,8 +100,14 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             end(out, &duration(sycl.end - sycl.start), sycl.source());
         }
         Event::Edge(edge) => {
-            begin(out, edge.start, edge.span.to.tid, None);
+            begin(out, edge.process, edge.start, edge.span.to.tid, None);
             _ = writeln!(out, "sycl edge: node {} waits for node {}", edge.span.to.node, edge.span.from.node);
+        }
+        Event::Range(range) => {
+            begin(out, range.process, range.start, range.span.tid, None);
+            let length =
+                range.ended().map_or(" <never ended>".into(), |end| format!(" <{}>", duration(end - range.start)));
+            _ = writeln!(out, "{} {:?}{}", range.kind(), range.name(), if range.is_mark() { "" } else { &length });
         }
         Event::Memory(_) => {}
     }

@@ -1,5 +1,6 @@
 //! Which track each slice goes on. Viewers drop slices that overlap on a track without nesting.
 
+use super::canvas::Track;
 use crate::Timeline;
 use crate::args::text::printable;
 use crate::timeline::{DeviceView, Object};
@@ -11,13 +12,13 @@ const SPARE_IDS: u32 = 1 << 22;
 
 pub struct Tracks {
     /// By process: the real pid, unless another image or host has that.
-    pub pids: Vec<u32>,
+    pids: FxHashMap<usize, u32>,
     /// By process and group: each lane's id, and when it is free.
     lanes: FxHashMap<(usize, u64), Vec<(u32, u64)>>,
     next_id: u32,
     /// By process and tid: the ends of the slices that are open, outermost first.
     open: FxHashMap<(usize, u32), Vec<u64>>,
-    /// Whether any slice needs [`Self::nest`].
+    /// Whether any slice may need to be cut short.
     nests: bool,
 }
 
@@ -31,17 +32,23 @@ pub struct Lane {
 impl Tracks {
     pub fn new(timeline: &Timeline) -> Self {
         let (processes, mut taken) = (&timeline.recording().processes, HashSet::new());
-        let pids = processes
-            .iter()
-            .zip(SPARE_IDS..)
-            .map(|(it, spare)| if taken.insert(it.start.pid) { it.start.pid } else { spare });
-        let (next_id, nests) =
-            (SPARE_IDS + processes.len() as u32, processes.iter().any(|it| it.runtime.driver || it.runtime.sycl));
+        let pids = timeline.processes().map(|(index, it)| {
+            (index, if taken.insert(it.start.pid) { it.start.pid } else { SPARE_IDS + index as u32 })
+        });
+        let (next_id, nests) = (
+            SPARE_IDS + processes.len() as u32,
+            timeline.processes().any(|(_, it)| it.runtime.driver || it.runtime.sycl),
+        );
         Self { pids: pids.collect(), lanes: FxHashMap::default(), next_id, open: FxHashMap::default(), nests }
     }
 
+    #[inline]
+    pub fn pid(&self, process: usize) -> u32 {
+        self.pids[&process]
+    }
+
     /// The first lane of a group that is free at `start`.
-    pub fn lane(&mut self, process: usize, group: u64, start: u64, end: u64, name: impl FnOnce() -> String) -> Lane {
+    fn lane(&mut self, process: usize, group: u64, start: u64, end: u64, name: impl FnOnce() -> String) -> Lane {
         let lanes = self.lanes.entry((process, group)).or_default();
         if let Some((id, free)) = lanes.iter_mut().find(|(_, free)| *free <= start) {
             *free = end;
@@ -64,16 +71,15 @@ impl Tracks {
         self.lane(span.process_index, group, span.start, span.end.max(span.start.saturating_add(1)), name)
     }
 
-    /// Where a slice on a real thread must end to stay inside those that it starts in. Other spans are timed by
-    /// another clock than UR calls, and can seem to overlap them.
+    /// The track of a real thread, and where a slice on it must end to stay inside those that it starts in. Other
+    /// spans are timed by another clock than UR calls, and can seem to overlap them.
     #[inline]
-    pub fn nest(&mut self, process: usize, tid: u32, start: u64, end: u64) -> u64 {
-        if !self.nests {
-            return end;
-        }
+    pub fn on_thread(&mut self, process: usize, tid: u32, start: u64, end: Option<u64>) -> (Track, Option<u64>) {
+        let track = (self.pid(process), tid);
+        let Some(end) = end.filter(|_| self.nests) else { return (track, end) };
         let open = self.open.entry((process, tid)).or_default();
         open.truncate(open.partition_point(|&outer| outer > start));
         open.push(open.last().map_or(end, |&outer| outer.min(end)));
-        open[open.len() - 1]
+        (track, open.last().copied())
     }
 }

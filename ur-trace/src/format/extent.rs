@@ -103,7 +103,7 @@ impl Frame {
     }
 }
 
-/// What a process could not write.
+/// What a process could not write, and whether it is to record at all.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 pub struct Status {
@@ -111,4 +111,6 @@ pub struct Status {
     /// Why the last extent could not be made.
     pub errno: u64,
     pub lost_spans: u64,
+    /// 1 or 0. `urscope pause` and `urscope resume` write it too.
+    pub paused: u64,
 }

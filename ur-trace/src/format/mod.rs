@@ -17,6 +17,14 @@ pub const NOTES: &str = "notes";
 pub const PACKED: &str = "packed";
 /// In the folder of a process: a mapped [`extent::Status`], which can be updated when the disk is full.
 pub const STATUS: &str = "status";
+/// In the folder of a process that records to a network file system: a link to the folder, on its own host, that
+/// holds its status and its raw extents until they are gathered.
+pub const SPOOL: &str = "spool";
+/// In the folder of a recording, once it has been paused or resumed from outside: `1` or `0`, for processes that start
+/// later.
+pub const PAUSED: &str = "paused";
+/// With a number after it, the folder in which one rank of a job has a whole recording of its own.
+pub const RANK: &str = "rank-";
 /// The extension of an extent as the layer wrote it.
 pub const RAW: &str = "raw";
 

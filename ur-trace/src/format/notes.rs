@@ -27,6 +27,22 @@ pub enum Note {
         id: u32,
         source: Source,
     },
+    /// A call stack. It shares its ids with sources.
+    Stack {
+        id: u32,
+        stack: Stack,
+    },
+    Library {
+        id: u32,
+        library: Library,
+    },
+    /// Recording stopped, or went on, at this reading of `CLOCK_MONOTONIC_RAW`.
+    Pause {
+        ns: u64,
+        paused: bool,
+    },
+    /// One more reading of both clocks.
+    Clock(Pair),
     /// Device activity on this back end comes from this source.
     Activity {
         backend: String,
@@ -60,6 +76,10 @@ pub struct Start {
     pub ticks_are_ns: bool,
     pub at: Pair,
     pub unix_ns: u64,
+    /// Within a parallel job.
+    pub rank: Option<u32>,
+    /// How many the job has, if its launcher says.
+    pub ranks: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -83,6 +103,38 @@ pub struct Runtime {
     pub ring: Option<u64>,
     pub driver: bool,
     pub sycl: bool,
+    /// The calls are those of the SYCL runtime, and not the program's own.
+    pub through_sycl: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stack {
+    /// The id of the source that the call was given, or 0.
+    pub source: u32,
+    /// Innermost first: the id of a library, and a return address as its file has it.
+    pub frames: Vec<(u32, u64)>,
+}
+
+/// A library or program that frames are in.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Library {
+    pub path: String,
+    pub size: u64,
+    /// Of its first page, which holds its build id.
+    pub crc: u32,
+}
+
+impl Library {
+    /// As the file is now, to tell whether it has been rebuilt.
+    pub fn at(path: &Path) -> Self {
+        let read = || {
+            let (file, mut page) = (std::fs::File::open(path)?, Vec::new());
+            io::Read::read_to_end(&mut io::Read::take(&file, 4096), &mut page)?;
+            io::Result::Ok((file.metadata()?.len(), crc32fast::hash(&page)))
+        };
+        let (size, crc) = path.is_file().then(read).and_then(Result::ok).unwrap_or_default();
+        Self { path: path.to_string_lossy().into(), size, crc }
+    }
 }
 
 /// Any part can be missing.

@@ -26,6 +26,10 @@ pub mod blob {
     pub const MORE: u16 = 1;
     /// A [`Span`](crate::format::spans::Span).
     pub const SPAN: u16 = 2;
-    /// The id of the note on where the call came from, as a `u32`.
+    /// The id of the note on the source or stack that the call came from, as a `u32`.
     pub const SOURCE: u16 = 3;
+    /// What the adapter said of a failure: its own code as an `i32`, then text.
+    pub const ERROR: u16 = 4;
+    /// The log of a build that failed, as text.
+    pub const BUILD_LOG: u16 = 5;
 }

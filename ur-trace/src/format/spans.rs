@@ -106,12 +106,32 @@ pub struct Edge {
     pub to: End,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Label {
+    Range(String),
+    Mark(String),
+    Correlation(u64),
+}
+
+/// A stretch of a thread's time that the program has labelled. It is written when it begins, so that a crash keeps
+/// it, and again when it ends. Its times are ticks, so that it holds exactly the calls that were made in it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Range {
+    pub label: Label,
+    pub tid: u32,
+    /// Shortly before `start`, on the clock of other spans.
+    pub not_before_ns: u64,
+    pub start: u64,
+    pub end: Option<u64>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Span {
     Device(Device),
     Driver(Driver),
     Sycl(Sycl),
     Edge(Edge),
+    Range(Range),
 }
 
 impl Span {
@@ -121,6 +141,7 @@ impl Span {
             Self::Driver(span) => span.start,
             Self::Sycl(span) => span.start,
             Self::Edge(edge) => edge.to.ns,
+            Self::Range(range) => range.not_before_ns,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Damage, check_version, entries};
 use crate::format::extent::{Frame, Header, IN_RING, MAGIC, MAX_SIZE};
-use crate::format::{PACKED, RAW};
+use crate::format::{PACKED, RAW, SPOOL};
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use std::fs::{File, TryLockError};
@@ -30,7 +30,8 @@ pub(super) fn read_at<T: Pod>(file: &File, offset: u64) -> io::Result<T> {
 }
 
 pub(super) fn raw_files(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
-    Ok(entries(folder)?.into_iter().filter(|path| path.extension().is_some_and(|it| it == RAW)))
+    let spooled = entries(&folder.join(SPOOL)).unwrap_or_default();
+    Ok(entries(folder)?.into_iter().chain(spooled).filter(|path| path.extension().is_some_and(|it| it == RAW)))
 }
 
 /// The layer locks an extent before it writes the header, and its mapping holds the lock until it is done or dead.

@@ -62,8 +62,7 @@ impl Host {
 pub(super) fn align(recording: &mut Recording) {
     let key = |start: &Start| (start.host.clone(), start.boot.clone(), start.ticks_are_ns);
     // A process whose first note is damaged most likely ran where the others did.
-    let starts = recording.runs.iter().map(|run| &run.start).chain(recording.processes.iter().map(|it| &it.start));
-    let known = starts.clone().find(|start| start.unix_ns > 0).cloned().unwrap_or_default();
+    let known = recording.starts().find(|start| start.unix_ns > 0).cloned().unwrap_or_default();
     for process in recording.processes.iter_mut().filter(|process| process.start.unix_ns == 0) {
         (process.start.host, process.start.boot) = (known.host.clone(), known.boot.clone());
     }
@@ -79,7 +78,10 @@ pub(super) fn align(recording: &mut Recording) {
         add(&run.start, &mut run.ending.iter().map(|ending| ending.at));
     }
     for process in &recording.processes {
-        add(&process.start, &mut process.chunks().map(|chunk| chunk.header.opened).chain(process.exit));
+        add(
+            &process.start,
+            &mut process.chunks().map(|chunk| chunk.header.opened).chain(process.exit).chain(process.latest_pair),
+        );
     }
     let mut clocks: HashMap<_, _> = hosts.iter().map(|(key, host)| (key, host.fit())).collect();
     let origin = clocks.values().map(|clock| clock.offset_ns).min().unwrap_or(0);

@@ -30,9 +30,16 @@ impl Recording {
             if process.ring_has_turned() {
                 gaps.push(format!("the ring of process {pid} kept only its latest calls"));
             }
+            if process.pauses().next().is_some() {
+                gaps.push("it was paused for part of the run".into());
+            }
             for (flag, globs) in [("--only", &runtime.only), ("--skip", &runtime.skip)] {
                 gaps.extend(globs.iter().map(|glob| format!("it was made with {flag} {glob}")));
             }
+        }
+        let (ranks, size) = (self.ranks(), self.starts().filter_map(|start| start.ranks).max().unwrap_or(0));
+        if ranks.len() < size as usize {
+            gaps.push(format!("it holds {} of the job's {size} ranks", ranks.len()));
         }
         let mut seen = std::collections::HashSet::new();
         gaps.retain(|gap| seen.insert(gap.clone()));

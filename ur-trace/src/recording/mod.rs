@@ -6,17 +6,22 @@ mod gaps;
 mod pack;
 mod process;
 mod release;
+mod stacks;
 
 pub use chunks::Chunk;
 pub use clock::Clock;
-pub use pack::Packer;
+pub use pack::{Packer, gather};
 pub use process::{Noted, Process, Thread};
 pub use release::{MemoryRole, Release, Role, Subject};
+pub use stacks::Frame;
 
 use crate::format::{self, NOTES, notes::Ending, notes::Note, notes::Start};
 use anyhow::{Context, Result, bail, ensure};
+#[cfg(feature = "tools")]
+use rayon::prelude::*;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, atomic::AtomicU64};
-use std::{collections::BTreeSet, fs, io::BufRead, io::BufReader, path::Path, path::PathBuf};
+use std::{fs, io::BufRead, io::BufReader, path::Path, path::PathBuf};
 
 /// A call's id is its thread's position in the recording times this, plus its own position in the thread, from 1.
 pub const CALLS_PER_THREAD: u64 = 10_000_000_000;
@@ -37,6 +42,7 @@ pub struct Recording {
 
 #[derive(Debug, Default)]
 pub struct Run {
+    pub folder: PathBuf,
     pub start: Start,
     pub ending: Option<Ending>,
     pub clock: Clock,
@@ -95,8 +101,18 @@ fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(entries(folder)?.into_iter().filter(is_process).collect())
 }
 
+/// The rank that `folder` is for, if it is named as that of one.
+fn rank_of(folder: &Path) -> Option<u32> {
+    folder.file_name()?.to_str()?.strip_prefix(format::RANK)?.parse().ok()
+}
+
+/// The ranks that have a folder in `job`, with those folders.
+pub fn rank_folders(job: &Path) -> Vec<(u32, PathBuf)> {
+    entries(job).unwrap_or_default().into_iter().filter_map(|path| Some((rank_of(&path)?, path))).collect()
+}
+
 impl Recording {
-    /// Whether urscope made this folder.
+    /// Whether urscope made this folder, for one run or one rank.
     pub fn is_at(folder: &Path) -> bool {
         let first_note = || BufReader::new(fs::File::open(folder.join(NOTES)).ok()?).split(b'\n').next()?.ok();
         Self::has_processes(folder) || matches!(first_note().and_then(|line| Note::parse(&line)), Some(Note::Run(_)))
@@ -110,29 +126,69 @@ impl Recording {
         Self::read(folder).with_context(|| format!("cannot open the recording {}", folder.display()))
     }
 
+    /// The process that has this folder, as if it were the only one.
+    pub fn of_process(folder: &Path) -> Result<Self> {
+        let mut recording = Self::default();
+        recording.processes.push(Process::open(folder, &release::Releases::default(), &recording.damage)?);
+        Ok(recording.arranged())
+    }
+
     fn read(folder: &Path) -> Result<Self> {
         if !fs::metadata(folder)?.is_dir() {
             bail!("it is a file, and a recording is the folder that `urscope record` makes");
         }
-        let mut recording = Self { folder: folder.to_owned(), ..Self::default() };
-        for note in read_notes(folder, &recording.damage)? {
-            match (note, recording.runs.last_mut()) {
-                (Note::Run(start), _) => recording.runs.push(Run { start, ..Run::default() }),
-                (Note::Ended(ending), Some(run)) => run.ending = Some(ending),
-                _ => {}
+        let (mut recording, releases) = (Self { folder: folder.to_owned(), ..Self::default() }, Default::default());
+        let folders: Vec<_> =
+            [folder.to_owned()].into_iter().chain(rank_folders(folder).into_iter().map(|it| it.1)).collect();
+        let read = |folder: &PathBuf| {
+            let mut runs = Vec::<Run>::new();
+            for note in read_notes(folder, &recording.damage)? {
+                match (note, runs.last_mut()) {
+                    (Note::Run(start), _) => runs.push(Run { folder: folder.clone(), start, ..Run::default() }),
+                    (Note::Ended(ending), Some(run)) => run.ending = Some(ending),
+                    _ => {}
+                }
             }
-        }
-        let mut releases = release::Releases::default();
-        for path in process_folders(folder)? {
-            recording.processes.push(Process::open(&path, &mut releases, &recording.damage)?);
+            let open = |path: &PathBuf| Process::open(path, &releases, &recording.damage);
+            Ok((runs, process_folders(folder)?.iter().map(open).collect::<Result<Vec<_>>>()?))
+        };
+        #[cfg(feature = "tools")]
+        let parts: Result<Vec<_>> = folders.par_iter().map(read).collect();
+        #[cfg(not(feature = "tools"))]
+        let parts: Result<Vec<_>> = folders.iter().map(read).collect();
+        for (runs, processes) in parts? {
+            recording.runs.extend(runs);
+            recording.processes.extend(processes);
         }
         if recording.processes.is_empty() && recording.runs.is_empty() {
             bail!(recording.damage.list().pop().unwrap_or("the folder holds no recording".into()));
         }
-        clock::align(&mut recording);
-        recording.processes.sort_by_key(Process::start_ns);
-        recording.number_threads();
-        Ok(recording)
+        Ok(recording.arranged())
+    }
+
+    fn arranged(mut self) -> Self {
+        clock::align(&mut self);
+        self.processes.sort_by_key(Process::start_ns);
+        self.number_threads();
+        let endings = self
+            .runs
+            .iter()
+            .filter_map(|run| Some(((&run.start.host, run.ending.as_ref()?.pid), run.ending.as_ref()?.at)));
+        let endings: HashMap<_, _> = endings.collect();
+        for process in &mut self.processes {
+            let at = endings.get(&(&process.start.host, process.start.pid)).copied().or(process.exit);
+            process.end_ns = at.map(|at| process.clock.at(at.ticks));
+        }
+        self
+    }
+
+    /// Those that ran, whether or not they made a call. It is empty unless this is a parallel job.
+    pub fn ranks(&self) -> BTreeSet<u32> {
+        self.starts().filter_map(|start| start.rank).collect()
+    }
+
+    fn starts(&self) -> impl Iterator<Item = &Start> + Clone {
+        self.runs.iter().map(|run| &run.start).chain(self.processes.iter().map(|process| &process.start))
     }
 
     /// By birth, so that a live recording keeps its ids as it grows.
@@ -161,20 +217,18 @@ impl Recording {
 
     /// Whether more may be added to it.
     pub fn is_live(&self) -> bool {
-        let is_running = |run: &Run| run.ending.is_none() && Path::new(&format!("/proc/{}", run.start.pid)).exists();
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let is_running = |run: &Run| {
+            run.ending.is_none()
+                && run.start.boot == boot.trim()
+                && Path::new(&format!("/proc/{}", run.start.pid)).exists()
+        };
         self.processes.iter().any(|process| process.is_live) || self.runs.iter().any(is_running)
     }
 
     /// The present, on the recording's clock.
     pub fn now_ns(&self) -> u64 {
         (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64).saturating_sub(self.start_unix_ns)
-    }
-
-    /// When a process ended, if that is known.
-    pub fn end_of(&self, process: &Process) -> Option<u64> {
-        let run = self.runs.iter().filter(|run| run.start.host == process.start.host);
-        let ending = run.filter_map(|run| run.ending.as_ref()).find(|ending| ending.pid == process.start.pid);
-        Some(process.clock.at(ending.map(|ending| ending.at).or(process.exit)?.ticks))
     }
 
     /// When the last process that is known to have ended did so.

@@ -2,9 +2,9 @@
 //! runs. A recording is whole at every step, so the packer may be killed, or never run.
 
 use super::chunks::{is_mapped, raw_files, read_at};
-use super::process_folders;
+use super::{entries, process_folders};
 use crate::format::extent::{Frame, Header, IN_RING};
-use crate::format::{PACKED, notes::Note, private_file};
+use crate::format::{PACKED, RAW, SPOOL, STATUS, notes::Note, private_file};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, fs::File, io, io::Write, os::unix::fs::FileExt, path::Path, path::PathBuf, time::Instant};
 
@@ -48,8 +48,9 @@ impl Packer {
         let header: Header = read_at(&file, 0)?;
         let mut ops = vec![0; header.used() - Header::SIZE];
         file.read_exact_at(&mut ops, Header::SIZE as u64)?;
-        let (frame, length) = (Frame::pack(header, &ops), self.lengths.entry(process.to_owned()).or_default());
-        let mut packed = private_file().append(true).create(true).open(process.join(PACKED))?;
+        let (frame, mut packed) =
+            (Frame::pack(header, &ops), private_file().append(true).create(true).open(process.join(PACKED))?);
+        let length = self.lengths.entry(process.to_owned()).or_insert(packed.metadata()?.len());
         if let Err(error) = packed.write_all(&frame) {
             packed.set_len(*length)?;
             return Err(error);
@@ -59,8 +60,26 @@ impl Packer {
         Ok(true)
     }
 
-    /// Notes the length of each packed file, so that a reader can tell when one has lost whole frames.
+    /// Notes the length of each packed file, so that a reader can tell when one has lost whole frames. Then gathers
+    /// what the processes that have ended left on this host.
     pub fn finish(self) -> io::Result<()> {
-        self.lengths.into_iter().try_for_each(|(process, bytes)| Note::Packed { bytes }.append(&process))
+        self.lengths.into_iter().try_for_each(|(process, bytes)| Note::Packed { bytes }.append(&process))?;
+        let has_ended = |process: &&PathBuf| {
+            File::open(process.join(SPOOL).join(STATUS)).is_ok_and(|status| is_mapped(&status) != Some(true))
+        };
+        process_folders(&self.recording)?.iter().filter(has_ended).try_for_each(|process| gather(process))
     }
+}
+
+/// Moves what is in a process's spool into its folder. Each file is whole in one place or the other at every step.
+pub fn gather(process: &Path) -> io::Result<()> {
+    let (spool, partial) = (fs::read_link(process.join(SPOOL))?, process.join("gathered"));
+    for file in entries(&spool)?.iter().filter(|it| it.ends_with(STATUS) || it.extension().is_some_and(|it| it == RAW))
+    {
+        fs::copy(file, &partial)?;
+        fs::rename(&partial, process.join(file.file_name().unwrap_or_default()))?;
+        fs::remove_file(file)?;
+    }
+    fs::remove_file(process.join(SPOOL))?;
+    fs::remove_dir(spool)
 }

@@ -1,9 +1,9 @@
 //! One process image: its notes, and its extents by thread.
 
-use super::{Chunk, Clock, Damage, Release, chunks, read_notes, release::Releases};
+use super::{Chunk, Clock, Damage, Frame, Release, chunks, read_notes, release::Releases};
 use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
-use crate::format::notes::{Note, Object, Runtime, Source, Start};
-use crate::format::{NOTES, PACKED, STATUS};
+use crate::format::notes::{Library, Note, Object, Runtime, Source, Stack, Start};
+use crate::format::{NOTES, PACKED, SPOOL, STATUS};
 use crate::names::KernelName;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,11 @@ pub struct Process {
     pub clock: Clock,
     /// When it exited, if it did so normally.
     pub exit: Option<Pair>,
+    /// When it ended in any way, if that is known.
+    pub end_ns: Option<u64>,
+    pub(super) latest_pair: Option<Pair>,
+    /// When each pause began and ended, in `CLOCK_MONOTONIC_RAW`.
+    pauses: Vec<(u64, Option<u64>)>,
     /// By number.
     pub threads: Vec<Thread>,
     pub spans: Vec<Chunk>,
@@ -27,7 +32,9 @@ pub struct Process {
     pub names: FxHashMap<u32, Name>,
     /// Each back end that was used, and where its device activity came from.
     pub activity: Vec<(String, String)>,
-    pub sources: FxHashMap<u32, Source>,
+    pub(super) sources: FxHashMap<u32, Source>,
+    pub(super) stacks: FxHashMap<u32, (Stack, OnceLock<Vec<Frame>>)>,
+    pub(super) libraries: FxHashMap<u32, Library>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
     pub messages: Vec<String>,
@@ -75,9 +82,9 @@ impl Noted {
 }
 
 impl Process {
-    pub(super) fn open(folder: &Path, releases: &mut Releases, damage: &Damage) -> Result<Self> {
+    pub(super) fn open(folder: &Path, releases: &Releases, damage: &Damage) -> Result<Self> {
         let mut process = Self { folder: folder.to_owned(), ..Self::default() };
-        if let Ok(status) = fs::File::open(folder.join(STATUS)) {
+        if let Ok(status) = fs::File::open(Self::status_file(folder)) {
             process.is_live = chunks::is_mapped(&status) == Some(true);
             process.status = chunks::read_at(&status, 0).unwrap_or_default();
         }
@@ -85,6 +92,10 @@ impl Process {
         let mut chunks = chunks::index(folder, damage)?;
         for note in read_notes(folder, damage)? {
             process.take(note, damage);
+        }
+        if let Some(spool) = fs::read_link(folder.join(SPOOL)).ok().filter(|spool| !spool.exists()) {
+            let (spool, host) = (spool.display(), &process.start.host);
+            damage.add(folder, format!("its latest calls are still in {spool} on {host}: run `urscope gather` there"));
         }
         process.objects.values_mut().for_each(|history| history.sort_by_key(|noted| noted.object.ticks));
 
@@ -130,6 +141,14 @@ impl Process {
             Note::Name { id, text } => _ = self.names.insert(id, Name { text, kernel: OnceLock::new() }),
             Note::Activity { backend, source } => self.activity.push((backend, source)),
             Note::Source { id, source } => _ = self.sources.insert(id, source),
+            Note::Stack { id, stack } => _ = self.stacks.insert(id, (stack, OnceLock::new())),
+            Note::Library { id, library } => _ = self.libraries.insert(id, library),
+            Note::Clock(pair) => self.latest_pair = Some(pair),
+            Note::Pause { ns, paused } => match (self.pauses.last_mut().filter(|(_, end)| end.is_none()), paused) {
+                (Some((_, end)), false) => *end = Some(ns),
+                (None, true) => self.pauses.push((ns, None)),
+                _ => {}
+            },
             Note::Unmeasured { reason } => self.unmeasured.push(reason),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
@@ -155,6 +174,32 @@ impl Process {
             }
             Note::Run(_) | Note::Ended(_) | Note::Unknown => {}
         }
+    }
+
+    pub fn status_file(folder: &Path) -> PathBuf {
+        Some(folder.join(SPOOL).join(STATUS)).filter(|path| path.exists()).unwrap_or(folder.join(STATUS))
+    }
+
+    /// A process that is in no job counts as rank 0.
+    pub fn rank(&self) -> u32 {
+        self.start.rank.unwrap_or(0)
+    }
+
+    /// When each pause began and ended. The last may never have.
+    pub fn pauses(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.pauses.iter().map(|&(from, to)| (self.clock.at_ns(from), to.map_or(u64::MAX, |to| self.clock.at_ns(to))))
+    }
+
+    pub fn is_paused_at(&self, ns: u64) -> bool {
+        let before = &self.pauses[..self.pauses.partition_point(|&(from, _)| self.clock.at_ns(from) <= ns)];
+        before.last().is_some_and(|(_, to)| to.is_none_or(|to| ns < self.clock.at_ns(to)))
+    }
+
+    /// From this time on, its ring holds every call. A ring reuses first the extents that were filled first.
+    pub fn ring_horizon(&self) -> u64 {
+        let filled =
+            self.threads.iter().filter_map(|thread| Some(self.clock.at(thread.chunks.get(1)?.header.earliest)));
+        if self.ring_has_turned() { filled.min().unwrap_or(u64::MAX) } else { 0 }
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &Chunk> {

@@ -2,7 +2,7 @@
 
 use super::Damage;
 use crate::format::{schema_file, schema_id};
-use std::{collections::HashMap, fs, path::Path, sync::Arc};
+use std::{collections::HashMap, fs, path::Path, sync::Arc, sync::Mutex};
 use ur_abi::{Function, LONG_LIVED, Schema, Space, Type};
 
 #[derive(Debug, Default)]
@@ -88,11 +88,11 @@ impl Release {
 
 /// Each schema is parsed once, however many processes use it.
 #[derive(Default)]
-pub(super) struct Releases(HashMap<u32, Option<Arc<Release>>>);
+pub(super) struct Releases(Mutex<HashMap<u32, Option<Arc<Release>>>>);
 
 impl Releases {
     /// The recording's own copy, or else the built-in one with the same checksum.
-    pub fn get(&mut self, recording: &Path, id: u32, damage: &Damage) -> Option<Arc<Release>> {
+    pub fn get(&self, recording: &Path, id: u32, damage: &Damage) -> Option<Arc<Release>> {
         let load = || {
             let path = recording.join(schema_file(id));
             let own = fs::read_to_string(&path).ok().filter(|json| schema_id(json) == id);
@@ -104,6 +104,6 @@ impl Releases {
             });
             Some(Arc::new(Release::new(schema?)))
         };
-        self.0.entry(id).or_insert_with(load).clone()
+        self.0.lock().unwrap().entry(id).or_insert_with(load).clone()
     }
 }

@@ -1,6 +1,6 @@
 //! A call, and what the rest of the recording says about it.
 
-use super::{Object, Objects};
+use super::{Object, Objects, Scope, scopes::Scopes};
 use crate::args::Args;
 use crate::format::notes::Source;
 use crate::names::KernelName;
@@ -20,11 +20,25 @@ pub struct Call {
     /// `None` while it is in flight.
     pub end: Option<u64>,
     pub result: Option<u32>,
-    pub(super) source: u32,
+    /// The id of its source or stack, or 0.
+    pub origin: u32,
+    pub said: Option<Box<Said>>,
     pub(super) inputs: Vec<u64>,
     pub(super) outputs: Vec<u64>,
     pub(super) inputs_torn: bool,
     pub(super) outputs_torn: bool,
+}
+
+/// What the adapter said of a failure.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+pub struct Said {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Of the driver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build_log: Option<String>,
 }
 
 impl Call {
@@ -59,6 +73,7 @@ pub struct CallView<'a> {
     /// Its position in the recording.
     pub process_index: usize,
     pub(super) objects: &'a Objects,
+    pub(super) scopes: &'a Scopes,
 }
 
 impl std::ops::Deref for CallView<'_> {
@@ -105,7 +120,33 @@ impl<'a> CallView<'a> {
 
     #[inline]
     pub fn source(&self) -> Option<&'a Source> {
-        (self.source != 0).then(|| self.process.sources.get(&self.source))?
+        (self.origin != 0).then(|| self.process.source(self.origin))?
+    }
+
+    #[inline]
+    pub fn scope(&self) -> Scope<'a> {
+        self.scopes.at(self.tid, self.start)
+    }
+
+    /// Whether it failed only in the way that answers a question: whether something is supported, or exists.
+    pub fn is_probe(&self) -> bool {
+        let answers = [
+            "UNSUPPORTED",
+            "INVALID_ENUMERATION",
+            "NOT_FOUND",
+            "NOT_AVAILABLE",
+            "INVALID_VALUE",
+            "INVALID_KERNEL_NAME",
+        ];
+        let function = self.declaration();
+        // SYCL asks about any pointer, and a device's partitions, to learn what they are.
+        let is_open_question =
+            matches!(self.name(), "urUSMGetMemAllocInfo" | "urDeviceGetInfo" | "urDeviceSelectBinary");
+        let is_answer = |name: Cow<str>| {
+            answers.iter().any(|it| name.contains(it))
+                || (is_open_question && !name.contains("NULL") && !name.contains("SIZE"))
+        };
+        self.failed() && function.is_query() && self.result_name().is_some_and(is_answer)
     }
 
     /// A position in [`Process::backends`]. `None` for the loader's own calls.

@@ -5,22 +5,24 @@ mod bookmark;
 mod call;
 mod memory;
 mod objects;
+mod scopes;
 mod spans;
 mod state;
 mod thread;
 
 pub use bookmark::Bookmark;
-pub use call::{Call, CallView};
+pub use call::{Call, CallView, Said};
 pub use memory::MemoryView;
 pub use objects::{Object, Objects};
-pub use spans::{DeviceView, DriverView, EdgeView, SpanView, SyclView};
+pub use scopes::Scope;
+pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
 
-use crate::recording::{Process, Recording};
-use crate::settings::Globs;
+use crate::recording::{Process, Recording, Thread};
+use crate::settings::{Globs, Ranks};
 use bookmark::ProcessMark;
 use spans::SpanReader;
 use state::State;
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BTreeMap, collections::BinaryHeap};
 use thread::ThreadReader;
 
 pub enum Event<'a> {
@@ -29,6 +31,8 @@ pub enum Event<'a> {
     Driver(DriverView<'a>),
     Sycl(SyclView<'a>),
     Edge(EdgeView<'a>),
+    /// Or a mark.
+    Range(RangeView<'a>),
     Memory(MemoryView<'a>),
 }
 
@@ -41,9 +45,21 @@ pub struct Filter {
     pub from_ns: u64,
     pub to_ns: Option<u64>,
     pub failed: bool,
+    pub ranks: Ranks,
 }
 
 impl Filter {
+    /// For readers that must see every call, and apply the rest of the filter themselves.
+    pub fn ranks_alone(&self) -> Self {
+        Self { ranks: self.ranks.clone(), ..Self::default() }
+    }
+
+    pub fn keeps(&self, call: &CallView) -> bool {
+        let in_window = call.end.is_none_or(|end| end >= self.from_ns) && self.to_ns.is_none_or(|to| call.start <= to);
+        let is_named = || self.names.keeps(&[call.name(), call.kernel().map_or("", |it| &it.short)]);
+        in_window && (!self.failed || call.failed()) && (self.names.keeps_all() || is_named())
+    }
+
     /// How much it keeps of a run that ends at `end_ns`.
     pub fn window(&self, end_ns: u64) -> u64 {
         end_ns.min(self.to_ns.unwrap_or(u64::MAX)).saturating_sub(self.from_ns)
@@ -61,6 +77,7 @@ pub struct Timeline<'a> {
     recording: &'a Recording,
     filter: &'a Filter,
     processes: Vec<usize>,
+    skips_ahead: bool,
 }
 
 enum Reader<'a> {
@@ -70,7 +87,27 @@ enum Reader<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(recording: &'a Recording, filter: &'a Filter) -> Self {
-        Self { recording, filter, processes: (0..recording.processes.len()).collect() }
+        let is_kept = |&index: &usize| filter.ranks.holds(recording.processes[index].rank());
+        Self {
+            recording,
+            filter,
+            processes: (0..recording.processes.len()).filter(is_kept).collect(),
+            skips_ahead: false,
+        }
+    }
+
+    /// Does not decode the calls before the filter's window, at the price of the numbers of events and buffers.
+    pub fn skipping_ahead(self) -> Self {
+        Self { skips_ahead: true, ..self }
+    }
+
+    /// The ranks that the filter keeps, with those that made no call. Outside a job there is only rank 0.
+    pub fn by_rank(&self) -> BTreeMap<u32, Self> {
+        let empty = || Self { processes: Vec::new(), ..*self };
+        let kept = self.recording.ranks().into_iter().filter(|&rank| self.filter.ranks.holds(rank));
+        let mut ranks: BTreeMap<_, _> = kept.map(|rank| (rank, empty())).collect();
+        self.processes().for_each(|(index, it)| ranks.entry(it.rank()).or_insert_with(empty).processes.push(index));
+        ranks
     }
 
     /// One timeline per process, for readers that can take them in parallel.
@@ -108,12 +145,17 @@ impl<'a> Timeline<'a> {
         let (mut states, mut readers, mut queue) = (Vec::new(), Vec::new(), BinaryHeap::new());
         for (index, process) in self.processes() {
             let mut mark = bookmark.as_mut().and_then(|it| it.processes.remove(&process.folder)).unwrap_or_default();
-            let first_wanted = |number| mark.threads.get(&number).map_or(0, |thread| thread.first_wanted());
+            let first_wanted = |thread: &Thread| match self.skips_ahead {
+                true => {
+                    let begun =
+                        thread.chunks.iter().rfind(|it| process.clock.at(it.header.earliest) <= self.filter.from_ns);
+                    begun.map_or(0, |chunk| chunk.header.calls + 1)
+                }
+                false => mark.threads.get(&thread.number).map_or(0, |thread| thread.first_wanted()),
+            };
             // A stream is first queued by its first extent's time, and holds no memory before then.
-            let threads = process
-                .threads
-                .iter()
-                .map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it.number)));
+            let threads =
+                process.threads.iter().map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it)));
             let spans = SpanReader::new(self.recording, process, mark.spans);
             let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
             for (earliest, reader) in threads.chain([(spans.earliest(), Reader::Spans(spans))]) {

@@ -29,6 +29,10 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
         Span::Driver(driver) => (driver.end, driver.inside),
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
+        Span::Range(range) => {
+            let [start, end] = [range.start, range.end.unwrap_or(range.start)].map(|ticks| process.clock.at(ticks));
+            return Placed { span, start, end: end.max(start), suspect: None };
+        }
     };
     let (start, duration) = (process.clock.at_ns(span.start()), raw_end.wrapping_sub(span.start()));
     // Just after its call, so that the call comes first in the timeline.
@@ -92,7 +96,7 @@ impl<'a> SpanReader<'a> {
         chunk.load(&self.process.folder, &mut ops, &self.recording.damage);
         self.recording.progress.fetch_add(chunk.header.used() as u64, Relaxed);
         let read = if chunk.header.number == self.from.0 { self.from.1.saturating_sub(Header::SIZE) } else { 0 };
-        let (mut rest, run_end) = (ops.get(read..).unwrap_or_default(), self.recording.end_of(self.process));
+        let (mut rest, run_end) = (ops.get(read..).unwrap_or_default(), self.process.end_ns);
         while !rest.is_empty() {
             let blob = rest.split_first_chunk::<6>().and_then(|(&[a, b, len @ ..], rest)| {
                 let op = Some(u16::from_le_bytes([a, b])).filter(|op| op & ops::KIND == ops::BLOB)?;
@@ -126,11 +130,14 @@ pub struct SpanView<'a, T> {
     pub process_index: usize,
     /// Whether the call or node that it came from is in the same timeline.
     pub call_is_shown: bool,
+    /// Of the call that it came from, or for a range, of its start.
+    pub scope: super::Scope<'a>,
 }
 
 pub type DeviceView<'a> = SpanView<'a, spans::Device>;
 pub type DriverView<'a> = SpanView<'a, spans::Driver>;
 pub type SyclView<'a> = SpanView<'a, spans::Sycl>;
+pub type RangeView<'a> = SpanView<'a, spans::Range>;
 pub type EdgeView<'a> = SpanView<'a, spans::Edge>;
 
 impl Process {
@@ -162,9 +169,7 @@ impl<'a> DeviceView<'a> {
 
     /// Of its append, for a node of a graph that has one.
     pub fn source(&self) -> Option<&'a Source> {
-        [self.span.appended, self.span.submitted]
-            .into_iter()
-            .find_map(|it| self.process.sources.get(&it?.origin.source))
+        [self.span.appended, self.span.submitted].into_iter().find_map(|it| self.process.source(it?.origin.source))
     }
 
     pub fn queue(&self) -> Option<&'a Noted> {
@@ -244,7 +249,29 @@ impl<'a> SyclView<'a> {
     }
 
     pub fn source(&self) -> Option<&'a Source> {
-        self.process.sources.get(&self.span.source)
+        self.process.source(self.span.source)
+    }
+}
+
+impl<'a> RangeView<'a> {
+    pub fn name(&self) -> &'a str {
+        match &self.span.label {
+            spans::Label::Range(name) | spans::Label::Mark(name) => name,
+            spans::Label::Correlation(_) => "",
+        }
+    }
+
+    pub fn is_mark(&self) -> bool {
+        matches!(self.span.label, spans::Label::Mark(_))
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.is_mark() { "mark" } else { "range" }
+    }
+
+    /// `None` if the program never ended it.
+    pub fn ended(&self) -> Option<u64> {
+        self.span.end.map(|_| self.end)
     }
 }
 

@@ -2,9 +2,10 @@
 //! filter keeps.
 
 use super::memory::{Memory, MemoryView};
+use super::scopes::{Scope, Scopes};
 use super::spans::{Placed, SpanView};
 use super::{Call, CallView, Event, Filter, Objects};
-use crate::format::spans::{Origin, Span};
+use crate::format::spans::{Label, Origin, Span};
 use crate::recording::Process;
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,7 @@ pub(super) struct State<'a> {
     filter: &'a Filter,
     pub objects: Objects,
     memory: Memory,
+    scopes: Scopes,
     /// By function: whether its name is kept, or `None` if that depends on its kernel.
     kept: Vec<Option<bool>>,
     /// The launches that await a span, as one bit per id.
@@ -26,8 +28,8 @@ impl<'a> State<'a> {
         let kept = functions.map(|(it, role)| {
             (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&it.name]))
         });
-        let (memory, awaited) = Default::default();
-        Self { process, process_index, filter, objects, memory, kept: kept.collect(), awaited }
+        let (memory, scopes, awaited) = Default::default();
+        Self { process, process_index, filter, objects, memory, scopes, kept: kept.collect(), awaited }
     }
 
     pub fn unmeasured(&self) -> u64 {
@@ -44,7 +46,7 @@ impl<'a> State<'a> {
         if role.launches && call.result == Some(0) && !process.activity.is_empty() {
             *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
         }
-        let view = CallView { call, process, process_index, objects: &self.objects };
+        let view = CallView { call, process, process_index, objects: &self.objects, scopes: &self.scopes };
         let named = self.kept[call.function]
             .unwrap_or_else(|| filter.names.keeps(&[view.name(), view.kernel().map_or("", |it| &it.short)]));
         let kept = named && call.end.is_none_or(|end| end >= filter.from_ns) && (!filter.failed || call.failed());
@@ -72,6 +74,7 @@ impl<'a> State<'a> {
             process: self.process,
             process_index: self.process_index,
             call_is_shown: false,
+            scope: Scope::default(),
         }
     }
 
@@ -101,6 +104,14 @@ impl<'a> State<'a> {
                         self.awaited.remove(&(id / 64));
                     }
                 }
+                if self.process.is_paused_at(view.submitted_ns().unwrap_or(view.start)) {
+                    return Ok(());
+                }
+                if let Some((thread, at)) =
+                    origin.and_then(|it| self.process.thread(it.thread)).zip(view.submitted_ns())
+                {
+                    view.scope = self.scopes.at(thread.tid, at);
+                }
                 let own_kernel = view.kernel().filter(|_| span.appended.is_none()).map_or("", |it| &it.short);
                 view.call_is_shown = origin.is_some_and(|origin| self.is_shown(origin, own_kernel));
                 let named = filter.names.keeps_all() || filter.names.keeps(&[&view.name(), self.function(origin)]);
@@ -112,6 +123,21 @@ impl<'a> State<'a> {
                 (named && (!filter.failed || span.result != 0), Event::Driver(view))
             }
             Span::Sycl(span) => (!filter.failed && filter.names.keeps(&["sycl"]), Event::Sycl(self.view(placed, span))),
+            Span::Range(range) => {
+                if !self.scopes.add(range, placed.start, placed.end) || matches!(range.label, Label::Correlation(_)) {
+                    return Ok(());
+                }
+                let mut view = SpanView { scope: self.scopes.at(range.tid, placed.start), ..self.view(placed, range) };
+                if range.end.is_none() {
+                    view.end = self.process.end_ns.unwrap_or(0).max(view.start);
+                }
+                let kept = !filter.failed && filter.names.keeps(&[view.name()]);
+                return if kept && view.ended().is_none_or(|end| end >= filter.from_ns) {
+                    visit(Event::Range(view))
+                } else {
+                    Ok(())
+                };
+            }
             Span::Edge(edge) => {
                 let call_is_shown =
                     self.process.clock.at_ns(edge.from.ns) >= filter.from_ns && !self.process.ring_has_turned();

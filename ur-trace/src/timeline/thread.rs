@@ -164,8 +164,9 @@ impl State {
                 }
                 self.calls = self.calls.wrapping_add(1);
                 (call.id, call.tid) = (thread.first_id + self.calls % CALLS_PER_THREAD, thread.tid);
-                (call.function, call.depth, call.start, call.source) = (operand, self.open.len(), start, 0);
+                (call.function, call.depth, call.start, call.origin) = (operand, self.open.len(), start, 0);
                 (call.end, call.result, call.inputs_torn, call.outputs_torn) = (None, None, false, false);
+                call.said = None;
                 self.open.push(call);
             }
             kind @ (ops::EXIT | ops::FAIL) => {
@@ -213,7 +214,12 @@ impl State {
             words.resize(more.next().filter(|&first| first <= ops::OPERAND.into())? as usize, 0);
             words.extend(more);
         } else if kind == blob::SOURCE {
-            call.source = u32::from_le_bytes(*bytes.first_chunk()?);
+            call.origin = u32::from_le_bytes(*bytes.first_chunk()?);
+        } else if kind == blob::ERROR {
+            let ((code, text), said) = (bytes.split_first_chunk()?, call.said.get_or_insert_default());
+            (said.code, said.message) = (Some(i32::from_le_bytes(*code)), Some(String::from_utf8_lossy(text).into()));
+        } else if kind == blob::BUILD_LOG {
+            call.said.get_or_insert_default().build_log = Some(String::from_utf8_lossy(bytes).into());
         }
         Some(())
     }

@@ -1,6 +1,7 @@
 //! Builds a release's schema from the headers in Intel's package.
 
 mod header;
+mod refusals;
 mod types;
 
 use crate::runtime::Runtime;
@@ -36,6 +37,10 @@ pub fn import(runtime: &Runtime) -> Result<Schema> {
     }
     let mut schema = schema.link()?;
     lay_out(&mut schema);
+    for item in &header.functions {
+        let at = schema.functions.partition_point(|function| function.name < item.name);
+        schema.functions[at].refusals = refusals::refusals(&schema, &schema.functions[at], &item.comment);
+    }
     Ok(schema)
 }
 
@@ -63,6 +68,7 @@ fn function(item: &Declaration, types: &Types, schema: &Schema) -> Result<Functi
         id: id.with_context(|| format!("{} has no ur_function_t", item.name))?.value,
         params: types.members(&item.name, &item.pieces)?,
         results,
+        refusals: Vec::new(),
     })
 }
 

@@ -1,0 +1,123 @@
+//! Lays a timeline out for a viewer: slices on tracks, arrows and counters. A [`Canvas`] writes those in its format.
+
+use super::details::{self, Members};
+use super::tracks::Tracks;
+use crate::args::Visitor;
+use crate::timeline::{CallView, DeviceView};
+use crate::{Event, Timeline};
+use std::io;
+
+/// A pid and a tid.
+pub type Track = (u32, u32);
+
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub track: Track,
+    pub category: &'static str,
+    pub name: &'a str,
+    pub start: u64,
+    /// `None` if it never ended.
+    pub end: Option<u64>,
+    /// The id of a launch, on its call and on its work.
+    #[cfg_attr(not(feature = "tools"), expect(dead_code))]
+    pub launch: Option<u64>,
+}
+
+/// Between [`Self::begin`] and [`Self::end`], it visits the slice's arguments.
+pub trait Canvas: Visitor + Sized {
+    fn process(&mut self, pid: u32, name: &str);
+    fn thread(&mut self, track: Track, name: &str);
+    fn begin(&mut self, slice: &Slice);
+    fn end(&mut self, slice: &Slice);
+    /// Between the slices that are at these places and times. Both are already drawn.
+    fn arrow(&mut self, category: &'static str, from: (Track, u64), to: (Track, u64));
+    /// For formats whose slices cannot carry [`Slice::launch`].
+    fn launch_arrow(&mut self, _from: (Track, u64), _to: (Track, u64)) {}
+    fn counter(&mut self, pid: u32, name: &str, at: u64, bytes: u64);
+    /// Writes what has been drawn, if there is enough of it.
+    fn spill(&mut self) -> io::Result<()>;
+
+    #[inline]
+    fn slice(&mut self, slice: Slice, args: impl FnOnce(&mut Self)) {
+        self.begin(&slice);
+        args(self);
+        self.end(&slice);
+    }
+}
+
+#[inline]
+fn call(canvas: &mut impl Canvas, tracks: &mut Tracks, call: &CallView) {
+    let (track, end) = tracks.on_thread(call.process_index, call.tid, call.start, call.end);
+    let launch = call.process.release.roles[call.function].launches.then_some(call.id);
+    canvas.slice(Slice { track, category: "ur.call", name: call.name(), start: call.start, end, launch }, |out| {
+        out.count("id", call.id);
+        out.text("result", call.result_name().as_deref().unwrap_or("in flight"));
+        details::call(out, call);
+        call.args().visit(out);
+    });
+}
+
+fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
+    let lane = tracks.device(span);
+    let (track, launch) = ((tracks.pid(span.process_index), lane.id), span.call().filter(|_| span.call_is_shown));
+    lane.name.inspect(|name| canvas.thread(track, name));
+    let slice = Slice { track, category: "device", name: &span.name(), start: span.start, end: Some(span.end), launch };
+    canvas.slice(slice, |out| details::device(out, span));
+    let thread = span.span.submitted.filter(|_| launch.is_some()).and_then(|it| span.process.thread(it.origin.thread));
+    if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
+        canvas.launch_arrow(((track.0, thread.tid), at), (track, span.start));
+    }
+}
+
+#[inline]
+fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
+    let mut on_thread = |process, tid, category, name, start, end| {
+        let (track, end) = tracks.on_thread(process, tid, start, end);
+        Slice { track, category, name, start, end, launch: None }
+    };
+    match event {
+        Event::Call(it) => call(canvas, tracks, &it),
+        Event::Device(it) => device(canvas, tracks, &it),
+        Event::Driver(it) => {
+            canvas.slice(
+                on_thread(it.process_index, it.span.tid, "driver", it.name(), it.start, Some(it.end)),
+                |out| {
+                    out.count("call", it.call());
+                    out.count("result", u64::from(it.span.result));
+                    details::driver_args(out, &it);
+                },
+            );
+        }
+        Event::Sycl(it) => {
+            let slice = on_thread(it.process_index, it.span.tid, "sycl", "", it.start, Some(it.end));
+            canvas.slice(Slice { name: &it.name(), ..slice }, |out| details::sycl(out, &it));
+        }
+        Event::Range(it) => {
+            canvas.slice(on_thread(it.process_index, it.span.tid, it.kind(), it.name(), it.start, it.ended()), |_| {})
+        }
+        Event::Edge(edge) => {
+            let pid = tracks.pid(edge.process_index);
+            if let Some((tid, at)) = edge.origin() {
+                canvas.arrow("dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
+            }
+        }
+        Event::Memory(it) => {
+            canvas.counter(tracks.pid(it.process_index), &format!("{} memory", it.space.name()), it.at, it.bytes)
+        }
+    }
+}
+
+/// One process after another, so that memory does not grow with the ranks of a job.
+pub fn draw(timeline: &Timeline, canvas: &mut impl Canvas) -> io::Result<()> {
+    let mut tracks = Tracks::new(timeline);
+    for ((index, process), part) in timeline.processes().zip(timeline.split()) {
+        let (pid, rank) = (tracks.pid(index), process.start.rank.map(|rank| format!("rank {rank}: ")));
+        canvas.process(pid, &format!("{}{}", rank.unwrap_or_default(), process.name()));
+        process.threads.iter().for_each(|thread| canvas.thread((pid, thread.tid), &thread.name));
+        part.for_each(|it| {
+            event(canvas, &mut tracks, it);
+            canvas.spill()
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The PyTorch profiler's JSON. Tools that read it, such as HolisticTraceAnalysis, know only CUDA's names for launches
+//! and copies, so those are used on every back end, and the `function` argument has the real one.
+
+use super::canvas::{Canvas, Slice};
+use super::details::{self, Members};
+use super::{chrome::Chrome, tracks::Tracks};
+use crate::timeline::{CallView, DeviceView};
+use crate::{Event, Timeline};
+use std::io::{self, Write};
+use ur_abi::{Space, Work};
+
+fn call(out: &mut Chrome, tracks: &mut Tracks, call: &CallView) {
+    let name = match call.declaration().work().filter(|_| call.process.release.roles[call.function].launches) {
+        Some(Work::Kernel) => "cudaLaunchKernel",
+        Some(Work::Copy) => "cudaMemcpyAsync",
+        Some(Work::Fill) => "cudaMemsetAsync",
+        Some(Work::Graph) => "cudaGraphLaunch",
+        _ => call.name(),
+    };
+    let (track, end) = tracks.on_thread(call.process_index, call.tid, call.start, call.end.or(Some(call.start)));
+    out.slice(Slice { track, category: "cuda_runtime", name, start: call.start, end, launch: None }, |out| {
+        out.count("correlation", call.id);
+        out.text("function", call.name());
+        out.text("result", call.result_name().as_deref().unwrap_or("in flight"));
+        details::call(out, call);
+    });
+}
+
+fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView) {
+    let side = |space| if space == Space::Host { 'H' } else { 'D' };
+    let (category, name) = match span.span.work {
+        Work::Copy => {
+            ("gpu_memcpy", format!("Memcpy {}to{} ({})", side(span.span.from), side(span.span.to), span.name()))
+        }
+        Work::Fill => ("gpu_memset", "Memset (Device)".into()),
+        _ => ("kernel", span.kernel().map_or(span.name().into(), |kernel| kernel.full.clone())),
+    };
+    let lane = tracks.device(span);
+    let track = (tracks.pid(span.process_index), lane.id);
+    lane.name.inspect(|name| out.thread(track, name));
+    out.slice(Slice { track, category, name: &name, start: span.start, end: Some(span.end), launch: None }, |out| {
+        out.count("device", span.device().map_or(0, |device| u64::from(device.object.number) - 1));
+        out.count("stream", span.queue().map_or(u64::from(lane.id), |queue| queue.object.number.into()));
+        span.call().inspect(|&call| out.count("correlation", call));
+        details::device(out, span);
+    });
+    let thread =
+        span.span.submitted.filter(|_| span.call_is_shown).and_then(|it| span.process.thread(it.origin.thread));
+    if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
+        out.arrow("ac2g", ((track.0, thread.tid), at), (track, span.start));
+    }
+}
+
+/// `timeline` is of one rank, out of `ranks`.
+pub fn write(timeline: &Timeline, rank: u32, ranks: usize, out: &mut dyn Write) -> io::Result<()> {
+    // HolisticTraceAnalysis finds the rank by a pattern that needs the space.
+    let base = timeline.recording().start_unix_ns;
+    let members = format!(
+        r#""schemaVersion": 1, "distributedInfo": {{"rank": {rank}, "world_size": {ranks}}}, "baseTimeNanoseconds": {base},"#
+    );
+    let (mut out, mut tracks) = (Chrome::new(timeline, &(members + "\n"), out), Tracks::new(timeline));
+    timeline.processes().for_each(|(index, process)| out.process(tracks.pid(index), process.name()));
+    timeline.for_each(|event| {
+        match event {
+            Event::Call(it) => call(&mut out, &mut tracks, &it),
+            Event::Device(it) if it.suspect.is_none() => device(&mut out, &mut tracks, &it),
+            Event::Range(it) => {
+                let (track, end) = tracks.on_thread(it.process_index, it.span.tid, it.start, Some(it.end));
+                out.slice(
+                    Slice { track, category: "user_annotation", name: it.name(), start: it.start, end, launch: None },
+                    |_| {},
+                );
+            }
+            _ => {}
+        }
+        out.spill()
+    })?;
+    out.finish()
+}

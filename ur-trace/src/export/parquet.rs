@@ -1,0 +1,157 @@
+//! Typed tables of calls, device spans and ranges. docs/exports.md lists their columns.
+
+use crate::args::json::Json;
+use crate::format::notes::Source;
+use crate::recording::Process;
+use crate::timeline::{Object, Scope};
+use crate::{Event, Timeline};
+use anyhow::Result;
+use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::file::{properties::WriterProperties, writer::SerializedFileWriter};
+use parquet::{basic::Compression, schema::parser::parse_message_type};
+use std::fs::File;
+
+/// Each table's name and its own columns, of which those with a `$` are text. All start with [`COMMON`].
+pub const TABLES: [(&str, &str); 3] = [
+    ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id"),
+    (
+        "device",
+        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id",
+    ),
+    ("ranges", "tid $kind $range"),
+];
+const COMMON: &str = "$host pid $name start_ns end_ns";
+/// A row group is written once it holds about this many bytes.
+const GROUP: usize = 8 << 20;
+
+#[derive(Default)]
+struct Column {
+    /// For each row: 1 if it has a value.
+    present: Vec<i16>,
+    numbers: Vec<i64>,
+    texts: Vec<ByteArray>,
+}
+
+struct Table {
+    writer: SerializedFileWriter<File>,
+    columns: Vec<(bool, Column)>,
+    /// The column that the next cell goes in.
+    at: usize,
+    bytes: usize,
+}
+
+impl Table {
+    fn new(own: &str, file: File) -> Result<Self> {
+        let names: Vec<_> = COMMON.split(' ').chain(own.split(' ')).collect();
+        let declare = |name: &&str| match name.strip_prefix('$') {
+            Some(name) => format!("optional binary {name} (STRING);"),
+            None => format!("optional int64 {name};"),
+        };
+        let schema =
+            parse_message_type(&format!("message urscope {{ {} }}", names.iter().map(declare).collect::<String>()))?;
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let columns = names.iter().map(|name| (name.starts_with('$'), Column::default())).collect();
+        Ok(Self {
+            writer: SerializedFileWriter::new(file, schema.into(), properties.into())?,
+            columns,
+            at: 0,
+            bytes: 0,
+        })
+    }
+
+    fn cell(&mut self, present: bool, bytes: usize) -> &mut Column {
+        (self.at, self.bytes) = (self.at + 1, self.bytes + bytes + 16);
+        let column = &mut self.columns[self.at - 1].1;
+        column.present.push(present.into());
+        column
+    }
+
+    fn number(&mut self, number: impl Into<Option<u64>>) -> &mut Self {
+        let number = number.into();
+        self.cell(number.is_some(), 0).numbers.extend(number.map(|number| number as i64));
+        self
+    }
+
+    fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
+        let text = text.into();
+        let texts = &mut self.cell(text.is_some(), text.map_or(0, str::len)).texts;
+        // A repeat shares the buffer of the row before.
+        texts.extend(text.map(|text| {
+            texts.last().filter(|last| last.data() == text.as_bytes()).cloned().unwrap_or_else(|| text.into())
+        }));
+        self
+    }
+
+    fn row(&mut self, process: &Process, name: &str, start: u64, end: Option<u64>) -> &mut Self {
+        self.at = 0;
+        self.text(&*process.start.host).number(u64::from(process.start.pid)).text(name).number(start).number(end)
+    }
+
+    fn place(&mut self, source: Option<&Source>, scope: Scope) -> &mut Self {
+        self.text(source.and_then(|it| it.file.as_deref())).number(source.and_then(|it| it.line).map(u64::from));
+        self.text(source.and_then(|it| it.function.as_deref())).text(scope.ranges().next()).number(scope.correlation)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut group = self.writer.next_row_group()?;
+        for (is_text, column) in &mut self.columns {
+            let (mut out, column) = (group.next_column()?.expect("the schema has it"), std::mem::take(column));
+            match is_text {
+                true => out.typed::<ByteArrayType>().write_batch(&column.texts, Some(&column.present), None)?,
+                false => out.typed::<Int64Type>().write_batch(&column.numbers, Some(&column.present), None)?,
+            };
+            out.close()?;
+        }
+        self.bytes = 0;
+        Ok(group.close().map(drop)?)
+    }
+}
+
+/// `files` are in the order of [`TABLES`].
+pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
+    let mut tables =
+        TABLES.iter().zip(files).map(|((_, own), file)| Table::new(own, file)).collect::<Result<Vec<_>>>()?;
+    let mut args = Vec::new();
+    timeline.for_each(|event| {
+        let table = match event {
+            Event::Call(call) => {
+                args.clear();
+                Json(&mut args).begin().args(&call.args()).end();
+                let row = tables[0]
+                    .row(call.process, call.name(), call.start, call.end)
+                    .number(call.id)
+                    .number(u64::from(call.tid));
+                row.text(call.result_name().as_deref()).number(call.depth as u64);
+                row.text(call.backend().map(|it| &*call.process.backends[it])).text(call.kernel().map(|it| &*it.short));
+                row.number(Some(call.bytes(call.process)).filter(|&bytes| bytes > 0));
+                row.text(call.said.as_ref().and_then(|it| it.message.as_deref().or(it.build_log.as_deref())));
+                row.text(str::from_utf8(&args)?).place(call.source(), call.scope())
+            }
+            Event::Device(span) => {
+                let row = tables[1].row(span.process, &span.name(), span.start, Some(span.end));
+                row.number(span.call())
+                    .number(span.appended_by())
+                    .text(span.span.work.name())
+                    .text(span.kernel().map(|it| &*it.full));
+                row.text(span.queue().map(|queue| Object::from(queue).to_string()).as_deref());
+                row.text(span.device().and_then(|it| it.object.name.as_deref())).text(span.direction().as_deref());
+                row.number(Some(span.span.bytes).filter(|&bytes| bytes > 0))
+                    .text(span.suspect)
+                    .place(span.source(), span.scope)
+            }
+            Event::Range(range) => {
+                let row = tables[2].row(range.process, range.name(), range.start, range.ended());
+                row.number(u64::from(range.span.tid)).text(range.kind()).text(range.scope.ranges().next())
+            }
+            _ => return Ok(()),
+        };
+        if table.bytes > GROUP { table.flush() } else { Ok(()) }
+    })?;
+    for mut table in tables {
+        if table.bytes > 0 {
+            table.flush()?;
+        }
+        table.writer.close()?;
+    }
+    Ok(())
+}
