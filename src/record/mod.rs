@@ -103,6 +103,7 @@ impl Record {
         command
             .args(&self.command[1..])
             .env("LD_PRELOAD", preload)
+            .env(ur_host::COMMAND, env::current_exe()?)
             .env(settings::RECORDING, std::path::absolute(recording)?);
         let settings = [
             ("URSCOPE_DEVICE", self.device.name().into()),

@@ -1,12 +1,15 @@
 //! Tests of the built command and layer, on Intel's real runtimes. One program, so that it is linked once.
 
 mod command;
+mod debugging;
 mod devices;
+mod embedding;
 mod entrances;
 mod every_function;
+mod exports;
+mod jobs;
 mod releases;
 mod safety;
 mod schemas;
 mod support;
-mod viewers;
 mod xpti;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 use std::ffi::OsStr;
-use std::io::Write;
-use std::process::{Command, Output};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Output, Stdio};
 use std::{env, fs, path::Path, path::PathBuf, sync::LazyLock};
 pub use xtask::runtime::Runtime;
 use xtask::{compile, root, tools};
@@ -30,11 +30,31 @@ pub fn skip_anywhere(reason: &str) {
     writeln!(stderr, "SKIPPED {}: {reason}", std::thread::current().name().unwrap()).unwrap();
 }
 
+/// What a test needs, or `None` once it has said why it is skipped.
+pub fn needs<T>(installed: anyhow::Result<T>) -> Option<T> {
+    installed.map_err(|error| skip(&format!("{error:#}"))).ok()
+}
+
+pub fn needs_program(name: &str) -> Option<PathBuf> {
+    needs(tools::on_path(name).ok_or_else(|| anyhow::anyhow!("{name} is not on the PATH")))
+}
+
 #[derive(Debug)]
 pub struct Ran {
     pub code: Option<i32>,
     pub out: String,
     pub err: String,
+}
+
+impl Ran {
+    /// Of stdout, each of which is JSON.
+    pub fn lines(&self) -> Vec<Value> {
+        self.out.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).expect(&self.err)
+    }
 }
 
 impl From<Output> for Ran {
@@ -137,6 +157,13 @@ impl Lab {
         command
     }
 
+    /// Records one of `tests/python` into `rec`. The lab is that of [`tools::dpnp`].
+    pub fn record_python(&self, flags: &str, script: &str) -> Command {
+        let mut command = self.record(flags, self.runtime.prefix.join("bin/python"));
+        command.arg(python_script(script));
+        command
+    }
+
     /// With the layer switched on, and without the command.
     pub fn preloaded(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command(program);
@@ -146,8 +173,7 @@ impl Lab {
 
     /// What `print` gives for these arguments.
     pub fn events(&self, arguments: &str) -> Vec<Value> {
-        let printed = self.urscope(&format!("print --format jsonl {arguments}")).ok().out;
-        printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.urscope(&format!("print --format jsonl {arguments}")).ok().lines()
     }
 
     /// The calls in `rec`.
@@ -157,24 +183,21 @@ impl Lab {
 
     /// Of `rec`.
     pub fn report(&self) -> Value {
-        serde_json::from_str(&self.urscope("report rec --format json").ok().out).unwrap()
+        self.urscope("report rec --format json").ok().json()
     }
 
     pub fn json(&self, file: &str) -> Value {
         serde_json::from_slice(&fs::read(self.path(file)).unwrap()).unwrap()
     }
 
-    /// The rows of each query, from the real Perfetto, which must have imported the trace without loss.
+    /// The rows of each query, from the real Perfetto, which must have imported the trace without loss. A recording
+    /// gets there by `urscope view`.
     pub fn perfetto(&self, trace: &str, queries: &[&str]) -> Option<Vec<Value>> {
-        if tools::on_path("chromium").is_none() {
-            skip("Perfetto needs chromium on PATH");
-            return None;
-        }
+        needs_program("chromium")?;
         let mut command = Command::new(tools::viewers().unwrap().join("bin/python"));
-        command.arg(root().join("tests/python/perfetto.py")).arg(self.path(trace));
+        command.arg(python_script("perfetto.py")).arg(URSCOPE).arg(self.path(trace));
         command.arg("select name from stats where severity in ('error', 'data_loss') and value > 0");
-        let mut answers: Vec<Value> =
-            command.args(queries).ok().out.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        let mut answers = command.args(queries).ok().lines();
         assert_eq!(answers.remove(0), serde_json::json!([]), "Perfetto had trouble with {trace}");
         Some(answers)
     }
@@ -195,4 +218,35 @@ pub fn items(list: &Value) -> &[Value] {
 #[track_caller]
 pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is no count"))
+}
+
+/// Starts it, and returns once it has printed a line. It goes on when its stdin is closed.
+pub fn started(command: &mut Command) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap() > 0);
+    child
+}
+
+pub fn python_script(name: &str) -> PathBuf {
+    root().join("tests/python").join(name)
+}
+
+/// The code blocks of a page in `docs` that are in this language, each with the heading that it is under.
+pub fn code_blocks(page: &str, language: &str) -> Vec<(String, String)> {
+    let (text, mut heading, mut blocks) = (fs::read_to_string(root().join("docs").join(page)).unwrap(), "", Vec::new());
+    for (at, part) in text.split("```").enumerate() {
+        match part.split_once('\n').filter(|_| at % 2 == 1) {
+            Some((kind, code)) => blocks.extend((kind == language).then(|| (heading.into(), code.into()))),
+            None => heading = part.lines().filter_map(|line| line.strip_prefix("## ")).next_back().unwrap_or(heading),
+        }
+    }
+    blocks
+}
+
+pub fn duration(event: &Value) -> u64 {
+    number(&event["end_ns"]) - number(&event["start_ns"])
+}
+
+pub fn of_kind<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["kind"] == kind).collect()
 }

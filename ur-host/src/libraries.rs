@@ -2,6 +2,9 @@
 
 use std::{env, fs, path::Path, path::PathBuf};
 
+/// The path of `urscope`, which it gives the traced program, so that the layer searches its environment too.
+pub const COMMAND: &str = "URSCOPE_COMMAND";
+
 fn var(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name)?;
     Some(PathBuf::from(value.to_str().map_or(&*value, |text| text.trim().as_ref())))
@@ -12,7 +15,7 @@ fn var(name: &str) -> Option<PathBuf> {
 pub fn library_folders() -> Vec<PathBuf> {
     let mut folders: Vec<_> = var("LD_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
     // A program in a Python environment is in its `bin`, though perhaps as a link.
-    let own = [env::args_os().next().map(PathBuf::from), env::current_exe().ok()];
+    let own = [env::args_os().next().map(PathBuf::from), env::current_exe().ok(), var(COMMAND)];
     let own = own.into_iter().flatten().filter_map(|program| Some(program.parent()?.parent()?.to_owned()));
     let oneapi = var("ONEAPI_ROOT").unwrap_or("/opt/intel/oneapi".into());
     let prefixes = [

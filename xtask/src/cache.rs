@@ -36,19 +36,28 @@ pub fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> 
     Ok(path)
 }
 
-/// A prefix that holds these packages from conda-forge. It takes `micromamba` on the PATH.
+/// It takes `micromamba` on the PATH.
+pub fn conda_into(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+    quietly(Command::new("micromamba").args(options).arg(prefix).args(packages))
+}
+
+/// A prefix that holds these packages from conda-forge.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    entry(name, &packages.join(", "), |prefix| {
-        let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        quietly(Command::new("micromamba").args(options).arg(prefix).args(packages))
-    })
+    entry(name, &packages.join(", "), |prefix| conda_into(prefix, packages))
+}
+
+pub fn pip_into(prefix: &Path, arguments: &[&str]) -> Result<()> {
+    quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile"]).args(arguments))
+}
+
+/// A virtual environment has its own pip, and its packages land in its own `lib` on every distribution.
+pub fn venv(prefix: &Path, packages: &[&str]) -> Result<()> {
+    quietly(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+    pip_into(prefix, packages)
 }
 
 /// A prefix that holds these packages from PyPI and nothing else.
 pub fn pip(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    entry(name, &packages.join(", "), |prefix| {
-        // A virtual environment has its own pip, and its packages land in its own `lib` on every distribution.
-        quietly(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
-        quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile"]).args(packages))
-    })
+    entry(name, &packages.join(", "), |prefix| venv(prefix, packages))
 }

@@ -7,6 +7,7 @@ pub mod import;
 pub mod level_zero;
 pub mod runtime;
 pub mod tools;
+pub mod wheel;
 
 use anyhow::{Context, Result, ensure};
 use std::{path::Path, process::Command};

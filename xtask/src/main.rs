@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use std::{env, fs, process::Command};
+use std::{env, fs, process::Command, thread};
 use xtask::{compile, import::import, root, runtime::Runtime, tools};
 
 #[derive(Parser)]
@@ -18,6 +18,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Build a wheel that runs on glibc 2.28, and print its path
+    Wheel,
     /// Write the schema of a release to ur-abi/schemas
     Import {
         /// Versions of PyPI's intel-sycl-rt, such as 2026.2.1 [default: those already imported]
@@ -45,25 +47,30 @@ fn demo() -> Result<()> {
     run(traced.args(["run", "--force", "-o"]).arg(root().join("target/demo.rec")).arg("--").arg(program))
 }
 
+fn test(args: &[String]) -> Result<()> {
+    let test = ["test", "--workspace", "--locked"];
+    let installing = thread::spawn(tools::install_all);
+    let built = run(cargo().args(test).args(["--no-run", "--quiet"]));
+    installing.join().expect("it does not panic").and(built)?;
+    run(cargo().args(test).args(args))
+}
+
 fn lint() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))?;
-    let linters = xtask::cache::pip("linters", &["ruff==0.14.*", "mypy==1.18.*"])?.join("bin");
-    run(Command::new(linters.join("ruff")).current_dir(root()).arg("check"))?;
-    run(Command::new(linters.join("ruff")).current_dir(root()).args(["format", "--check"]))
+    let linters = xtask::cache::pip("linters-1", &["ruff==0.14.*", "mypy==1.18.*", "pandas-stubs==2.*"])?.join("bin");
+    let linter = |name, args: &[&str]| run(Command::new(linters.join(name)).current_dir(root()).args(args));
+    linter("ruff", &["check"])?;
+    linter("ruff", &["format", "--check"])?;
+    linter("mypy", &[])
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
         Task::Lint => lint(),
-        Task::Test { args } => {
-            for release in ur_abi::RELEASES {
-                Runtime::of(release.name)?.command("true")?;
-            }
-            tools::install_all()?;
-            run(cargo().args(["test", "--workspace", "--locked"]).args(args))
-        }
+        Task::Test { args } => test(&args),
+        Task::Wheel => xtask::wheel::build().map(|wheel| println!("{}", wheel.display())),
         Task::Import { mut versions } => {
             if versions.is_empty() {
                 versions = ur_abi::RELEASES.iter().map(|release| release.schema().package).collect();

@@ -8,24 +8,30 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-/// Installs a Debian package unless `program` is there already.
-fn debian(program: &str, package: &str) -> Result<()> {
-    if on_path(program).is_some() {
+/// Programs that the tests run, and the Debian packages that have them.
+const DEBIAN: [(&str, &str); 4] =
+    [("chromium", "chromium"), ("mpiexec.mpich", "mpich"), ("mpicc.mpich", "libmpich-dev"), ("pkg-config", "pkgconf")];
+
+fn install_debian() -> Result<()> {
+    if DEBIAN.iter().all(|(program, _)| on_path(program).is_some()) {
         return Ok(());
     }
-    eprintln!("Installing {package} with apt-get");
+    let packages = DEBIAN.map(|(_, package)| package);
+    eprintln!("Installing {} with apt-get", packages.join(", "));
     let apt = |arguments: &[&str]| {
         let is_root = std::fs::metadata("/proc/self").is_ok_and(|it| std::os::unix::fs::MetadataExt::uid(&it) == 0);
         let mut command = Command::new(if is_root { "env" } else { "sudo" });
         quietly(command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]).args(arguments))
     };
-    let installed = apt(&["update"]).and_then(|()| apt(&["install", "--yes", "--no-install-recommends", package]));
-    installed.with_context(|| format!("cannot install {package}"))
+    let install = [&["install", "--yes", "--no-install-recommends"][..], &packages].concat();
+    apt(&["update"]).and_then(|()| apt(&install)).with_context(|| format!("cannot install {}", packages.join(", ")))
 }
+
+const DPNP: [&str; 2] = ["dpnp==0.20.*", "dpctl==0.22.*"];
 
 /// A Python environment with dpnp, dpctl and their own copy of the runtime.
 pub fn dpnp() -> Result<Runtime> {
-    let prefix = cache::pip("dpnp-0.20", &["dpnp==0.20.*", "dpctl==0.22.*", "pytest"])?;
+    let prefix = cache::pip("dpnp-0.20", &[&DPNP[..], &["pytest"]].concat())?;
     Ok(Runtime { version: "dpnp".into(), prefix })
 }
 
@@ -34,11 +40,44 @@ pub fn viewers() -> Result<PathBuf> {
     cache::pip("viewers-1", &["viztracer==1.1.*", "playwright"])
 }
 
+/// A Python environment with the tools that analyse exports.
+pub fn analysts() -> Result<PathBuf> {
+    let packages = ["duckdb==1.*", "pandas==2.*", "pyarrow", "plotly", "networkx", "pydot", "psutil"];
+    cache::entry("analysts-1", "DuckDB, pandas and HolisticTraceAnalysis", |prefix| {
+        cache::venv(prefix, &packages)?;
+        // It would bring all of Jupyter.
+        cache::pip_into(prefix, &["--no-deps", "HolisticTraceAnalysis==0.5.*"])
+    })
+}
+
+/// A Python environment with the tools that package urscope. Zig links against an older glibc than the system's.
+pub fn builders() -> Result<PathBuf> {
+    cache::pip("builders-1", &["cmake==4.*", "maturin==1.*", "ziglang==0.14.*"])
+}
+
+/// The oldest C library that the wheel runs on. Returns the folder that holds it.
+pub fn old_glibc() -> Result<PathBuf> {
+    Ok(cache::conda("glibc-2.28", &["sysroot_linux-64=2.28"])?.join("x86_64-conda-linux-gnu/sysroot/lib64"))
+}
+
+/// A Python with PyTorch and dpnp. It runs on the libraries of [`dpnp`].
+pub fn pytorch() -> Result<PathBuf> {
+    let prefix = cache::entry("torch-2.13", "PyTorch", |prefix| {
+        cache::conda_into(prefix, &["pytorch-cpu=2.13=cpu_generic*", "fmt", "numpy", "pip"])?;
+        cache::pip_into(prefix, &[&["--no-deps"][..], &DPNP].concat())
+    })?;
+    Ok(prefix.join("bin/python"))
+}
+
 /// Without what takes apt or micromamba, the tests that need it say so and are skipped.
 pub fn install_all() -> Result<()> {
+    for release in ur_abi::RELEASES {
+        Runtime::of(release.name)?.library_path()?;
+    }
     dpnp()?;
-    viewers()?;
-    let optional = [debian("chromium", "chromium"), crate::level_zero::StandIn::install().map(drop)];
+    [viewers, analysts, builders].iter().try_for_each(|install| install().map(drop))?;
+    let optional =
+        [install_debian(), crate::level_zero::StandIn::install().map(drop), old_glibc().map(drop), pytorch().map(drop)];
     optional.into_iter().filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));
     Ok(())
 }

@@ -9,7 +9,7 @@ const KERNEL_NS: u64 = 200_000;
 
 /// Records `devices.cpp` through this version of the adapter.
 pub fn record(lab: &Lab, flags: &str, adapter: u8, pti_version: &str) -> Option<Command> {
-    let stand_in = StandIn::install().inspect_err(|error| skip(&format!("no Level Zero loader: {error:#}"))).ok()?;
+    let stand_in = needs(StandIn::install())?;
     let mut command = lab.record(flags, lab.sycl("devices.cpp"));
     stand_in.select(&mut command, &lab.runtime, adapter).unwrap();
     command.env("URSCOPE_PTI", pti(pti_version).unwrap());

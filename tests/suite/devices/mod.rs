@@ -2,7 +2,7 @@
 
 mod cuda;
 mod events;
-mod level_zero;
+pub mod level_zero;
 
 use crate::support::*;
 use serde_json::{Value, json};

@@ -1,6 +1,8 @@
 //! Crashes, hangs and long runs.
 
 use super::*;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::{fs, os::unix::process::CommandExt};
 
 /// Every finished call is there once, and the one in flight has its inputs.

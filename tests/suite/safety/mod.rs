@@ -9,12 +9,11 @@ mod transparency;
 
 use crate::support::*;
 use serde_json::Value;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::{path::PathBuf, thread, time::Duration};
 
 /// A lab and `ordeals.cpp`, for each entrance.
-fn ordeals() -> impl Iterator<Item = (Lab, PathBuf)> {
+pub fn ordeals() -> impl Iterator<Item = (Lab, PathBuf)> {
     ENTRANCES.into_iter().map(Lab::new).map(|lab| {
         let program = lab.sycl("ordeals.cpp");
         (lab, program)
@@ -22,7 +21,7 @@ fn ordeals() -> impl Iterator<Item = (Lab, PathBuf)> {
 }
 
 /// The numbers that the program marked.
-fn marks(events: &[Value]) -> Vec<u64> {
+pub fn marks(events: &[Value]) -> Vec<u64> {
     let address = |call: &&Value| u64::from_str_radix(&call["args"]["pMem"].as_str().unwrap()[2..], 16).unwrap();
     named(events, "urUSMGetMemAllocInfo").iter().map(address).collect()
 }
@@ -39,18 +38,11 @@ fn assert_marks(events: &[Value], last: u64) {
     );
 }
 
-/// Starts it, and returns once it has printed a line. It goes on when its stdin is closed.
-fn started(command: &mut Command) -> Child {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap() > 0);
-    child
-}
-
 fn signal(name: &str, target: impl std::fmt::Display) {
     Command::new("sh").args(["-c", &format!("kill -{name} {target}")]).ok();
 }
 
-fn await_end(lab: &Lab) {
+pub fn await_end(lab: &Lab) {
     while ur_trace::Recording::open(&lab.path("rec")).unwrap().is_live() {
         thread::sleep(Duration::from_millis(50));
     }

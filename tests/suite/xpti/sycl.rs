@@ -12,10 +12,6 @@ fn line(comment: &str) -> usize {
         .unwrap()
 }
 
-fn of_kind<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
-    events.iter().filter(|event| event["kind"] == kind).collect()
-}
-
 fn lines<'a>(events: impl IntoIterator<Item = &'a Value>) -> Value {
     events.into_iter().map(|event| event["source"]["line"].clone()).collect()
 }

@@ -1,0 +1,6 @@
+//! The answers to what went wrong: `check`, `diff`, the reasons for failures, and the recipes.
+
+mod check;
+mod diff;
+mod failures;
+mod recipes;

@@ -1,0 +1,4 @@
+//! urscope as part of other programs and builds.
+
+mod api;
+mod kineto;

@@ -1,0 +1,5 @@
+//! Each export, in the tool that it is for.
+
+mod analysts;
+mod perfetto;
+mod view;

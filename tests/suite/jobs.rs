@@ -1,0 +1,103 @@
+//! Parallel jobs.
+
+use crate::safety::marks;
+use crate::support::*;
+use serde_json::{Value, json};
+use std::{fs, process::Command};
+
+fn mpiexec(lab: &Lab) -> Option<Command> {
+    let (launcher, compiler) = (needs_program("mpiexec.mpich")?, needs_program("mpicc.mpich")?);
+    let shown = Command::new(compiler).arg("-show").ok().out;
+    let flags = shown.split_whitespace().filter(|flag| ["-I", "-L", "-l"].iter().any(|it| flag.starts_with(it)));
+    let flags: Vec<_> = flags.chain(["-DMPICH_SKIP_MPICXX"]).chain(xtask::compile::SYCL.iter().copied()).collect();
+    let mut command = lab.command(launcher);
+    command.args(["-n", "4", URSCOPE, "record", "-o", "rec", "--"]).arg(lab.build("ranks.cpp", &flags));
+    Some(command)
+}
+
+fn column(rows: &Value, name: &str) -> Value {
+    items(rows).iter().map(|row| row[name].clone()).collect()
+}
+
+#[test]
+fn an_mpi_job_is_one_recording_whose_report_compares_its_ranks() {
+    let lab = Lab::latest();
+    let Some(mut command) = mpiexec(&lab) else { return };
+    assert_eq!(command.ok().err, "");
+    let (job, events) = (&lab.report()["job"], lab.events("rec"));
+    assert_eq!(column(&job["ranks"], "rank"), json!([0, 1, 2, 3]));
+    assert_eq!(job["ranks"][1]["calls"], 0);
+    let of_rank = |rank| named(&events, "known").into_iter().filter(move |it| it["rank"] == rank);
+    assert_eq!([0, 1, 2, 3].map(|rank| of_rank(rank).count()), [3, 0, 300, 3]);
+    let totals = [0, 1, 2, 3].map(|rank| of_rank(rank).map(duration).sum::<u64>());
+    let median = totals[0].midpoint(totals[3]);
+    let spread = json!({"name": "known", "min_ns": 0, "median_ns": median, "max_ns": totals[2], "slowest_rank": 2});
+    assert_eq!(job["kernels"], json!([spread]));
+    assert_has(&lab.urscope("report rec").ok().out, &format!("slowest is rank {}", job["slowest_rank"]));
+
+    let ranks =
+        |flags| column(&lab.urscope(&format!("report --format json {flags}")).ok().json()["job"]["ranks"], "rank");
+    assert_eq!(ranks("rec --rank 0,2-3"), json!([0, 2, 3]));
+    assert_has(&lab.urscope("report rec --rank 9").exits(2).err, "its ranks go from 0 to 3");
+    assert_has(&command.ran().err, "already holds a recording");
+    fs::remove_dir_all(lab.path("rec/rank-0")).unwrap();
+    assert_eq!(ranks("rec"), json!([1, 2, 3]));
+    assert_eq!(named(&lab.events("rec/rank-3"), "known").len(), 3);
+}
+
+#[test]
+fn a_job_with_a_dead_rank_still_reads() {
+    let lab = Lab::latest();
+    let Some(mut command) = mpiexec(&lab) else { return };
+    assert_ne!(command.arg("3").ran().code, Some(0));
+    assert_eq!(named(&lab.calls(), "urEnqueueKernelLaunchWithArgsExp").len(), 306);
+    assert_eq!(items(&lab.report()["job"]["ranks"]).len(), 4);
+}
+
+#[test]
+fn each_launchers_variable_gives_the_rank() {
+    let lab = Lab::latest();
+    let launchers = [
+        &["PMI_RANK"][..],
+        &["OMPI_COMM_WORLD_RANK"],
+        &["PMIX_RANK"],
+        &["PALS_RANKID"],
+        &["SLURM_PROCID", "SLURM_STEP_ID"],
+        &["RANK", "WORLD_SIZE"],
+    ];
+    for (rank, names) in launchers.into_iter().enumerate() {
+        let values = [rank.to_string(), "6".into()];
+        lab.record("", lab.direct("direct.cpp")).envs(names.iter().zip(values)).ok();
+        assert_eq!(lab.events(&format!("rec --rank {rank}"))[0]["rank"], rank);
+    }
+    assert_eq!(items(&lab.report()["job"]["ranks"]).len(), 6);
+}
+
+#[test]
+fn live_buffers_on_a_local_disk_reach_the_recording_however_it_ends() {
+    let lab = Lab::latest();
+    let program = lab.sycl("ordeals.cpp");
+    fs::create_dir(lab.path("local")).unwrap();
+    let record = |how| {
+        let mut command = lab.record("", &program);
+        command.args(["end", how]).env("URSCOPE_SPOOL", lab.path("local"));
+        command
+    };
+    let assert_gathered = || {
+        assert_eq!(lab.list("local"), [""; 0]);
+        assert_eq!(marks(&lab.events("rec")).len(), 5000);
+        assert_eq!(lab.report()["in_flight"][0]["name"], "urEventWait");
+    };
+    record("segfault").exits(139);
+    assert_gathered();
+
+    // A scheduler kills the command too.
+    let mut child = started(std::os::unix::process::CommandExt::process_group(&mut record("hang"), 0));
+    assert_eq!(lab.list("local").len(), 1);
+    Command::new("sh").args(["-c", &format!("kill -KILL -{}", child.id())]).ok();
+    child.wait().unwrap();
+    crate::safety::await_end(&lab);
+    assert_eq!(marks(&lab.events("rec")).len(), 5000);
+    lab.urscope("gather rec").ok();
+    assert_gathered();
+}

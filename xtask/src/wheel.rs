@@ -1,0 +1,17 @@
+//! The wheel, for systems as old as glibc 2.28.
+
+use crate::{quietly, root, tools};
+use anyhow::{Context, Result};
+use std::{env, fs, path::PathBuf, process::Command};
+
+pub fn build() -> Result<PathBuf> {
+    let (bin, target) = (tools::builders()?.join("bin"), root().join("target"));
+    let (inherited, wheels) = (env::var_os("PATH").unwrap_or_default(), target.join("wheels"));
+    _ = fs::remove_dir_all(&wheels);
+    let mut maturin = Command::new(bin.join("maturin"));
+    maturin.current_dir(root()).env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&inherited)))?);
+    maturin.args(["build", "--release", "--zig", "--compatibility", "manylinux_2_28"]);
+    eprintln!("Building the wheel");
+    quietly(maturin.arg("--target-dir").arg(target).arg("--out").arg(&wheels))?;
+    Ok(fs::read_dir(wheels)?.next().context("maturin made no wheel")??.path())
+}
