@@ -44,7 +44,7 @@ impl Allocation {
     }
 
     fn describe(&self, start: u64) -> String {
-        format!("{} bytes of {} memory at {start:#x}", self.size, self.space.name())
+        format!("{} of {} memory at {start:#x}", crate::report::text::count(self.size, "byte"), self.space.name())
     }
 }
 
@@ -262,8 +262,10 @@ impl Memory {
         let mut leaked: Vec<_> = self.all.iter().filter(|(_, it)| it.freed.is_none()).collect();
         leaked.sort_by_key(|(_, it)| it.made.id);
         for (start, it) in leaked {
-            findings.fault(Rule::UsmLeak, Severity::Error, it.made, || {
-                (format!("{} are never freed", it.describe(*start)), Vec::new())
+            // One byte is a placeholder, such as dpctl keeps for each extension module until the process ends.
+            let (severity, verb) = if it.size > 1 { (Severity::Error, "are") } else { (Severity::Warning, "is") };
+            findings.fault(Rule::UsmLeak, severity, it.made, || {
+                (format!("{} {verb} never freed", it.describe(*start)), Vec::new())
             });
         }
     }

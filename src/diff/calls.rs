@@ -4,6 +4,7 @@ use super::run::{Run, Thread};
 use super::step::{Change, Step};
 use crate::report::text::count;
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::Write;
 
@@ -54,6 +55,7 @@ fn describe(a: &Step, b: &Step, field: &str, byte: Option<usize>) -> Option<Stri
 
 #[derive(Default)]
 struct Doubts {
+    padded: FxHashSet<u64>,
     count: u64,
     first: Option<String>,
 }
@@ -65,7 +67,7 @@ fn compare(runs: [&Run; 2], threads: Pair, strict: bool, doubts: &mut Doubts) ->
     for position in 1.. {
         let (ours, theirs) = (a.next().transpose()?, b.next().transpose()?);
         let both = ours.as_ref().zip(theirs.as_ref());
-        let (field, byte) = match both.map(|(ours, theirs)| ours.change(theirs)) {
+        let (field, byte) = match both.map(|(ours, theirs)| ours.change(theirs, &doubts.padded)) {
             None if ours.is_none() && theirs.is_none() => break,
             None => ("", None),
             Some((Change::Real(byte), field)) => (field, byte),
@@ -111,7 +113,7 @@ fn compare(runs: [&Run; 2], threads: Pair, strict: bool, doubts: &mut Doubts) ->
 
 /// Returns whether they differ.
 pub fn write(runs: [&Run; 2], strict: bool, out: &mut dyn Write) -> Result<bool> {
-    let (mut doubts, mut differing) = (Doubts::default(), 0);
+    let (mut doubts, mut differing) = (Doubts { padded: &runs[0].remains & &runs[1].remains, ..Doubts::default() }, 0);
     let ranks: BTreeSet<_> = runs.iter().flat_map(|run| run.threads.keys()).collect();
     for &rank in &ranks {
         let [a, b] = runs.map(|run| run.threads.get(rank).map_or(&[][..], Vec::as_slice));

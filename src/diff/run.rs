@@ -3,7 +3,7 @@
 use super::normalise::{Normaliser, Place};
 use super::step::{Step, Value};
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::{fs::File, io::Write, os::unix::fs::FileExt};
@@ -33,6 +33,8 @@ pub struct Run {
     pub unordered: BTreeMap<String, u64>,
     /// Its releases and back ends.
     pub stack: BTreeSet<String>,
+    /// All that [`Step::remains`] gave.
+    pub remains: FxHashSet<u64>,
 }
 
 impl Run {
@@ -42,6 +44,7 @@ impl Run {
             threads: BTreeMap::new(),
             unordered: BTreeMap::new(),
             stack: BTreeSet::new(),
+            remains: FxHashSet::default(),
         };
         let (all, mut len) = (filter.ranks_alone(), 0);
         for part in Timeline::new(recording, &all).split() {
@@ -74,6 +77,7 @@ impl Run {
                             threads.push(Thread { number: threads.len() + 1, ..Thread::default() });
                             threads.len() - 1
                         });
+                        run.remains.extend(step.remains());
                         held += threads[at].add(&step)?;
                     }
                 }

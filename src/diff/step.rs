@@ -1,7 +1,8 @@
 //! What is left of a call once all that differs between two runs of one program is gone.
 
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{fmt, hash::BuildHasher};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
@@ -37,10 +38,14 @@ fn is_high(half: u32) -> bool {
 /// do pointers to the host's memory. Randomisation never changes the lowest 4 bits of one.
 fn is_doubtful(a: u64, b: u64) -> bool {
     let ([low_a, low_b], [high_a, high_b]) = ([a as u32, b as u32], [(a >> 32) as u32, (b >> 32) as u32]);
-    let is_data = |low: u32| (low as i32).unsigned_abs() < 1 << 20 || low & 0xffff == 0;
+    let is_small = |half: u32| (half as i32).unsigned_abs() < 1 << 20;
+    let is_data = |low: u32| is_small(low) || low & 0xffff == 0;
     let remains = [high_a, high_b].iter().all(|&high| is_high(high) || high == 0) && high_a | high_b != 0;
     match (is_high(high_a), is_high(high_b)) {
         _ if remains && low_a == low_b => true,
+        // Where one run left part of an address, the other left something else that is no small number.
+        (true, false) if low_a == low_b => !is_small(high_b),
+        (false, true) if low_a == low_b => !is_small(high_a),
         (true, true) => (low_a ^ low_b) & 15 == 0 && !(is_data(low_a) && is_data(low_b)),
         // One run left an address where the other left nothing.
         _ => remains && (a == 0 || b == 0),
@@ -52,7 +57,16 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 impl Value {
-    pub fn change(&self, other: &Self) -> Change {
+    /// The offsets of the words whose upper halves look like the remains of an address.
+    fn remains(&self) -> impl Iterator<Item = usize> {
+        let (bytes, pointers) =
+            if let Self::Bytes(bytes, pointers) = self { (&bytes[..], &pointers[..]) } else { (&[][..], &[][..]) };
+        let suspects = words(bytes).zip((0..).step_by(8)).filter(|(word, _)| is_high((word >> 32) as u32));
+        suspects.map(|(_, at)| at).filter(|at| pointers.binary_search_by_key(at, |it| it.0).is_err())
+    }
+
+    /// `is_padded` tells of a word, by its offset, whether its upper half is known to be padding.
+    fn change(&self, other: &Self, is_padded: impl Fn(usize) -> bool) -> Change {
         let (Self::Bytes(a, pointers_a), Self::Bytes(b, pointers_b)) = (self, other) else {
             return if self == other { Change::None } else { Change::Real(None) };
         };
@@ -70,6 +84,7 @@ impl Value {
                 (Some(_), Some(_)) => return Change::Real(Some(at)),
                 _ if x == y => {}
                 (None, None) if a.len() >= 8 && is_doubtful(x, y) => doubtful = doubtful.or(Some(byte)),
+                (None, None) if x as u32 == y as u32 && is_padded(at) => doubtful = doubtful.or(Some(byte)),
                 // A stale address can happen to be in an allocation.
                 _ if a.len() > 8 && is_high((x >> 32) as u32) && is_doubtful(x, y) && is_high((y >> 32) as u32) => {
                     doubtful = doubtful.or(Some(byte))
@@ -115,8 +130,19 @@ impl Step {
         self.fields.iter().find(|(field, _)| field == name).map(|(_, value)| value)
     }
 
-    /// The weightiest change, and its field. A parameter that only one release has is none.
-    pub fn change<'a>(&'a self, other: &Self) -> (Change, &'a str) {
+    /// The same for a word of an argument in every launch of one kernel.
+    fn place(&self, field: &str, offset: usize) -> u64 {
+        FxBuildHasher.hash_one((self.field("hKernel"), self.field("instance"), field, offset))
+    }
+
+    /// The places whose upper halves hold the remains of an address.
+    pub fn remains(&self) -> impl Iterator<Item = u64> {
+        self.fields.iter().flat_map(|(name, value)| value.remains().map(|offset| self.place(name, offset)))
+    }
+
+    /// The weightiest change, and its field. A parameter that only one release has is none. A place is `padded` if
+    /// each run has had the remains of an address there.
+    pub fn change<'a>(&'a self, other: &Self, padded: &FxHashSet<u64>) -> (Change, &'a str) {
         let arguments = |step: &Self| step.fields.iter().filter(|(name, _)| name.starts_with("arg")).count();
         if self.name != other.name
             || arguments(self) != arguments(other)
@@ -126,7 +152,8 @@ impl Step {
         }
         let mut worst = (Change::None, "");
         for (name, value) in &self.fields {
-            match other.field(name).map_or(Change::None, |theirs| value.change(theirs)) {
+            let is_padded = |offset| padded.contains(&self.place(name, offset));
+            match other.field(name).map_or(Change::None, |theirs| value.change(theirs, is_padded)) {
                 real @ Change::Real(_) => return (real, name),
                 doubtful if worst.0 == Change::None => worst = (doubtful, name),
                 _ => {}
@@ -145,7 +172,7 @@ impl Step {
 #[test]
 fn padding_is_told_from_data() {
     let value = |words: [u64; 2]| Value::Bytes(words.map(u64::to_le_bytes).concat(), Vec::new());
-    let change = |a, b| value([7, a]).change(&value([7, b]));
+    let change = |a, b| value([7, a]).change(&value([7, b]), |_| false);
     // An int, a bool and nothing, each with the remains of an address after it.
     assert_eq!(change(0x7ffd_0000_0005, 0x7ffe_0000_0005), Change::Doubtful(12));
     assert_eq!(change(0x55d0_c8a1_3201, 0x5611_09f4_7201), Change::Doubtful(9));
@@ -155,4 +182,7 @@ fn padding_is_told_from_data() {
     assert_eq!(change(0x7ffd_3f80_0000, 0x7ffe_3fc0_0000), Change::Real(Some(10)));
     assert_eq!(change(1.0_f64.to_bits(), 1.5_f64.to_bits()), Change::Real(Some(14)));
     assert_eq!(change(5, 1 << 32 | 5), Change::Real(Some(12)));
+    assert_eq!(change(30_000 << 32, 40_000 << 32), Change::Real(Some(12)));
+    assert_eq!(change(0x55d6_0000_0001, 0x6f69_7461_0000_0001), Change::Doubtful(12));
+    assert_eq!(value([7, 5]).change(&value([7, 1 << 32 | 5]), |at| at == 8), Change::Doubtful(12));
 }

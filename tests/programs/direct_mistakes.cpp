@@ -47,7 +47,9 @@ int main(int, char **argv) {
   if (mistake == "bad-source") {
     ur_program_handle_t program = from_source(context, "kernel void broken() { no_such_name; }");
     std::printf("%d\n", urProgramBuild(context, program, ""));
-    MUST(urProgramGetBuildInfo(program, device.handle, UR_PROGRAM_BUILD_INFO_LOG, sizeof text, text, nullptr));
+    size_t size;
+    MUST(urProgramGetBuildInfo(program, device.handle, UR_PROGRAM_BUILD_INFO_LOG, 0, nullptr, &size));
+    MUST(urProgramGetBuildInfo(program, device.handle, UR_PROGRAM_BUILD_INFO_LOG, size, text, nullptr));
     std::puts(text);
     MUST(urProgramRelease(program));
   }

@@ -42,7 +42,7 @@ pub fn viewers() -> Result<PathBuf> {
 
 /// A Python environment with the tools that analyse exports.
 pub fn analysts() -> Result<PathBuf> {
-    let packages = ["duckdb==1.*", "pandas==2.*", "pyarrow", "plotly", "networkx", "pydot", "psutil"];
+    let packages = ["duckdb==1.*", "pandas==2.*", "pyarrow", "plotly", "networkx", "pydot", "psutil", "pyyaml"];
     cache::entry("analysts-1", "DuckDB, pandas and HolisticTraceAnalysis", |prefix| {
         cache::venv(prefix, &packages)?;
         // It would bring all of Jupyter.

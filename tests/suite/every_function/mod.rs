@@ -76,6 +76,8 @@ fn case(values: &mut Values, function: &Function, query: Option<&Constant>, resu
     let mut code = String::from("output_count = 0;");
     for (at, param) in params.iter().enumerate() {
         match (&param.ty, query) {
+            // The layer would call it.
+            _ if param.name == "pfnCodeloc" => made[at] = Some(("0".into(), Value::Null)),
             (Type::Info { query: name, size }, Some(query)) => {
                 let (c, json) = answer(values, query);
                 let len = match &json {

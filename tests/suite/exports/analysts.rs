@@ -101,7 +101,7 @@ fn flags_cut_every_export_alike() {
         assert_eq!(named(items(&trace["traceEvents"]), "worker").len(), 0);
     }
     lab.urscope(&format!("export rec {cut} --format parquet -o cut")).ok();
-    assert_eq!(analyse(&lab, &["duckdb", "select rank from 'cut/calls/*/*'"]), [json!([[1], [1]])]);
+    assert_eq!(analyse(&lab, &["duckdb", "select rank from 'cut/calls/*/*.parquet'"]), [json!([[1], [1]])]);
     lab.urscope(&format!("export rec {cut} -o cut.pftrace")).ok();
     let Some(answers) = lab.perfetto("cut.pftrace", &["select count(*) from slice where category = 'ur.call'"]) else {
         return;

@@ -173,7 +173,8 @@ fn succeeded(hook: Hook, operation: Operation, call: &Call) -> Option<()> {
             recorder.note_object(&object);
         }
         Hook::NewContext => {
-            let devices = call.get("phDevices").filter(|&list| list != 0 && call.get("numDevices") != Some(0))?;
+            let count = call.get("DeviceCount").or(call.get("numDevices"))?;
+            let devices = call.get("phDevices").filter(|&list| list != 0 && count as u32 != 0)?;
             // SAFETY: the adapter has read the list.
             unsafe { choice::start_for(crate::capture::words::load::<u64>(devices)) };
         }

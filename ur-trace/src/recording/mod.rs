@@ -7,6 +7,8 @@ mod pack;
 mod process;
 mod release;
 mod stacks;
+#[cfg(feature = "tools")]
+mod symbols;
 
 pub use chunks::Chunk;
 pub use clock::Clock;

@@ -1,7 +1,7 @@
 //! Where a call came from: its source line, and its stack, whose addresses are looked up in the program's files.
 
 use super::Process;
-use crate::format::notes::{Library, Source};
+use crate::format::notes::Source;
 use std::fmt;
 
 #[derive(Debug, Clone, serde::Serialize)]
@@ -39,44 +39,11 @@ impl fmt::Display for Frame {
     }
 }
 
-/// Innermost first, since functions are inlined into one another.
 #[cfg(feature = "tools")]
-fn look_up(library: &Library, address: u64) -> Vec<Source> {
-    use std::{cell::RefCell, collections::HashMap};
-    thread_local! {
-        static FILES: RefCell<HashMap<(String, u32), Option<addr2line::Loader>>> = RefCell::default();
-    }
-    let open =
-        || (Library::at(library.path.as_ref()) == *library).then(|| addr2line::Loader::new(&library.path).ok())?;
-    let named = |symbol: &str| crate::names::demangle(symbol).unwrap_or(symbol.into());
-    FILES.with_borrow_mut(|files| {
-        let Some(file) = files.entry((library.path.clone(), library.crc)).or_insert_with(open) else {
-            return Vec::new();
-        };
-        // A return address can be the first of the next line.
-        let (call, mut sources) = (address.saturating_sub(1), Vec::new());
-        let mut frames = file.find_frames(call).ok();
-        while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
-            let place = frame.location.as_ref();
-            sources.push(Source {
-                file: place.and_then(|it| it.file).map(Into::into),
-                line: place.and_then(|it| it.line),
-                column: place.and_then(|it| it.column).filter(|&column| column > 0),
-                function: frame.function.and_then(|it| Some(named(&it.raw_name().ok()?))),
-            });
-        }
-        if sources.is_empty() {
-            sources.push(Source::default());
-        }
-        if let Some(outermost) = sources.last_mut().filter(|it| it.function.is_none()) {
-            outermost.function = file.find_symbol(call).map(named);
-        }
-        sources
-    })
-}
+use super::symbols::look_up;
 
 #[cfg(not(feature = "tools"))]
-fn look_up(_: &Library, _: u64) -> Vec<Source> {
+fn look_up(_: &crate::format::notes::Library, _: u64) -> Vec<Source> {
     Vec::new()
 }
 

@@ -146,7 +146,13 @@ impl<'a> CallView<'a> {
             answers.iter().any(|it| name.contains(it))
                 || (is_open_question && !name.contains("NULL") && !name.contains("SIZE"))
         };
-        self.failed() && function.is_query() && self.result_name().is_some_and(is_answer)
+        // It also tries the experimental form of a build first, and then the usual one.
+        let is_first_try =
+            |name: Cow<str>| function.builds() && self.name().ends_with("Exp") && name.contains("UNSUPPORTED");
+        self.failed()
+            && self
+                .result_name()
+                .is_some_and(|name| if function.is_query() { is_answer(name) } else { is_first_try(name) })
     }
 
     /// A position in [`Process::backends`]. `None` for the loader's own calls.

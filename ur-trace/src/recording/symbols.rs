@@ -1,0 +1,60 @@
+//! Finds the function and line at an address in one of the program's files.
+
+use crate::format::notes::{Library, Source};
+use object::{Object, ObjectSymbol};
+use std::collections::{BTreeMap, HashMap};
+use std::{cell::RefCell, fs};
+
+struct File {
+    lines: addr2line::Loader,
+    /// By address: the size and name. In a stripped file the nearest symbol is often that of another function.
+    symbols: BTreeMap<u64, (u64, String)>,
+}
+
+impl File {
+    fn open(library: &Library) -> Option<Self> {
+        (Library::at(library.path.as_ref()) == *library).then_some(())?;
+        let bytes = object::ReadCache::new(fs::File::open(&library.path).ok()?);
+        let file = object::File::parse(&bytes).ok()?;
+        let symbols = file.dynamic_symbols().chain(file.symbols()).filter(|it| it.is_definition() && it.size() > 0);
+        Some(Self {
+            symbols: symbols.filter_map(|it| Some((it.address(), (it.size(), it.name().ok()?.into())))).collect(),
+            lines: addr2line::Loader::new(&library.path).ok()?,
+        })
+    }
+
+    fn sources(&self, address: u64) -> Vec<Source> {
+        let named = |symbol: &str| crate::names::demangle(symbol).unwrap_or(symbol.into());
+        let (mut frames, mut sources) = (self.lines.find_frames(address).ok(), Vec::new());
+        while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
+            let place = frame.location.as_ref();
+            sources.push(Source {
+                file: place.and_then(|it| it.file).map(Into::into),
+                line: place.and_then(|it| it.line),
+                column: place.and_then(|it| it.column).filter(|&column| column > 0),
+                function: frame.function.and_then(|it| Some(named(&it.raw_name().ok()?))),
+            });
+        }
+        if sources.is_empty() {
+            sources.push(Source::default());
+        }
+        if let Some(outermost) = sources.last_mut().filter(|it| it.function.is_none()) {
+            let symbol =
+                self.symbols.range(..=address).next_back().filter(|(start, (size, _))| address - *start < *size);
+            outermost.function = symbol.map(|(_, (_, name))| named(name));
+        }
+        sources
+    }
+}
+
+/// Of a return address. Innermost first, since functions are inlined into one another.
+pub fn look_up(library: &Library, address: u64) -> Vec<Source> {
+    thread_local! {
+        static FILES: RefCell<HashMap<(String, u32), Option<File>>> = RefCell::default();
+    }
+    FILES.with_borrow_mut(|files| {
+        let file = files.entry((library.path.clone(), library.crc)).or_insert_with(|| File::open(library));
+        // A return address can be the first of the next line.
+        file.as_ref().map(|file| file.sources(address.saturating_sub(1))).unwrap_or_default()
+    })
+}
