@@ -30,7 +30,9 @@ fn a_cmake_project_uses_the_installed_tree() {
     let plain = tested(&[]);
     assert!(plain.contains("tracing: 0") && !plain.contains("API timing"), "{plain}");
     let traced = tested(&["-DURSCOPE_TRACE_TESTS=ON"]);
-    ["tracing: 1", "API timing", "urEnqueueUSMMemcpy", "Device timing", "axpy"].map(|part| assert_has(&traced, part));
+    ["tracing: 1", "API timing", "urEnqueueUSMMemcpy", "Device timing", "axpy"]
+        .iter()
+        .for_each(|part| assert_has(&traced, part));
 
     let Some(pkg_config) = needs_program("pkg-config") else { return };
     let ask = |flags: &[&str]| {
@@ -58,7 +60,7 @@ fn on_old_glibc(lab: &Lab, folder: &Path) -> Command {
 
 #[test]
 fn the_wheel_has_the_command_and_the_package() {
-    let (wheel, lab) = (xtask::wheel::build().unwrap(), Lab::with(tools::dpnp().unwrap()));
+    let (wheel, lab) = (xtask::wheel::build(false).unwrap(), Lab::with(tools::dpnp().unwrap()));
     assert_has(&wheel.to_string_lossy(), "py3-none-manylinux_2_28_x86_64");
     let (prefix, urscope) = (lab.path("env"), lab.path("env/bin/urscope"));
     let with_frames = format!("{}[frames]", wheel.display());

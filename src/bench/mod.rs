@@ -15,7 +15,9 @@ use way::{Target, Way, Worker};
 
 /// Measure what tracing costs on this machine's adapter, beside the other tracers that are installed
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  urscope bench\n  taskset -c 0 urscope bench --format json")]
+#[command(
+    after_help = "Examples:\n  urscope bench\n  taskset -c 0 urscope bench --workload retain,launch --format json"
+)]
 pub struct Bench {
     /// How many of each cheap call to time
     #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000_000))]
@@ -23,6 +25,9 @@ pub struct Bench {
     /// How many launches to time
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000_000))]
     launches: u64,
+    /// Time only these: retain, tail, threads, varied, query or launch
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = workload)]
+    workload: Vec<&'static str>,
     /// Which of the devices that `urscope doctor` lists to use, from 0
     #[arg(long, value_name = "N", default_value_t = 0)]
     device_number: usize,
@@ -45,10 +50,19 @@ enum Format {
 
 const WORKLOADS: &[(&str, &str)] = &[
     ("retain", "urDeviceRetain"),
+    ("tail", "urDeviceRetain, the 99.9th percentile in place of the mean"),
+    ("threads", "urDeviceRetain, on one thread a core, up to 16"),
     ("varied", "urMemRetain and urMemRelease of 256 buffers, at random"),
     ("query", "urDeviceGetInfo"),
     ("launch", "A launch with 4 arguments, one of which changes"),
 ];
+
+fn workload(text: &str) -> Result<&'static str> {
+    let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| *name).collect();
+    let found = names.iter().find(|name| name.eq_ignore_ascii_case(text.trim()));
+    found.copied().with_context(|| format!("the workloads are: {}", names.join(", ")))
+}
+
 /// The ways take turns, so that a busy spell on the machine slows them all alike.
 const ROUNDS: u64 = 10;
 /// A peer that writes text gets this share of the calls, or it would write gigabytes.
@@ -80,7 +94,9 @@ struct Cost {
 }
 
 fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &ProgressBar) -> Result<Vec<Cost>> {
-    let batch = |way| calls / ROUNDS / if matches!(way, Way::SyclTrace | Way::UpstreamLog) { PEER_SHARE } else { 1 };
+    let is_slow =
+        |way: Way| matches!(way, Way::SyclTrace | Way::UpstreamLog) || (workload == "threads" && way.uses_xpti());
+    let batch = |way| calls / ROUNDS / if is_slow(way) { PEER_SHARE } else { 1 };
     workers.iter_mut().try_for_each(|(_, worker)| worker.run(workload, 1000).map(drop))?;
     let (before, mut totals): (Vec<_>, _) =
         (workers.iter().map(|(_, it)| it.cpu_ns()).collect(), vec![[0; 2]; workers.len()]);
@@ -100,7 +116,8 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
         let calls = ROUNDS * batch(*way);
         let mean = |total: u64| total as f64 / calls as f64;
         let base = if direct > 0 && way.can_be_bypassed() { mean(direct) } else { untraced };
-        let packing_ns = (*way == Way::Recorded).then(|| mean(worker.cpu_ns().saturating_sub(before)));
+        let has_packing = *way == Way::Recorded && workload != "threads";
+        let packing_ns = has_packing.then(|| mean(worker.cpu_ns().saturating_sub(before)));
         Cost { way: way.label(), calls, ns: mean(linked), added_ns: mean(linked) - base, packing_ns }
     };
     Ok(workers.iter().zip(totals).zip(before).map(cost).collect())
@@ -154,8 +171,10 @@ impl Bench {
                 Err(error) => return Err(error),
             }
         }
-        let (bar, mut workloads, mut floor) = (ProgressBar::new(WORKLOADS.len() as u64 * ROUNDS), Vec::new(), 0);
-        for &(name, description) in WORKLOADS {
+        let chosen: Vec<_> =
+            WORKLOADS.iter().filter(|(name, _)| self.workload.is_empty() || self.workload.contains(name)).collect();
+        let (bar, mut workloads, mut floor) = (ProgressBar::new(chosen.len() as u64 * ROUNDS), Vec::new(), 0);
+        for &&(name, description) in &chosen {
             floor += workers[0].1.run("floor", self.calls)?[0];
             match measure(&mut workers, name, if name == "launch" { self.launches } else { self.calls }, &bar) {
                 Ok(ways) => workloads.push(Workload { name, description, ways }),
@@ -163,7 +182,7 @@ impl Bench {
             }
         }
         bar.finish_and_clear();
-        let floor_ns = floor as f64 / (self.calls * WORKLOADS.len() as u64) as f64;
+        let floor_ns = floor as f64 / (self.calls * chosen.len() as u64) as f64;
         let (results, out) =
             (Results { device: workers[0].1.device.clone(), floor_ns, workloads }, &mut io::stdout().lock());
         match self.format {

@@ -13,6 +13,7 @@ pub enum Way {
     Untraced,
     Off,
     Skipped,
+    Paused,
     Recorded,
     Ring,
     Devices,
@@ -45,6 +46,7 @@ impl Way {
         Self::Untraced,
         Self::Off,
         Self::Skipped,
+        Self::Paused,
         Self::Recorded,
         Self::Ring,
         Self::Devices,
@@ -60,6 +62,7 @@ impl Way {
             Self::Untraced => "untraced",
             Self::Off => "urscope, loaded but off",
             Self::Skipped => "urscope, call filtered out",
+            Self::Paused => "urscope, paused",
             Self::Recorded => "urscope",
             Self::Ring => "urscope --ring 64M",
             Self::Devices => "urscope, with device times",
@@ -75,15 +78,20 @@ impl Way {
         matches!(self, Self::UpstreamEmpty | Self::SyclTrace | Self::UpstreamLog)
     }
 
+    pub fn uses_xpti(self) -> bool {
+        matches!(self, Self::Xpti | Self::UpstreamEmpty | Self::SyclTrace)
+    }
+
     /// Whether a call that goes straight to the loader costs what it does untraced.
     pub fn can_be_bypassed(self) -> bool {
-        matches!(self, Self::Off | Self::Skipped | Self::Recorded | Self::Ring | Self::Xpti)
+        matches!(self, Self::Off | Self::Skipped | Self::Paused | Self::Recorded | Self::Ring | Self::Xpti)
     }
 
     /// The flags of `urscope record`, for the ways that run under it.
     pub fn record_flags(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Skipped => Some(&["--device", "off", "--only", "urLoaderInit"]),
+            Self::Paused => Some(&["--device", "off", "--paused"]),
             Self::Recorded => Some(&["--device", "off"]),
             Self::Devices => Some(&[]),
             Self::Ring => Some(&["--device", "off", "--ring", "64M"]),
@@ -99,7 +107,7 @@ impl Way {
         }
         command.args(["bench", "--device-number", &target.device.to_string(), "--worker"]).arg(target.loader);
         let beside = |name: &str| Some(target.loader.with_file_name(name)).filter(|path| path.exists());
-        if matches!(self, Self::Xpti | Self::UpstreamEmpty | Self::SyclTrace) {
+        if self.uses_xpti() {
             let Some(xpti) = beside("libxptifw.so") else { return Ok(None) };
             command.env("XPTI_TRACE_ENABLE", "1").env("XPTI_FRAMEWORK_DISPATCHER", xpti);
         }

@@ -3,7 +3,8 @@
 use super::{kernel, way::ANSWER};
 use crate::client::{Client, Prepared, at};
 use anyhow::{Context, Result, bail};
-use std::{hint::black_box, io, path::Path, time::Instant};
+use std::sync::{Barrier, atomic::AtomicU64, atomic::Ordering::Relaxed};
+use std::{hint::black_box, io, path::Path, thread, time::Instant};
 
 struct Worker {
     client: Client,
@@ -18,6 +19,7 @@ struct Worker {
 
 /// Launches between waits, so that the queue stays short.
 const LAUNCHES: u64 = 32;
+const MAX_THREADS: usize = 16;
 
 fn timed(work: impl FnOnce()) -> u64 {
     let start = Instant::now();
@@ -42,6 +44,35 @@ impl Worker {
         unsafe { self.client.call(name, named) }?;
         let call = self.client.prepare(name, named)?;
         Ok(timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })))
+    }
+
+    /// The mean over as many threads as there are cores, up to [`MAX_THREADS`], each making `count` calls.
+    fn threads(&self, count: u64) -> Result<u64> {
+        let call = self.client.prepare("urDeviceRetain", &[("hDevice", self.device)])?;
+        let (threads, total) = (thread::available_parallelism()?.get().min(MAX_THREADS), AtomicU64::new(0));
+        let start = Barrier::new(threads);
+        let work = || {
+            start.wait();
+            total.fetch_add(timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })), Relaxed)
+        };
+        thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+        Ok(total.into_inner() / threads as u64)
+    }
+
+    /// What `count` calls would take if each were as slow as the 99.9th percentile.
+    fn tail(&self, count: u64) -> Result<u64> {
+        let call = self.client.prepare("urDeviceRetain", &[("hDevice", self.device)])?;
+        // By nanoseconds, with all slower calls in the last.
+        let mut calls = vec![0_u64; 1 << 20];
+        for _ in 0..count {
+            calls[timed(|| _ = unsafe { call.call(call.linked) }).min((1 << 20) - 1) as usize] += 1;
+        }
+        let mut slower = 0;
+        let is_past = |calls: &u64| {
+            slower += calls;
+            slower > count / 1000
+        };
+        Ok(calls.iter().rposition(is_past).unwrap_or(0) as u64 * count)
     }
 
     /// Retains and releases of 256 buffers in random order, which leave a compressor little to find.
@@ -153,6 +184,8 @@ impl Worker {
             "floor" => floor(count),
             "retain" => self.repeat(count, "urDeviceRetain", &[device])?,
             "query" => self.repeat(count, "urDeviceGetInfo", &query)?,
+            "threads" => self.threads(count)?,
+            "tail" => self.tail(count)?,
             "varied" => self.varied(count)?,
             "launch" => return self.launch(count),
             _ => bail!("no workload is called {workload}"),

@@ -211,7 +211,9 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     failures(summary, out)?;
     ending(summary, out)?;
     let completeness = &summary.completeness;
-    writeln!(out, "\nThe recording is {}", if completeness.complete { "complete." } else { "not complete:" })?;
+    let so_far = if summary.processes.iter().any(|it| it.state == "running") { " so far" } else { "" };
+    let verdict = if completeness.complete { format!("complete{so_far}.") } else { "not complete:".into() };
+    writeln!(out, "\nThe recording is {verdict}")?;
     completeness.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", printable(gap)))?;
     completeness.messages.iter().try_for_each(|message| writeln!(out, "Note: {}", printable(message)))
 }

@@ -4,7 +4,8 @@ import sys
 
 import dpnp
 
-x = dpnp.arange(1000, dtype="float32")
+start = float(sys.argv[1]) if sys.argv[1:] else 0
+x = dpnp.arange(start, start + 1000, dtype="float32")
 for _ in range(20):
-    x = x * float((sys.argv[1:] or [0.5])[0]) + 1
+    x = x * 0.5 + 1
 print(round(float(x.sum())))

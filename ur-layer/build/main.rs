@@ -49,7 +49,7 @@ fn main() -> std::io::Result<()> {
     // SYCL calls UR from destructors, so the layer must outlast every `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // The tables that we fill must lead to our own exports, even if the program defines the same names.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,liburscope.so");
 
     let schemas: Vec<_> = RELEASES.iter().map(|release| release.schema()).collect();

@@ -70,7 +70,7 @@ fn main() -> Result<()> {
         Task::Demo => demo(),
         Task::Lint => lint(),
         Task::Test { args } => test(&args),
-        Task::Wheel => xtask::wheel::build().map(|wheel| println!("{}", wheel.display())),
+        Task::Wheel => xtask::wheel::build(true).map(|wheel| println!("{}", wheel.display())),
         Task::Import { mut versions } => {
             if versions.is_empty() {
                 versions = ur_abi::RELEASES.iter().map(|release| release.schema().package).collect();

@@ -48,7 +48,7 @@ fn dpnp_is_equal_to_itself_and_a_changed_number_is_found() {
     lab.record_python("", "arrays.py").ok();
     assert_has(&lab.urscope("diff base rec").ok().out, "The runs are equal");
     lab.record_python("", "arrays.py").arg("0.25").ok();
-    assert_has(&lab.urscope("diff base rec").exits(1).out, "0.25");
+    assert_has(&lab.urscope("diff base rec").exits(1).out, "float 0.25");
 }
 
 #[test]

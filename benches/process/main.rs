@@ -1,0 +1,34 @@
+//! Whole processes, on the CPU device: `cargo bench --bench process [-- SECTION…]`.
+
+mod reading;
+mod recording;
+#[path = "../../src/bench/way.rs"]
+#[allow(dead_code)]
+mod way;
+
+use anyhow::Result;
+use xtask::runtime::Runtime;
+
+const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
+
+type Section = fn(&Runtime) -> Result<()>;
+
+const SECTIONS: [(&str, Section); 6] = [
+    ("runs", recording::whole_runs),
+    ("entrances", recording::entrances),
+    ("start", recording::start_up),
+    ("dpnp", recording::dpnp),
+    ("readers", reading::long_runs),
+    ("ranks", reading::many_ranks),
+];
+
+fn main() -> Result<()> {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let runtime = Runtime::latest()?;
+    for (name, section) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            section(&runtime)?;
+        }
+    }
+    Ok(())
+}

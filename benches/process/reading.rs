@@ -1,0 +1,69 @@
+//! How fast recordings are read, and in how much memory.
+
+use crate::{URSCOPE, recording::size_on_disk};
+use anyhow::{Result, ensure};
+use std::process::{Command, Stdio};
+use std::{io::Write, path::Path, time::Instant};
+use ur_trace::Recording;
+use xtask::runtime::Runtime;
+
+/// Of varied calls.
+fn record(mut urscope: Command, runtime: &Runtime, output: &Path, calls: u64) -> Result<()> {
+    urscope.args(["record", "--device", "off", "-o"]).arg(output);
+    urscope.args(["--", URSCOPE, "bench", "--worker"]).arg(runtime.lib().join(ur_abi::SHARED_LOADER));
+    let mut child = urscope.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    writeln!(child.stdin.take().expect("it is piped"), "varied {calls}")?;
+    ensure!(child.wait()?.success());
+    Ok(())
+}
+
+/// Prints the wall time, CPU time and peak memory of a reader, which may open the usual 1,024 files.
+fn read(folder: &Path, reader: &str, calls: u64) -> Result<()> {
+    let (mut command, start) = (Command::new("sh"), Instant::now());
+    command.args(["-c", &format!("ulimit -n 1024; exec \"$0\" {reader} rec"), URSCOPE]).current_dir(folder);
+    let pid = command.stdout(Stdio::null()).spawn()?.id() as i32;
+    // SAFETY: zero is a valid `rusage`, which the kernel fills.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: as above.
+    ensure!(unsafe { libc::wait4(pid, &mut status, 0, &mut usage) } == pid && libc::WIFEXITED(status));
+    ensure!(libc::WEXITSTATUS(status) < 2, "{reader} failed");
+    let cpu: f64 = [usage.ru_utime, usage.ru_stime].iter().map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6).sum();
+    let (wall, millions, mb) =
+        (start.elapsed().as_secs_f64(), calls as f64 / 1e6, usage.ru_maxrss as f64 * 1024.0 / 1e6);
+    let (rate, per_core) = (millions / wall, millions / cpu);
+    println!("  {reader:36} {wall:6.2} s, {rate:5.1} million calls a second, {per_core:5.1} a core, {mb:4.0} MB");
+    Ok(())
+}
+
+pub fn long_runs(runtime: &Runtime) -> Result<()> {
+    for calls in [10_000_000, 100_000_000] {
+        let scratch = tempfile::tempdir()?;
+        let recording = scratch.path().join("rec");
+        record(runtime.command(URSCOPE)?, runtime, &recording, calls)?;
+        let opened = Recording::open(&recording)?;
+        let lag = (opened.now_ns() - opened.end_ns().expect("it has ended")) as f64 / 1e9;
+        let bytes = size_on_disk(&recording)? as f64 / calls as f64;
+        println!("{calls} varied calls, {bytes:.1} bytes each. Recording ended {lag:.2} s after the program");
+        let exports = ["export -o -", "export --format perfetto -o -", "export --format parquet -o tables"];
+        for reader in ["report", "check", "diff rec", "print"].into_iter().chain(exports) {
+            read(scratch.path(), reader, calls)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn many_ranks(runtime: &Runtime) -> Result<()> {
+    let (scratch, calls) = (tempfile::tempdir()?, 50_000);
+    for ranks in [0..100, 100..1000] {
+        for rank in ranks.clone() {
+            let mut urscope = runtime.command(URSCOPE)?;
+            urscope.env("PMI_RANK", rank.to_string());
+            record(urscope, runtime, &scratch.path().join("rec"), calls)?;
+        }
+        println!("{} ranks of {calls} calls", ranks.end);
+        for reader in ["report", "export --format perfetto -o -", "export --format parquet -o tables"] {
+            read(scratch.path(), reader, ranks.end * calls)?;
+        }
+    }
+    Ok(())
+}
