@@ -178,8 +178,11 @@ impl Type {
 }
 
 impl Enum {
+    #[inline]
     pub fn constant(&self, value: u32) -> Option<&Constant> {
-        self.values.binary_search_by_key(&value, |constant| constant.value).ok().map(|at| &self.values[at])
+        // Most enums count up from zero.
+        let at_its_place = self.values.get(value as usize).filter(|constant| constant.value == value);
+        at_its_place.or_else(|| self.values.binary_search_by_key(&value, |it| it.value).ok().map(|at| &self.values[at]))
     }
 }
 

@@ -14,6 +14,7 @@ pub fn build(optimised: bool) -> Result<PathBuf> {
     maturin.args(["build", "--quiet", "--release", "--zig", "--compatibility", "manylinux_2_28"]);
     if !optimised {
         maturin.envs(["RELEASE", "LAYER"].map(|profile| (format!("CARGO_PROFILE_{profile}_OPT_LEVEL"), "0")));
+        maturin.env("CARGO_PROFILE_RELEASE_LTO", "false");
     }
     eprintln!("Building the wheel");
     quietly(maturin.arg("--target-dir").arg(target).arg("--out").arg(&wheels))?;

@@ -4,6 +4,7 @@ use super::words::Words;
 use crate::generated::HISTORY;
 use crate::recorder::{Recorder, writer::Writer};
 use crate::unnoticed::{guarded, with_files};
+use std::arch::{asm, global_asm};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 use std::{mem::ManuallyDrop, ops::Range, ptr::null_mut, sync::OnceLock};
@@ -35,6 +36,18 @@ struct Owned {
 thread_local! {
     static STREAM: Stream = const { Stream::new() };
 }
+
+// The address of `STREAM`, in a thread-local word at a fixed offset. Rust's own thread-locals cost a library a call
+// into the dynamic linker, whose code and tables are often out of the cache.
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".balign 8",
+    ".globl urscope_stream",
+    ".hidden urscope_stream",
+    ".type urscope_stream, @tls_object",
+    "urscope_stream: .zero 8",
+    ".popsection",
+);
 
 /// Bytes for an entry or exit whose remembered words all change: a time, the op, and 10 bytes a word.
 pub const fn room(history: Range<usize>) -> usize {
@@ -69,11 +82,38 @@ impl Stream {
 
     #[inline(always)]
     pub fn current() -> &'static Self {
-        let mut stream = STREAM.with(std::ptr::from_ref);
-        // SAFETY: the block is empty. It stops the compiler from looking the address up a second time.
-        unsafe { std::arch::asm!("/* {0} */", inout(reg) stream, options(pure, readonly, nostack, preserves_flags)) };
-        // SAFETY: it lives as long as the thread, and is not `Sync`, so the reference cannot leave the thread.
-        unsafe { &*stream }
+        let mut stream: *const Self;
+        // SAFETY: the word is this thread's, and is null or its stream. That lives as long as the thread, and is not
+        // `Sync`, so the reference cannot leave the thread.
+        unsafe {
+            asm!(
+                "mov {0}, [rip + urscope_stream@gottpoff]",
+                "mov {0}, fs:[{0}]",
+                out(reg) stream,
+                options(pure, readonly, nostack, preserves_flags),
+            );
+            if stream.is_null() {
+                stream = Self::look_up();
+            }
+            &*stream
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn look_up() -> *const Self {
+        let stream = STREAM.with(std::ptr::from_ref);
+        // SAFETY: the word is this thread's.
+        unsafe {
+            asm!(
+                "mov {0}, [rip + urscope_stream@gottpoff]",
+                "mov fs:[{0}], {1}",
+                out(reg) _,
+                in(reg) stream,
+                options(nostack, preserves_flags),
+            );
+        }
+        stream
     }
 
     /// Nothing that `use_it` does may record a call.

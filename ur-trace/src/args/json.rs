@@ -2,11 +2,11 @@
 
 use super::{Args, Group, Leaf, SHORTENED, Visitor, push_address, push_bytes, push_enum, push_flags, push_number};
 
-/// Appends JSON to a buffer, and puts in the commas.
+/// Appends JSON to a buffer, and puts in the commas. Inlining makes the copy of a literal a single store.
 pub struct Json<'a>(pub &'a mut Vec<u8>);
 
 impl Json<'_> {
-    #[inline]
+    #[inline(always)]
     fn comma(&mut self) {
         if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':' | b'\n')) {
             self.0.push(b',');
@@ -14,20 +14,21 @@ impl Json<'_> {
     }
 
     /// `name` is one of ours or the schema's, and needs no escapes.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, name: &str) -> &mut Self {
-        self.word(name);
-        self.0.push(b':');
+        self.raw("\"");
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.extend_from_slice(b"\":");
         self
     }
 
     /// A string that needs no escapes.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self, word: &str) -> &mut Self {
         self.quoted(|out| out.extend_from_slice(word.as_bytes()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn quoted(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
         self.raw("\"");
         write(self.0);
@@ -35,7 +36,7 @@ impl Json<'_> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, json: &str) -> &mut Self {
         self.comma();
         self.0.extend_from_slice(json.as_bytes());
@@ -88,6 +89,7 @@ impl Json<'_> {
 }
 
 impl Visitor for Json<'_> {
+    #[inline(always)]
     fn field(&mut self, name: &str) {
         self.key(name);
     }

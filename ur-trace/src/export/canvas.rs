@@ -7,6 +7,9 @@ use crate::timeline::{CallView, DeviceView};
 use crate::{Event, Timeline};
 use std::io;
 
+/// The category of a call.
+pub const CALL: &str = "ur.call";
+
 /// A pid and a tid.
 pub type Track = (u32, u32);
 
@@ -49,7 +52,7 @@ pub trait Canvas: Visitor + Sized {
 fn call(canvas: &mut impl Canvas, tracks: &mut Tracks, call: &CallView) {
     let (track, end) = tracks.on_thread(call.process_index, call.tid, call.start, call.end);
     let launch = call.process.release.roles[call.function].launches.then_some(call.id);
-    canvas.slice(Slice { track, category: "ur.call", name: call.name(), start: call.start, end, launch }, |out| {
+    canvas.slice(Slice { track, category: CALL, name: call.name(), start: call.start, end, launch }, |out| {
         out.count("id", call.id);
         out.text("result", call.result_name().as_deref().unwrap_or("in flight"));
         details::call(out, call);

@@ -1,6 +1,6 @@
 //! Chrome's trace event JSON, which Perfetto opens.
 
-use super::canvas::{Canvas, Slice, Track, draw};
+use super::canvas::{CALL, Canvas, Slice, Track, draw};
 use crate::Timeline;
 use crate::args::{Group, Leaf, Visitor, json::Json, push_number};
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ pub(super) struct Chrome<'a> {
 }
 
 /// Times are microseconds, exact to the nanosecond.
-#[inline]
+#[inline(always)]
 fn time(out: &mut Vec<u8>, key: &str, ns: u64) {
     out.extend_from_slice(key.as_bytes());
     push_number(out, ns / 1000);
@@ -53,7 +53,7 @@ impl<'a> Chrome<'a> {
 }
 
 impl Visitor for Chrome<'_> {
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, name: &str) {
         Json(&mut self.buffer).field(name);
     }
@@ -89,7 +89,14 @@ impl Canvas for Chrome<'_> {
     fn begin(&mut self, slice: &Slice) {
         let mut json = self.event(if slice.end.is_some() { b'X' } else { b'B' }, slice.track, slice.start);
         slice.end.inspect(|end| time(json.0, ",\"dur\":", end - slice.start));
-        json.key("cat").word(slice.category).key("name").text(slice.name.as_bytes()).key("args").begin();
+        json.raw(r#""cat":"#).word(slice.category).raw(r#""name":"#);
+        // A call's name is the schema's.
+        if slice.category == CALL {
+            json.word(slice.name)
+        } else {
+            json.text(slice.name.as_bytes())
+        };
+        json.raw(r#""args":{"#);
     }
 
     #[inline]

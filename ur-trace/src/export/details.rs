@@ -6,13 +6,13 @@ use crate::names::KernelName;
 use crate::timeline::{CallView, DeviceView, DriverView, Object, Scope, SyclView};
 
 pub trait Members: Visitor + Sized {
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, name: &str, text: &str) {
         self.field(name);
         self.leaf(Leaf::Text { bytes: text.as_bytes(), shortened: false });
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, name: &str, number: impl Into<Option<u64>>) {
         self.field(name);
         self.leaf(number.into().map_or(Leaf::Null, Leaf::Unsigned));

@@ -78,6 +78,7 @@ impl Release {
     }
 
     /// Such as `UR_RESULT_SUCCESS`, or the number of a result that has no name.
+    #[inline]
     pub fn result(&self, value: u32) -> std::borrow::Cow<'_, str> {
         match self.results.and_then(|results| self.schema.enums[results].constant(value)) {
             Some(constant) => constant.name.as_str().into(),

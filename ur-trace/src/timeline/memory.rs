@@ -45,8 +45,9 @@ impl Call {
 
 impl Memory {
     /// The space whose total has changed, that total, and whether it rose.
+    #[inline]
     pub fn update(&mut self, process: &Process, call: &Call, role: MemoryRole) -> Option<(Space, u64, bool)> {
-        let word = |offset| call.args(&process.release).word(offset);
+        let word = |offset| call.inputs.get(offset).copied().unwrap_or(0);
         let (space, gained, lost) = match role {
             _ if call.result != Some(0) => return None,
             MemoryRole::Allocates(space) => {

@@ -36,7 +36,7 @@ impl<'a> State<'a> {
         self.awaited.values().map(|bits| u64::from(bits.count_ones())).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call<E>(&mut self, call: &Call, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let (process, process_index, filter) = (self.process, self.process_index, self.filter);
         let role = &process.release.roles[call.function];

@@ -123,7 +123,7 @@ fn take<const N: usize>(ops: &[u8], at: &mut usize) -> Option<[u8; N]> {
 }
 
 /// Applies the `SET`s at `at` to `history`, and copies it to `words`.
-#[inline]
+#[inline(always)]
 fn read_words(ops: &[u8], at: &mut usize, history: &mut Vec<u64>, words: &mut Vec<u64>) -> Option<()> {
     while let Some(op) = take(ops, &mut { *at }).map(u16::from_le_bytes).filter(|op| op & ops::SET != 0) {
         let (index, len) = (usize::from(op & ops::OPERAND), usize::from(op >> 12 & 7) + 1);
@@ -225,7 +225,7 @@ impl State {
     }
 
     /// Nothing more can follow about the call that ended last.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self) {
         let Some(call) = self.ended.take().filter(|call| call.function != usize::MAX) else { return };
         if self.open.is_empty() && self.held.is_empty() {
