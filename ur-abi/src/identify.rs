@@ -2,11 +2,15 @@
 
 use crate::{RELEASES, Release};
 use anyhow::Result;
+use memchr::memmem;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, read::elf::ElfFile64};
-use std::{collections::BTreeSet, fs::File, path::Path};
+use std::{collections::BTreeSet, ffi::CStr, fs::File, path::Path};
 
 /// What programs link, or what sits beside a library that has the loader built in.
 pub const SHARED_LOADER: &str = "libur_loader.so.0";
+
+/// Only a shared loader exports it.
+const INIT: &str = "urLoaderInit";
 
 /// A copy of the UR loader.
 #[derive(Debug, Clone, Copy)]
@@ -21,12 +25,14 @@ pub struct Loader {
 pub fn is_adapter_function(name: &str) -> bool {
     let Some(rest) = name.strip_prefix("ur") else { return false };
     let loaders_own = ["Loader", "Print", "Get", "DeviceGetSelected"].iter().any(|own| rest.starts_with(own));
-    rest.starts_with(char::is_uppercase) && rest.chars().all(char::is_alphanumeric) && !loaders_own
+    !loaders_own && rest.starts_with(char::is_uppercase) && rest.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-fn adapter_functions<'a>(names: impl Iterator<Item = &'a [u8]>) -> BTreeSet<&'a str> {
-    let names = names.filter(|name| name.starts_with(b"ur")).filter_map(|name| str::from_utf8(name).ok());
-    names.filter(|name| is_adapter_function(name)).collect()
+/// The C strings at these places in `strings` that name functions of UR.
+fn ur_names(strings: &[u8], starts: impl Iterator<Item = usize>) -> BTreeSet<&str> {
+    let names = starts.filter_map(|start| strings.get(start..)).filter(|rest| rest.starts_with(b"ur"));
+    let names = names.filter_map(|rest| CStr::from_bytes_until_nul(rest).ok()?.to_str().ok());
+    names.filter(|&name| is_adapter_function(name) || name == INIT).collect()
 }
 
 impl Loader {
@@ -35,23 +41,23 @@ impl Loader {
         let cache = ReadCache::new(File::open(path)?);
         let file = ElfFile64::<object::Endianness, _>::parse(&cache)?;
         let section = |name| file.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
-        let strings = section(".dynstr");
-        let defined = file.dynamic_symbols().filter(ObjectSymbol::is_definition).filter_map(|symbol| {
-            let name = strings.get(symbol.elf_symbol().st_name.get(file.endian()) as usize..)?;
-            name.split(|&byte| byte == 0).next()
-        });
-        let defined: Vec<_> = defined.collect();
-        let built_in = !defined.contains(&&b"urLoaderInit"[..]);
-        let names = match built_in {
+        let defined = file.dynamic_symbols().filter(ObjectSymbol::is_definition);
+        let mut names =
+            ur_names(section(".dynstr"), defined.map(|it| it.elf_symbol().st_name.get(file.endian()) as usize));
+        let built_in = !names.contains(INIT);
+        if built_in {
             // Its tracing layer holds the name of every function.
-            true => adapter_functions(section(".rodata").split(|&byte| byte == 0)),
-            false => adapter_functions(defined.into_iter()),
+            let strings = section(".rodata");
+            names = ur_names(strings, memmem::find_iter(strings, b"\0ur").map(|at| at + 1).chain([0]));
+        }
+        names.remove(INIT);
+        let same = |release: &&Release| {
+            let mut known = release.functions.iter().filter(|name| is_adapter_function(name));
+            known.clone().count() == names.len() && known.all(|name| names.contains(name))
         };
-        let same =
-            |release: &&Release| adapter_functions(release.functions.iter().map(|name| name.as_bytes())) == names;
         // A library that only calls UR names a few functions in its messages, but not this one.
         let is_loader = !built_in || names.contains("urAdapterRetain");
-        Ok(is_loader.then(|| Self { built_in, release: RELEASES.iter().find(same) }))
+        Ok(is_loader.then(|| Self { built_in, release: RELEASES.iter().rfind(same) }))
     }
 }
 

@@ -5,6 +5,7 @@ use crate::capture::{Call, POSITIONS, stream::Stream, words::load};
 use crate::config::Config;
 use crate::entrance::below;
 use crate::foreign::Record;
+use crate::generated::SLOT_COUNT;
 use crate::recorder::Recorder;
 use crate::runtime::Runtime;
 use crate::{sources, stacks, unnoticed::guarded};
@@ -52,7 +53,8 @@ pub fn count_references(call: &Call) {
 }
 
 /// An adapter keeps each thread's last message until the next one, so an old one says nothing of another failure.
-fn message(stream: &Stream, slot: usize, result: u32) {
+/// Returns whether there was one.
+fn message(stream: &Stream, slot: usize, result: u32) -> bool {
     for (at, (adapter, _)) in ADAPTERS.iter().enumerate().filter(|(_, (_, it))| it.load(Relaxed) > 0) {
         let (mut text, mut code) = (std::ptr::null::<c_char>(), 0_i32);
         // SAFETY: the program holds the adapter, which answers with a C string or leaves the pointer null.
@@ -67,10 +69,11 @@ fn message(stream: &Stream, slot: usize, result: u32) {
         let before = SAID.with(|said| said[at].get());
         if !text.is_empty() && (before == now || before.0 != now.0) {
             SAID.with(|said| said[at].set(now));
-            return stream
-                .blob(blob::ERROR, &[&code.to_le_bytes(), &text.as_bytes()[..text.len().min(MAX_BYTES as usize)]]);
+            stream.blob(blob::ERROR, &[&code.to_le_bytes(), &text.as_bytes()[..text.len().min(MAX_BYTES as usize)]]);
+            return true;
         }
     }
+    false
 }
 
 /// On the first of the devices.
@@ -94,10 +97,25 @@ fn build_log(runtime: &Runtime, function: &Function, result: u32, head: &[u64]) 
 #[cold]
 #[inline(never)]
 pub fn explain(stream: &Stream, slot: usize, result: u32, head: [u64; HEAD]) {
+    // By slot: the result with which it said, and said no more, that a feature is not supported. SYCL asks some such
+    // questions at every launch.
+    static UNSUPPORTED: [AtomicU32; SLOT_COUNT] = [const { AtomicU32::new(0) }; _];
+    if UNSUPPORTED[slot].load(Relaxed) == result {
+        return;
+    }
     guarded(|| {
         let runtime = Runtime::in_use();
         let function = &runtime.schema.functions[usize::from(POSITIONS[slot].load(Relaxed))];
-        message(stream, slot, result);
+        let is_bare = !message(stream, slot, result) && !Config::switch_on().stacks;
+        if is_bare
+            && runtime
+                .schema
+                .enumeration("ur_result_t")
+                .and_then(|it| it.constant(result))
+                .is_some_and(|it| it.name.contains("UNSUPPORTED_"))
+        {
+            return UNSUPPORTED[slot].store(result, Relaxed);
+        }
         if let Some(log) = function.builds().then(|| build_log(runtime, function, result, &head)).flatten() {
             stream.blob(blob::BUILD_LOG, &[log.as_bytes()]);
         }

@@ -3,6 +3,7 @@
 use super::Address;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, CString, OsStr};
+use std::ops::Range;
 use std::{mem::ManuallyDrop, os::unix::ffi::OsStrExt, path::Path, path::PathBuf, sync::Mutex};
 use ur_abi::Loader;
 
@@ -12,14 +13,43 @@ pub struct Module {
     pub path: PathBuf,
 }
 
-/// The base address and the name of the library or program that `address` is in.
-fn containing(address: Address) -> Option<(usize, &'static Path)> {
-    // SAFETY: zero is a valid `Dl_info`, and its name lives as long as the library, which is running our caller.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(address.cast(), &mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| (info.dli_fbase.addr(), Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()))))
+/// The first answer that `ask` gives for the program or a library. It gets each one's name, which is empty for the
+/// program, and the addresses of its segments.
+fn search<T, F>(ask: F) -> Option<T>
+where
+    F: FnMut(&'static Path, &mut dyn Iterator<Item = Range<usize>>) -> Option<T>,
+{
+    unsafe extern "C" fn visit<T, F>(info: *mut libc::dl_phdr_info, _: usize, state: *mut libc::c_void) -> libc::c_int
+    where
+        F: FnMut(&'static Path, &mut dyn Iterator<Item = Range<usize>>) -> Option<T>,
+    {
+        // SAFETY: the dynamic linker passes a library's description, and our own pointer. The name lives as long as the
+        // library.
+        unsafe {
+            let (info, (ask, answer)) = (&*info, &mut *state.cast::<(F, Option<T>)>());
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            let mut segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD).map(|it| {
+                let start = info.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
+                start..start + it.p_memsz as usize
+            });
+            *answer = ask(OsStr::from_bytes(CStr::from_ptr(info.dlpi_name).to_bytes()).as_ref(), &mut segments);
+            answer.is_some().into()
+        }
     }
+    let mut state = (ask, None);
+    // SAFETY: the callback gets the state that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit::<T, F>), (&raw mut state).cast()) };
+    state.1
+}
+
+/// The base address and the name of the library or program that `address` is in. `dladdr` would go through all of its
+/// symbols too.
+fn containing(address: Address) -> Option<(usize, &'static Path)> {
+    search(|name, segments| {
+        let first = segments.next()?;
+        let base = first.start & !0xfff;
+        std::iter::once(first).chain(segments).any(|it| it.contains(&address.addr())).then_some((base, name))
+    })
 }
 
 /// The same for all addresses in one library.
@@ -33,9 +63,8 @@ pub fn is_ours(address: Address) -> bool {
 
 /// The file that `address` was loaded from.
 pub fn file_at(address: Address) -> Option<PathBuf> {
-    let (base, name) = containing(address)?;
-    // SAFETY: a plain call.
-    if Some(base) == self::base(unsafe { libc::getauxval(libc::AT_PHDR) } as Address) {
+    let (_, name) = containing(address)?;
+    if name == Path::new("") {
         return std::env::current_exe().ok();
     }
     if name.is_absolute() {
@@ -93,16 +122,11 @@ pub fn shadowed(name: &str, caller: Address) -> Option<Address> {
 
 /// The libraries that are loaded.
 pub fn all() -> Vec<PathBuf> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut libc::c_void) -> libc::c_int {
-        // SAFETY: the dynamic linker passes a library's description, and our own pointer.
-        unsafe {
-            (*paths.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes()).into())
-        };
-        0
-    }
     let mut paths = Vec::new();
-    // SAFETY: the callback gets the vector that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    search(|name, _| {
+        paths.push(name.to_owned());
+        None::<()>
+    });
     paths
 }
 

@@ -39,10 +39,14 @@ impl Mapping {
                 return Err(io::Error::last_os_error());
             }
             libc::madvise(start, len, libc::MADV_DONTFORK);
-            // Before Linux 5.14 this fails, and the pages are faulted in one by one.
-            libc::madvise(start, len, libc::MADV_POPULATE_WRITE);
             Ok(Self { start: start.cast(), len })
         }
+    }
+
+    /// Makes every page writable in one call. Before Linux 5.14 this fails, and they are faulted in one by one.
+    pub fn populate(&self) {
+        // SAFETY: it changes no byte.
+        unsafe { libc::madvise(self.start.cast(), self.len, libc::MADV_POPULATE_WRITE) };
     }
 
     pub fn start(&self) -> *mut u8 {

@@ -93,6 +93,8 @@ impl Writer {
         let extent = self.allocate(recorder, path, room).inspect_err(|error| recorder.complain(error));
         self.failed_at = extent.is_err().then(ur_host::monotonic_ns);
         let mapping = &self.current.insert(extent.ok()?).mapping;
+        // An extent that a ring reuses needs it too, since the kernel protects each page that it has written to disk.
+        mapping.populate();
 
         let mut header = Header {
             magic: MAGIC,
