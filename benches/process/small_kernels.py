@@ -6,7 +6,6 @@ Two processes differ by more than tracing costs, so both kinds run in one.
 import time
 
 import dpnp
-
 import urscope
 
 x = dpnp.ones(1000, dtype="float32")
