@@ -178,3 +178,20 @@ fn bench_runs_every_workload_under_every_peer() {
         }
     }
 }
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let lab = Lab::latest();
+    let help = lab.urscope("--help").ok().out;
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let names: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    let script = lab.urscope("completions bash").ok().out
+        + "COMP_WORDS=(urscope '') COMP_CWORD=1; _urscope urscope '' urscope; echo ${COMPREPLY[@]}";
+    std::fs::write(lab.path("complete.sh"), script).unwrap();
+    let offered = lab.command("bash").arg("complete.sh").ok().out;
+    assert!(names.contains(&"layer-path"));
+    for name in names.into_iter().filter(|name| !["", "help"].contains(name)) {
+        assert_has(&lab.urscope(&format!("{name} --help")).ok().out, "\nExample");
+        assert!(offered.split_whitespace().any(|word| word == name), "{offered}");
+    }
+}
