@@ -8,7 +8,13 @@
 #include <thread>
 #include <vector>
 
-static uint64_t unix_ns() { return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
+// Nothing happens near this time, so a small error between clocks moves no event across it.
+static uint64_t quiet_time() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const auto now = std::chrono::system_clock::now();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  return now.time_since_epoch() / std::chrono::nanoseconds(1);
+}
 
 int main() {
   // Whatever is made here must be known by name later.
@@ -20,7 +26,7 @@ int main() {
   launch(queue, second, 1, data).wait();
   urscope_resume();
 
-  const uint64_t start = unix_ns();
+  const uint64_t start = quiet_time();
   for (uint64_t step = 1; step <= 3; step++) {
     urscope::Range range("step");
     urscope_correlation_push(100 + step);
@@ -30,7 +36,7 @@ int main() {
     queue.memset(data, 0, 16).wait();
   }
   urscope_mark("middle");
-  const uint64_t end = unix_ns();
+  const uint64_t end = quiet_time();
   urscope_range_pop();
 
   std::vector<std::thread> threads;

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import dpnp
 import torch
@@ -21,7 +22,10 @@ for session in (1, 2, 3):
     work(7)
     with profile() as profiler:
         with record_function("sines"):
+            # A small error between clocks must not move an event out of this.
+            time.sleep(0.02)
             work(session)
+            time.sleep(0.02)
         with record_function("torch"):
             torch.ones(10).sum()
     profiler.export_chrome_trace(f"session-{session}.json")

@@ -165,7 +165,7 @@ fn bench_runs_every_workload_under_every_peer() {
     for release in ["2025.0", "2026.2"] {
         let ran = Lab::new(release).urscope("bench --calls 2000 --launches 2000 --format json").ok();
         let results: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
-        assert_eq!((ran.err.as_str(), items(&results["workloads"]).len()), ("", 4));
+        assert_eq!((ran.err.as_str(), items(&results["workloads"]).len()), ("", 6));
         for workload in items(&results["workloads"]) {
             let ways: Vec<_> = items(&workload["ways"])
                 .iter()

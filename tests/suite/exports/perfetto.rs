@@ -25,7 +25,6 @@ fn a_dpnp_trace_loads_with_no_slice_dropped() {
     assert!(size("rec.pftrace") * 5 < size("rec.json"), "{} and {}", size("rec.pftrace"), size("rec.json"));
 
     let time: u64 = calls.iter().map(duration).sum();
-    let tied = spans.iter().filter(|span| span["suspect"].is_null()).count();
     let mut peaks = Vec::new();
     for (trace, prefix) in [("rec.json", "args"), ("rec.pftrace", "debug")] {
         let queries = [
@@ -39,7 +38,11 @@ fn a_dpnp_trace_loads_with_no_slice_dropped() {
         ];
         let Some(mut answers) = lab.perfetto(trace, &queries) else { return };
         peaks.push(answers.pop().unwrap()[0][0].as_f64().unwrap());
-        assert_eq!(json!(answers), json!([[[calls.len(), time]], [[launches.len()]], [[1]], [[tied]]]), "{trace}");
+        assert_eq!(
+            json!(answers),
+            json!([[[calls.len(), time]], [[launches.len()]], [[1]], [[spans.len()]]]),
+            "{trace}"
+        );
     }
     assert!(peaks[0] >= 8000.0 && peaks[0] == peaks[1], "{peaks:?}");
 }
