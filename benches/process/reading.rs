@@ -53,7 +53,7 @@ pub fn long_runs(runtime: &Runtime) -> Result<()> {
 }
 
 pub fn many_ranks(runtime: &Runtime) -> Result<()> {
-    let (scratch, calls) = (tempfile::tempdir()?, 20_000);
+    let (scratch, calls) = (tempfile::tempdir()?, 50_000);
     for ranks in [0..100, 100..1000] {
         for rank in ranks.clone() {
             let mut urscope = runtime.command(URSCOPE)?;
