@@ -67,7 +67,8 @@ impl Job {
             let length = end.map_or(0, |end| filter.window(end).saturating_sub(filter.window(start)));
             (rank.host, rank.run_ns) = (host.into(), rank.run_ns.max(length));
         };
-        for run in &recording.runs {
+        // A launcher that was recorded with its workers, such as torchrun, is no rank.
+        for run in recording.runs.iter().filter(|run| run.start.rank.is_some()) {
             let end = run.ending.as_ref().map(|ending| run.clock.at(ending.at.ticks));
             ran(run.start.rank, &run.start.host, run.clock.at(run.start.at.ticks), end);
         }

@@ -74,6 +74,17 @@ fn each_launchers_variable_gives_the_rank() {
 }
 
 #[test]
+fn the_workers_of_a_recorded_launcher_are_ranks() {
+    let lab = Lab::latest();
+    let one_after_another = "for rank in 0 1; do RANK=$rank WORLD_SIZE=2 $0; done";
+    lab.record("", "sh").args(["-c", one_after_another]).arg(lab.direct("direct.cpp")).ok();
+    let report = lab.report();
+    assert_eq!(column(&report["job"]["ranks"], "rank"), json!([0, 1]));
+    let times: u64 = items(&report["job"]["ranks"]).iter().map(|rank| number(&rank["run_ns"])).sum();
+    assert!(times <= number(&report["run_ns"]), "{report}");
+}
+
+#[test]
 fn live_buffers_on_a_local_disk_reach_the_recording_however_it_ends() {
     let lab = Lab::latest();
     let program = lab.sycl("ordeals.cpp");
