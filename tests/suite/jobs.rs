@@ -1,6 +1,6 @@
 //! Parallel jobs.
 
-use crate::safety::marks;
+use crate::safety::{marks, signal};
 use crate::support::*;
 use serde_json::{Value, json};
 use std::{fs, process::Command};
@@ -105,7 +105,7 @@ fn live_buffers_on_a_local_disk_reach_the_recording_however_it_ends() {
     // A scheduler kills the command too.
     let mut child = started(std::os::unix::process::CommandExt::process_group(&mut record("hang"), 0));
     assert_eq!(lab.list("local").len(), 1);
-    Command::new("sh").args(["-c", &format!("kill -KILL -{}", child.id())]).ok();
+    signal("KILL", format!("-{}", child.id()));
     child.wait().unwrap();
     crate::safety::await_end(&lab);
     assert_eq!(marks(&lab.events("rec")).len(), 5000);

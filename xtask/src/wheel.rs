@@ -4,7 +4,7 @@ use crate::{quietly, root, tools};
 use anyhow::{Context, Result};
 use std::{env, fs, path::PathBuf, process::Command};
 
-/// Without optimisation it builds in a third of the time, which suits a test of the packaging.
+/// Without optimisation it builds sooner, which suits a test of the packaging.
 pub fn build(optimised: bool) -> Result<PathBuf> {
     let (bin, target) = (tools::builders()?.join("bin"), root().join("target"));
     let (inherited, wheels) = (env::var_os("PATH").unwrap_or_default(), target.join("wheels"));

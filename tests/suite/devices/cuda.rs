@@ -44,7 +44,7 @@ impl Gpu {
 
 /// The kernel runs for 10 ms by the GPU's own timer.
 fn check_known_length(traced: &Traced) {
-    let measured = length(named(&traced.spans, "known")[0]);
+    let measured = duration(named(&traced.spans, "known")[0]);
     eprintln!("a kernel of 10 ms was timed at {measured} ns");
     assert!(measured.abs_diff(10_000_000) < 200_000, "{measured}");
 }
@@ -94,7 +94,7 @@ fn without_cupti_events_take_over() {
     traced.check_plain_work();
     traced.check_whole_graphs();
     // An event also spans the loading of a kernel at its first launch.
-    assert!(length(named(&traced.spans, "known")[0]) >= 10_000_000);
+    assert!(duration(named(&traced.spans, "known")[0]) >= 10_000_000);
 }
 
 #[test]

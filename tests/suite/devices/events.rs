@@ -29,10 +29,10 @@ fn the_report_adds_up_the_spans() {
     let row = named(items(&activity["kernels"]), "plain")[0];
     let delay: u64 =
         plain.iter().map(|it| number(&it["start_ns"]) - number(&calls[&number(&it["call"])]["start_ns"])).sum();
-    let total: u64 = plain.iter().map(|span| length(span)).sum();
+    let total: u64 = plain.iter().map(|span| duration(span)).sum();
     assert_eq!(json!([row["calls"], row["total_ns"], row["average_delay_ns"]]), json!([20, total, delay / 20]));
     let copy = named(items(&activity["transfers"]), "host to device")[0];
-    assert_eq!(number(&copy["bytes_per_second"]), (262_144e9 / length(&spans[0]) as f64) as u64);
+    assert_eq!(number(&copy["bytes_per_second"]), (262_144e9 / duration(&spans[0]) as f64) as u64);
 
     let (mut busy, mut end) = (0, 0);
     for span in &spans {

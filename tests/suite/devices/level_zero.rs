@@ -18,7 +18,7 @@ pub fn record(lab: &Lab, flags: &str, adapter: u8, pti_version: &str) -> Option<
 }
 
 fn check_lengths(traced: &Traced) {
-    let mut lengths: Vec<_> = traced.spans.iter().filter(|span| span["type"] == "kernel").map(length).collect();
+    let mut lengths: Vec<_> = traced.spans.iter().filter(|span| span["type"] == "kernel").map(duration).collect();
     lengths.sort();
     assert!((KERNEL_NS..KERNEL_NS + KERNEL_NS / 50).contains(&lengths[0]), "{lengths:?}");
 }
@@ -81,7 +81,7 @@ fn without_pti_events_take_over() {
         assert_has(traced.report["completeness"]["messages"][0].as_str().unwrap(), "not from PTI");
         traced.check_plain_work();
         check_lengths(&traced);
-        assert!(traced.check_whole_graphs().iter().all(|graph| length(graph) >= 3 * KERNEL_NS));
+        assert!(traced.check_whole_graphs().iter().all(|graph| duration(graph) >= 3 * KERNEL_NS));
     }
 }
 

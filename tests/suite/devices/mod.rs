@@ -16,10 +16,6 @@ pub struct Traced {
     pub report: Value,
 }
 
-pub fn length(event: &Value) -> u64 {
-    number(&event["end_ns"]) - number(&event["start_ns"])
-}
-
 impl Traced {
     pub fn read(lab: &Lab, source: &str) -> Self {
         let (events, report) = (lab.events("rec"), lab.report());
@@ -35,7 +31,7 @@ impl Traced {
         );
         for span in &traced.spans {
             let call = traced.call(&span["call"]);
-            assert!(number(&span["start_ns"]) > number(&call["start_ns"]) && length(span) > 0, "{span} from {call}");
+            assert!(number(&span["start_ns"]) > number(&call["start_ns"]) && duration(span) > 0, "{span} from {call}");
             // Its end is known to precede that of the wait that follows, give or take the alignment of the clocks.
             let waits = traced
                 .calls

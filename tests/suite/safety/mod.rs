@@ -38,7 +38,7 @@ fn assert_marks(events: &[Value], last: u64) {
     );
 }
 
-fn signal(name: &str, target: impl std::fmt::Display) {
+pub fn signal(name: &str, target: impl std::fmt::Display) {
     Command::new("sh").args(["-c", &format!("kill -{name} {target}")]).ok();
 }
 

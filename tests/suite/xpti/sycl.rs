@@ -65,7 +65,7 @@ fn calls_spans_and_nodes_know_their_lines() {
         let report: Value =
             serde_json::from_str(&lab.urscope("report rec --by source --format json").ok().out).unwrap();
         let row = named(items(&report["by"]["rows"]), &format!("lines.cpp:{first} in main"))[0];
-        let time: u64 = named(&events, "first").iter().map(|span| crate::devices::length(span)).sum();
+        let time: u64 = named(&events, "first").iter().map(|span| duration(span)).sum();
         assert_eq!(json!([row["spans"], row["device_ns"]]), json!([2, time]));
     }
 }
