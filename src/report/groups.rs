@@ -81,7 +81,7 @@ impl Groups {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, call: &CallView, api_ns: u64) {
         if self.by.is_some() {
             self.add(|| call.source(), call.scope(), Group { calls: 1, api_ns, ..Group::default() });

@@ -25,18 +25,14 @@ pub struct Times {
 impl Times {
     #[inline]
     pub fn add(&mut self, duration: Option<u64>, failed: bool) {
-        let ns = duration.unwrap_or(0);
-        self.merge(&Self {
-            calls: 1,
-            timed: duration.is_some().into(),
-            total: ns,
-            min: ns,
-            max: ns,
-            errors: failed.into(),
-        });
+        (self.calls, self.errors) = (self.calls + 1, self.errors + u64::from(failed));
+        let Some(ns) = duration else { return };
+        if self.timed == 0 || !(self.min..=self.max).contains(&ns) {
+            (self.min, self.max) = (if self.timed == 0 { ns } else { self.min.min(ns) }, self.max.max(ns));
+        }
+        (self.timed, self.total) = (self.timed + 1, self.total.saturating_add(ns));
     }
 
-    #[inline]
     pub fn merge(&mut self, other: &Self) {
         if other.timed > 0 {
             self.min = if self.timed == 0 { other.min } else { self.min.min(other.min) };
@@ -111,33 +107,40 @@ impl<'a> Tally<'a> {
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
         };
-        let Ok(outcome) = timeline.for_each(|event| {
-            match event {
-                Event::Call(call) => tally.call(&call),
-                Event::Device(span) => {
-                    tally.device.add(process, &span);
-                    tally.groups.device(&span);
+        let Ok(outcome) = timeline.for_each(
+            #[inline(always)]
+            |event| {
+                match event {
+                    Event::Call(call) => tally.call(&call),
+                    other => tally.other(other),
                 }
-                Event::Range(range) => tally.groups.range(&range),
-                Event::Sycl(_) | Event::Edge(_) => {}
-                Event::Driver(call) => tally
-                    .driver
-                    .entry(process.text(call.span.name))
-                    .or_default()
-                    .add(Some(call.end - call.start), call.span.result != 0),
-                Event::Memory(now) => {
-                    let memory = tally.memory.entry(now.space).or_default();
-                    let (allocations, peak_bytes) =
-                        (memory.allocations + u64::from(now.allocated), memory.peak_bytes.max(now.bytes));
-                    *memory = Memory { allocations, peak_bytes, final_bytes: now.bytes };
-                }
-            }
-            Ok::<_, Infallible>(())
-        });
+                Ok::<_, Infallible>(())
+            },
+        );
         Self { unmeasured: outcome.unmeasured, ..tally }
     }
 
-    #[inline]
+    fn other(&mut self, event: Event) {
+        match event {
+            Event::Device(span) => {
+                self.device.add(self.process, &span);
+                self.groups.device(&span);
+            }
+            Event::Range(range) => self.groups.range(&range),
+            Event::Driver(call) => {
+                let times = self.driver.entry(self.process.text(call.span.name)).or_default();
+                times.add(Some(call.end - call.start), call.span.result != 0);
+            }
+            Event::Memory(now) => {
+                let memory = self.memory.entry(now.space).or_default();
+                memory.allocations += u64::from(now.allocated);
+                (memory.peak_bytes, memory.final_bytes) = (memory.peak_bytes.max(now.bytes), now.bytes);
+            }
+            Event::Call(_) | Event::Sycl(_) | Event::Edge(_) => {}
+        }
+    }
+
+    #[inline(always)]
     fn call(&mut self, call: &CallView) {
         let backend = call.backend().map_or(0, |backend| backend + 1);
         self.api[backend][call.function].add(call.duration(), call.failed());

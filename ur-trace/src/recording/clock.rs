@@ -36,7 +36,7 @@ impl Clock {
 
     #[inline]
     fn after_anchor(&self, ns: i64) -> u64 {
-        self.offset_ns.saturating_add(ns).max(0) as u64
+        self.offset_ns.wrapping_add(ns).max(0) as u64
     }
 }
 

@@ -45,34 +45,34 @@ impl Call {
 
 impl Memory {
     /// The space whose total has changed, that total, and whether it rose.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, process: &Process, call: &Call, role: MemoryRole) -> Option<(Space, u64, bool)> {
-        let word = |offset| call.inputs.get(offset).copied().unwrap_or(0);
-        let (space, gained, lost) = match role {
-            _ if call.result != Some(0) => return None,
-            MemoryRole::Allocates(space) => {
-                let size = call.bytes(process);
-                let stale = self.live.insert(call.allocation(process)?, (space, size, 1));
-                // Its release was filtered out, or is still in flight on another thread.
-                if let Some((space, size, _)) = stale {
-                    self.totals.entry(space).and_modify(|total| *total = total.saturating_sub(size));
-                }
-                (space, size, 0)
+        match role {
+            _ if call.result != Some(0) => None,
+            MemoryRole::Allocates(space) => self.allocate(space, call.allocation(process)?, call.bytes(process)),
+            MemoryRole::Retains(offset) | MemoryRole::Releases(offset) => {
+                let address = *call.inputs.get(offset)?;
+                let references = &mut self.live.get_mut(&address)?.2;
+                *references =
+                    references.saturating_add_signed(if matches!(role, MemoryRole::Retains(_)) { 1 } else { -1 });
+                if *references == 0 { self.free(address) } else { None }
             }
-            MemoryRole::Retains(offset) => {
-                self.live.get_mut(&word(offset))?.2 += 1;
-                return None;
-            }
-            MemoryRole::Releases(offset) => {
-                let (space, size, references) = self.live.get_mut(&word(offset))?;
-                *references -= 1;
-                let freed = (*references == 0).then_some((*space, 0, *size))?;
-                self.live.remove(&word(offset));
-                freed
-            }
-        };
+        }
+    }
+
+    fn allocate(&mut self, space: Space, address: u64, size: u64) -> Option<(Space, u64, bool)> {
+        // If it is live, its release was filtered out, or is still in flight on another thread.
+        self.free(address);
+        self.live.insert(address, (space, size, 1));
         let total = self.totals.entry(space).or_default();
-        *total = total.saturating_add(gained).saturating_sub(lost);
-        Some((space, *total, matches!(role, MemoryRole::Allocates(_))))
+        *total = total.saturating_add(size);
+        Some((space, *total, true))
+    }
+
+    fn free(&mut self, address: u64) -> Option<(Space, u64, bool)> {
+        let (space, size, _) = self.live.remove(&address)?;
+        let total = self.totals.entry(space).or_default();
+        *total = total.saturating_sub(size);
+        Some((space, *total, false))
     }
 }

@@ -3,6 +3,7 @@
 
 mod bookmark;
 mod call;
+mod cursor;
 mod memory;
 mod objects;
 mod scopes;
@@ -172,9 +173,11 @@ impl<'a> Timeline<'a> {
             let (state, mark) = &mut states[*state];
             let until = queue.peek().map_or(last, |Reverse((next, _))| last.min(*next));
             let later = match reader {
-                Reader::Calls(reader) if bookmark.is_none() => {
-                    reader.read_until(until, |call| state.call(call, &mut visit))?
-                }
+                Reader::Calls(reader) if bookmark.is_none() => reader.read_until(
+                    until,
+                    #[inline(always)]
+                    |call| state.call(call, &mut visit),
+                )?,
                 Reader::Calls(reader) => {
                     let (mark, now) = (
                         mark.threads.entry(reader.number()).or_default(),

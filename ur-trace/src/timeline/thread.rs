@@ -1,8 +1,8 @@
 //! Decodes one thread's [`ops`] into calls, in the order that they started.
 
-use super::Call;
+use super::{Call, cursor::Cursor};
 use crate::format::ops::{self, blob};
-use crate::recording::{CALLS_PER_THREAD, Chunk, Process, Recording, Thread};
+use crate::recording::{CALLS_PER_THREAD, Chunk, Clock, Process, Recording, Thread};
 use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed};
 
 /// A call is given out once it has ended, and those inside it wait for it. Past this many, they go first.
@@ -18,21 +18,27 @@ pub(super) struct ThreadReader<'a> {
     state: Option<Box<State>>,
 }
 
-/// Calls are boxed because they move between these lists far more often than they are made.
 #[derive(Default)]
-#[expect(clippy::vec_box)]
 struct State {
     /// How many extents have been loaded.
     loaded: usize,
     ops: Vec<u8>,
-    at: usize,
+    /// How many bytes of them are left.
+    left: usize,
     /// Whether the current extent was read without damage so far.
     whole: bool,
-    /// The last inputs and outputs of each function.
-    history: Vec<[Vec<u64>; 2]>,
     ticks: u64,
     latest_ns: u64,
-    calls: u64,
+    calls: Calls,
+}
+
+/// Calls are boxed because they move between these lists far more often than they are made.
+#[derive(Default)]
+#[expect(clippy::vec_box)]
+struct Calls {
+    count: u64,
+    /// By function: a call with its last inputs and outputs.
+    last: Vec<Option<Box<Call>>>,
     /// Calls that have not ended, outermost first.
     open: Vec<Box<Call>>,
     /// The call that the last exit ended. More may follow about it.
@@ -58,8 +64,13 @@ impl<'a> ThreadReader<'a> {
         self.process.clock.at(self.chunks[0].header.earliest)
     }
 
-    /// Visits the calls that start by `until`. Returns the start of the next one.
     #[inline]
+    fn id(&self, position: u64) -> u64 {
+        self.thread.first_id + position % CALLS_PER_THREAD
+    }
+
+    /// Visits the calls that start by `until`. Returns the start of the next one.
+    #[inline(never)]
     pub fn read_until<E>(
         &mut self,
         until: u64,
@@ -67,146 +78,170 @@ impl<'a> ThreadReader<'a> {
     ) -> Result<Option<u64>, E> {
         let mut state = self.state.take().unwrap_or_default();
         loop {
-            while let Some(call) = state.ready.pop_front() {
+            while let Some(call) = state.calls.ready.pop_front() {
                 if call.start > until {
                     let start = call.start;
-                    state.ready.push_front(call);
+                    state.calls.ready.push_front(call);
                     self.state = Some(state);
                     return Ok(Some(start));
                 }
                 visit(&call)?;
-                state.spare.push(call);
+                state.calls.spare.push(call);
             }
-            if !self.decode(&mut state) && state.ready.is_empty() {
+            let State { ops, left, ticks, latest_ns, whole, loaded, calls } = &mut *state;
+            let mut cursor = Cursor { rest: &ops[ops.len() - *left..], ticks: *ticks, latest_ns: *latest_ns };
+            let mut later = None;
+            if calls.open.is_empty() && calls.ended.is_none() {
+                // A copy of the cursor, which can stay in registers.
+                let mut plain = cursor;
+                while let Some(call) = calls.plain(&mut plain, self, until) {
+                    visit(call)?;
+                }
+                cursor = plain;
+                later = plain.entry(&self.process.clock).map(|(_, start)| start).filter(|&start| start > until);
+            }
+            let (at, is_over) = (ops.len() - cursor.rest.len(), cursor.rest.is_empty());
+            if later.is_none() && !is_over && calls.step(&mut cursor, self).is_none() {
+                self.report_damage(*loaded - 1, at);
+                (cursor.rest, *whole) = (&[], false);
+            }
+            (*left, *ticks, *latest_ns) = (cursor.rest.len(), cursor.ticks, cursor.latest_ns);
+            if later.is_some() {
+                self.state = Some(state);
+                return Ok(later);
+            }
+            if is_over && !self.load_next(&mut state) && state.calls.ready.is_empty() {
                 return Ok(None);
             }
         }
     }
 
-    /// Makes some calls ready. Returns whether more follow.
-    fn decode(&self, state: &mut State) -> bool {
-        while state.ready.len() < 32 {
-            if state.at < state.ops.len() {
-                let at = state.at;
-                if state.op(self.process, self.thread).is_none() {
-                    let chunk = &self.chunks[state.loaded - 1];
-                    let (number, tid) = (chunk.header.number, self.thread.tid);
-                    let what = format!("extent {number} of thread {tid} is damaged from its byte {at}");
-                    self.recording.damage.add(&chunk.path(&self.process.folder), what);
-                    (state.at, state.whole) = (usize::MAX, false);
-                }
-                continue;
+    #[cold]
+    fn report_damage(&self, chunk: usize, at: usize) {
+        let chunk = &self.chunks[chunk];
+        let what =
+            format!("extent {} of thread {} is damaged from its byte {at}", chunk.header.number, self.thread.tid);
+        self.recording.damage.add(&chunk.path(&self.process.folder), what);
+    }
+
+    /// Returns whether there was another extent.
+    #[inline(never)]
+    fn load_next(&self, state: &mut State) -> bool {
+        let (last, next) = (state.loaded.checked_sub(1).map(|at| &self.chunks[at]), self.chunks.get(state.loaded));
+        if let Some(last) = last {
+            let follows = |next: &Chunk| next.header.number == last.header.number.wrapping_add(1);
+            if !state.whole || !next.is_some_and(follows) {
+                state.calls.break_off(last.header.is_torn() || !state.whole);
             }
-            let (last, next) = (state.loaded.checked_sub(1).map(|at| &self.chunks[at]), self.chunks.get(state.loaded));
-            if let Some(last) = last {
-                let follows = |next: &Chunk| next.header.number == last.header.number.wrapping_add(1);
-                if !state.whole || !next.is_some_and(follows) {
-                    state.break_off(last.header.is_torn() || !state.whole);
-                }
-            }
-            let Some(next) = next else { return false };
-            state.whole = next.load(&self.process.folder, &mut state.ops, &self.recording.damage);
-            state.history.resize_with(self.process.release.roles.len(), Default::default);
-            state.history.iter_mut().flatten().for_each(Vec::clear);
-            (state.loaded, state.at, state.ticks, state.calls) = (state.loaded + 1, 0, 0, next.header.calls);
-            self.recording.progress.fetch_add(next.header.used() as u64, Relaxed);
         }
+        let Some(next) = next else { return false };
+        state.whole = next.load(&self.process.folder, &mut state.ops, &self.recording.damage);
+        (state.loaded, state.left, state.ticks) = (state.loaded + 1, state.ops.len(), 0);
+        (state.calls.count, state.calls.last) = (next.header.calls, vec![None; self.process.release.roles.len()]);
+        self.recording.progress.fetch_add(next.header.used() as u64, Relaxed);
         true
     }
 }
 
-#[inline]
-fn take<const N: usize>(ops: &[u8], at: &mut usize) -> Option<[u8; N]> {
-    let bytes = *ops.get(*at..)?.first_chunk()?;
-    *at += N;
-    Some(bytes)
-}
-
-/// Applies the `SET`s at `at` to `history`, and copies it to `words`.
+/// Whether this op says that no more follows about the call that ended last.
 #[inline(always)]
-fn read_words(ops: &[u8], at: &mut usize, history: &mut Vec<u64>, words: &mut Vec<u64>) -> Option<()> {
-    while let Some(op) = take(ops, &mut { *at }).map(u16::from_le_bytes).filter(|op| op & ops::SET != 0) {
-        let (index, len) = (usize::from(op & ops::OPERAND), usize::from(op >> 12 & 7) + 1);
-        let change = match take(ops, &mut (*at + 2)) {
-            Some(bytes) => u64::from_le_bytes(bytes) & (u64::MAX >> (64 - 8 * len)),
-            None => ops.get(*at + 2..*at + 2 + len)?.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        *at += 2 + len;
-        if index >= history.len() {
-            history.resize(index + 1, 0);
-        }
-        history[index] ^= change;
-    }
-    words.clear();
-    match history[..] {
-        [] => {}
-        [word] => words.push(word),
-        _ => words.extend_from_slice(history),
-    }
-    Some(())
+fn ends_last_call(op: u16) -> bool {
+    op & ops::KIND == ops::ENTER || op & ops::KIND == ops::TIME
 }
 
-impl State {
-    /// `None` if the op makes no sense.
-    #[inline]
-    fn op(&mut self, process: &Process, thread: &Thread) -> Option<()> {
-        let op = u16::from_le_bytes(take(&self.ops, &mut self.at)?);
-        let operand = usize::from(op & ops::OPERAND);
+/// Reads on from an entry to the end of its exit, if that is next, and gives its time and result. `outputs` is set to
+/// where their changes start.
+#[inline(always)]
+fn rest_of_plain<'a>(
+    cursor: &mut Cursor<'a>,
+    function: u16,
+    call: &mut Call,
+    clock: &Clock,
+    outputs: &mut &'a [u8],
+) -> Option<(u64, u32)> {
+    cursor.change(&mut call.inputs)?;
+    let exit = cursor.op().filter(|&op| op == ops::EXIT | function || op == ops::FAIL | function)?;
+    let ending = cursor.ending(exit, clock)?;
+    *outputs = cursor.rest;
+    cursor.change(&mut call.outputs)?;
+    cursor.peek().filter(|&op| ends_last_call(op)).and(Some(ending))
+}
+
+/// A change is an XOR, so making it again takes it back.
+#[cold]
+fn undo(changes: &[u8], words: &mut Vec<u64>) {
+    Cursor { rest: changes, ticks: 0, latest_ns: 0 }.change(words);
+}
+
+impl Calls {
+    /// Reads a call that starts by `until`, has none inside it, and has no blob. Most are such, and need no copy and no
+    /// place in the lists. Of any other call it reads nothing.
+    #[inline(always)]
+    fn plain(&mut self, cursor: &mut Cursor, reader: &ThreadReader, until: u64) -> Option<&Call> {
+        let (mut ahead, clock) = (*cursor, &reader.process.clock);
+        let (function, start) = ahead.entry(clock).filter(|&(_, start)| start <= until)?;
+        let (call, inputs) = (self.last.get_mut(usize::from(function))?.as_deref_mut()?, ahead.rest);
+        let mut outputs = &[][..];
+        let Some((end, result)) = rest_of_plain(&mut ahead, function, call, clock, &mut outputs) else {
+            undo(inputs, &mut call.inputs);
+            undo(outputs, &mut call.outputs);
+            return None;
+        };
+        (*cursor, self.count) = (ahead, self.count.wrapping_add(1));
+        (call.id, call.start, call.end, call.result) = (reader.id(self.count), start, Some(end), Some(result));
+        Some(call)
+    }
+
+    /// Reads one op. `None` if it makes no sense.
+    #[inline(never)]
+    fn step(&mut self, cursor: &mut Cursor, reader: &ThreadReader) -> Option<()> {
+        let (op, clock) = (cursor.op()?, &reader.process.clock);
+        let function = usize::from(op & ops::OPERAND);
+        let first = || Box::new(Call { function, tid: reader.thread.tid, ..Call::default() });
         match op & ops::KIND {
             ops::ENTER => {
-                let start = self.time(process)?;
-                let history = &mut self.history.get_mut(operand)?[0];
+                let (start, last) = (cursor.time(clock)?, self.last.get_mut(function)?.get_or_insert_with(first));
+                cursor.change(&mut last.inputs)?;
                 let mut call = self.spare.pop().unwrap_or_default();
-                read_words(&self.ops, &mut self.at, history, &mut call.inputs)?;
+                call.inputs.clone_from(&last.inputs);
                 self.settle();
                 if self.open.len() == MAX_DEPTH {
                     self.break_off(false);
                 }
-                self.calls = self.calls.wrapping_add(1);
-                (call.id, call.tid) = (thread.first_id + self.calls % CALLS_PER_THREAD, thread.tid);
-                (call.function, call.depth, call.start, call.origin) = (operand, self.open.len(), start, 0);
+                self.count = self.count.wrapping_add(1);
+                (call.id, call.tid) = (reader.id(self.count), reader.thread.tid);
+                (call.function, call.depth, call.start, call.origin) = (function, self.open.len(), start, 0);
                 (call.end, call.result, call.inputs_torn, call.outputs_torn) = (None, None, false, false);
                 call.said = None;
                 self.open.push(call);
             }
-            kind @ (ops::EXIT | ops::FAIL) => {
-                let end = self.time(process)?;
-                let result = if kind == ops::FAIL { u32::from_le_bytes(take(&self.ops, &mut self.at)?) } else { 0 };
+            ops::EXIT | ops::FAIL => {
+                let (end, result) = cursor.ending(op, clock)?;
                 self.settle();
                 // Without an entry, the call began in an extent that a ring has reused, or before a fork.
-                let mut call = match self.open.iter().rposition(|call| call.function == operand) {
+                let mut call = match self.open.iter().rposition(|call| call.function == function) {
                     Some(at) => {
-                        if at + 1 < self.open.len() {
-                            self.held.extend(self.open.drain(at + 1..));
-                        }
+                        self.held.extend(self.open.drain(at + 1..));
                         self.open.pop()?
                     }
                     None => Box::new(Call { function: usize::MAX, ..Call::default() }),
                 };
                 (call.end, call.result) = (Some(end), Some(result));
-                let call = self.ended.insert(call);
-                read_words(&self.ops, &mut self.at, &mut self.history.get_mut(operand)?[1], &mut call.outputs)?;
+                let (call, last) = (self.ended.insert(call), self.last.get_mut(function)?.get_or_insert_with(first));
+                cursor.change(&mut last.outputs)?;
+                call.outputs.clone_from(&last.outputs);
             }
-            ops::TIME => self.ticks = u64::from_le_bytes(take(&self.ops, &mut self.at)?),
-            ops::BLOB => self.blob(op & ops::OPERAND)?,
+            ops::BLOB => self.blob(op & ops::OPERAND, cursor.blob()?)?,
             _ => return None,
+        }
+        if cursor.peek().is_some_and(|op| ends_last_call(op)) {
+            self.settle();
         }
         Some(())
     }
 
-    /// Never earlier than the time before, even if the thread has moved to a core whose counter lags.
-    #[inline]
-    fn time(&mut self, process: &Process) -> Option<u64> {
-        self.ticks = self.ticks.wrapping_add(u16::from_le_bytes(take(&self.ops, &mut self.at)?).into());
-        self.latest_ns = self.latest_ns.max(process.clock.at(self.ticks));
-        Some(self.latest_ns)
-    }
-
     #[cold]
-    fn blob(&mut self, kind: u16) -> Option<()> {
-        let len = u32::from_le_bytes(take(&self.ops, &mut self.at)?) as usize;
-        let bytes = self.ops.get(self.at..self.at + len)?;
-        self.at += len;
+    fn blob(&mut self, kind: u16, bytes: &[u8]) -> Option<()> {
         let Some(call) = self.ended.as_mut().or(self.open.last_mut()) else { return Some(()) };
         if kind == blob::MORE {
             let words = if call.end.is_some() { &mut call.outputs } else { &mut call.inputs };
