@@ -7,7 +7,8 @@ use crate::timeline::{Object, Scope};
 use crate::{Event, Timeline};
 use anyhow::Result;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
-use parquet::file::{properties::WriterProperties, writer::SerializedFileWriter};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::{basic::Compression, schema::parser::parse_message_type};
 use std::fs::File;
 
@@ -21,6 +22,8 @@ pub const TABLES: [(&str, &str); 3] = [
     ("ranges", "tid $kind $range"),
 ];
 const COMMON: &str = "$host pid $name start_ns end_ns";
+/// Columns whose values rarely repeat.
+const UNIQUE: [&str; 4] = ["start_ns", "end_ns", "id", "call"];
 /// A row group is written once it holds about this many bytes.
 const GROUP: usize = 8 << 20;
 
@@ -49,10 +52,18 @@ impl Table {
         };
         let schema =
             parse_message_type(&format!("message urscope {{ {} }}", names.iter().map(declare).collect::<String>()))?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        // The footer is held until the end, so it describes whole row groups, and not their pages.
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .set_column_statistics_enabled("args".into(), EnabledStatistics::None);
+        for name in UNIQUE {
+            properties = properties.set_column_dictionary_enabled(name.into(), false);
+        }
         let columns = names.iter().map(|name| (name.starts_with('$'), Column::default())).collect();
         Ok(Self {
-            writer: SerializedFileWriter::new(file, schema.into(), properties.into())?,
+            writer: SerializedFileWriter::new(file, schema.into(), properties.build().into())?,
             columns,
             at: 0,
             bytes: 0,
@@ -60,7 +71,7 @@ impl Table {
     }
 
     fn cell(&mut self, present: bool, bytes: usize) -> &mut Column {
-        (self.at, self.bytes) = (self.at + 1, self.bytes + bytes + 16);
+        (self.at, self.bytes) = (self.at + 1, self.bytes + bytes + 2);
         let column = &mut self.columns[self.at - 1].1;
         column.present.push(present.into());
         column
@@ -68,13 +79,13 @@ impl Table {
 
     fn number(&mut self, number: impl Into<Option<u64>>) -> &mut Self {
         let number = number.into();
-        self.cell(number.is_some(), 0).numbers.extend(number.map(|number| number as i64));
+        self.cell(number.is_some(), number.map_or(0, |_| 8)).numbers.extend(number.map(|number| number as i64));
         self
     }
 
     fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
         let text = text.into();
-        let texts = &mut self.cell(text.is_some(), text.map_or(0, str::len)).texts;
+        let texts = &mut self.cell(text.is_some(), text.map_or(0, |text| size_of::<ByteArray>() + text.len())).texts;
         // A repeat shares the buffer of the row before.
         texts.extend(text.map(|text| {
             texts.last().filter(|last| last.data() == text.as_bytes()).cloned().unwrap_or_else(|| text.into())
