@@ -18,7 +18,7 @@ fn calls(criterion: &mut Criterion) {
     {
         let mut group = criterion.benchmark_group(workload);
         group.sample_size(20).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
-        for way in ways.iter().filter(|&&way| way != Way::BareCupti) {
+        for way in ways.iter().filter(|way| !way.is_cupti()) {
             let mut worker =
                 way.start(runtime.command(urscope).unwrap(), target).unwrap().expect("the package has every peer");
             group.bench_function(way.label(), |bencher| {

@@ -7,6 +7,7 @@ mod recording;
 mod way;
 
 use anyhow::Result;
+use std::{fs, path::Path, process::Command};
 use xtask::runtime::Runtime;
 
 const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
@@ -21,6 +22,19 @@ const SECTIONS: [(&str, Section); 6] = [
     ("readers", reading::long_runs),
     ("ranks", reading::many_ranks),
 ];
+
+fn recorded(runtime: &Runtime, output: &Path, program: &Path) -> Result<Command> {
+    let mut command = runtime.command(URSCOPE)?;
+    command.args(["record", "--device", "off", "-o"]).arg(output).arg("--").arg(program);
+    Ok(command)
+}
+
+fn size_on_disk(path: &Path) -> Result<u64> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| size_on_disk(&entry?.path())).sum(),
+        Err(_) => Ok(fs::metadata(path)?.len()),
+    }
+}
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

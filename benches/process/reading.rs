@@ -1,6 +1,6 @@
 //! How fast recordings are read, and in how much memory.
 
-use crate::{URSCOPE, recording::size_on_disk};
+use crate::{URSCOPE, recorded, size_on_disk};
 use anyhow::{Result, ensure};
 use std::process::{Command, Stdio};
 use std::{io::Write, path::Path, time::Instant};
@@ -8,9 +8,10 @@ use ur_trace::Recording;
 use xtask::runtime::Runtime;
 
 /// Of varied calls.
-fn record(mut urscope: Command, runtime: &Runtime, output: &Path, calls: u64) -> Result<()> {
-    urscope.args(["record", "--device", "off", "-o"]).arg(output);
-    urscope.args(["--", URSCOPE, "bench", "--worker"]).arg(runtime.lib().join(ur_abi::SHARED_LOADER));
+fn record(runtime: &Runtime, output: &Path, rank: Option<u64>, calls: u64) -> Result<()> {
+    let mut urscope = recorded(runtime, output, URSCOPE.as_ref())?;
+    urscope.args(["bench", "--worker"]).arg(runtime.lib().join(ur_abi::SHARED_LOADER));
+    urscope.envs(rank.map(|rank| ("PMI_RANK", rank.to_string())));
     let mut child = urscope.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     writeln!(child.stdin.take().expect("it is piped"), "varied {calls}")?;
     ensure!(child.wait()?.success());
@@ -39,7 +40,7 @@ pub fn long_runs(runtime: &Runtime) -> Result<()> {
     for calls in [10_000_000, 100_000_000] {
         let scratch = tempfile::tempdir()?;
         let recording = scratch.path().join("rec");
-        record(runtime.command(URSCOPE)?, runtime, &recording, calls)?;
+        record(runtime, &recording, None, calls)?;
         let opened = Recording::open(&recording)?;
         let lag = (opened.now_ns() - opened.end_ns().expect("it has ended")) as f64 / 1e9;
         let bytes = size_on_disk(&recording)? as f64 / calls as f64;
@@ -56,9 +57,7 @@ pub fn many_ranks(runtime: &Runtime) -> Result<()> {
     let (scratch, calls) = (tempfile::tempdir()?, 50_000);
     for ranks in [0..100, 100..1000] {
         for rank in ranks.clone() {
-            let mut urscope = runtime.command(URSCOPE)?;
-            urscope.env("PMI_RANK", rank.to_string());
-            record(urscope, runtime, &scratch.path().join("rec"), calls)?;
+            record(runtime, &scratch.path().join("rec"), Some(rank), calls)?;
         }
         println!("{} ranks of {calls} calls", ranks.end);
         for reader in ["report", "export --format perfetto -o -", "export --format parquet -o tables"] {

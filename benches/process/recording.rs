@@ -1,23 +1,27 @@
 //! What recording costs a whole process.
 
-use crate::URSCOPE;
-use crate::way::{Target, Way};
+use crate::way::{Target, Way, Worker};
+use crate::{URSCOPE, recorded, size_on_disk};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
-use std::{fs, path::Path, path::PathBuf, thread, time::Duration, time::Instant};
+use std::{path::PathBuf, thread, time::Duration, time::Instant};
 use xtask::{compile, root, runtime::Runtime, tools};
 
 /// A release for each entrance.
 const ENTRANCES: [(&str, &str); 2] = [("symbols", "2025.3"), ("adapter", "2026.2")];
 
-/// Each way's time for a process that makes many calls, less its time for one that makes few.
-pub fn whole_runs(runtime: &Runtime) -> Result<()> {
+fn worker(runtime: &Runtime, way: Way) -> Result<Worker> {
     let loader = runtime.lib().join(ur_abi::SHARED_LOADER);
     let target = Target { urscope: URSCOPE.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
+    way.start(runtime.command(URSCOPE)?, target)?.context("the package lacks a peer")
+}
+
+/// Each way's time for a process that makes many calls, less its time for one that makes few.
+pub fn whole_runs(runtime: &Runtime) -> Result<()> {
     let seconds = |way: Way, calls| -> Result<f64> {
         let start = Instant::now();
-        way.start(runtime.command(URSCOPE)?, target)?.expect("the package has every peer").run("retain", calls)?;
+        worker(runtime, way)?.run("retain", calls)?;
         Ok(start.elapsed().as_secs_f64())
     };
     let per_call = |way, calls: u64| anyhow::Ok((seconds(way, calls)? - seconds(way, 1)?) * 1e9 / calls as f64);
@@ -33,12 +37,6 @@ pub fn whole_runs(runtime: &Runtime) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn recorded(runtime: &Runtime, output: &Path, program: &Path) -> Result<Command> {
-    let mut command = runtime.command(URSCOPE)?;
-    command.args(["record", "--force", "--device", "off", "-o"]).arg(output).arg("--").arg(program);
-    Ok(command)
 }
 
 fn program(runtime: &Runtime) -> Result<PathBuf> {
@@ -61,9 +59,7 @@ fn ask(child: &mut Child, threads: u32, calls: u32) -> Result<[f64; 2]> {
 
 /// The time and memory that a SYCL program gains.
 pub fn entrances(latest: &Runtime) -> Result<()> {
-    let loader = latest.lib().join(ur_abi::SHARED_LOADER);
-    let target = Target { urscope: URSCOPE.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
-    let mut floors = Way::Untraced.start(latest.command(URSCOPE)?, target)?.context("no worker")?;
+    let mut floors = worker(latest, Way::Untraced)?;
     for (entrance, release) in ENTRANCES {
         let (runtime, scratch) = (Runtime::of(release)?, tempfile::tempdir()?);
         let program = program(&runtime)?;
@@ -115,13 +111,6 @@ pub fn start_up(_: &Runtime) -> Result<()> {
         );
     }
     Ok(())
-}
-
-pub fn size_on_disk(path: &Path) -> Result<u64> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| size_on_disk(&entry?.path())).sum(),
-        Err(_) => Ok(fs::metadata(path)?.len()),
-    }
 }
 
 pub fn dpnp(_: &Runtime) -> Result<()> {

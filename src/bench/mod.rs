@@ -65,13 +65,14 @@ fn workload(text: &str) -> Result<&'static str> {
 
 /// The ways take turns, so that a busy spell on the machine slows them all alike.
 const ROUNDS: u64 = 10;
+/// In each round.
+const FLOORS: u64 = 1_000_000;
 /// A peer that writes text gets this share of the calls, or it would write gigabytes.
 const PEER_SHARE: u64 = 20;
 
 #[derive(Serialize)]
 struct Results {
     device: String,
-    floor_ns: f64,
     workloads: Vec<Workload>,
 }
 
@@ -79,6 +80,8 @@ struct Results {
 struct Workload {
     name: &'static str,
     description: &'static str,
+    /// Measured between its rounds, on as many threads as it uses.
+    floor_ns: f64,
     ways: Vec<Cost>,
 }
 
@@ -93,15 +96,20 @@ struct Cost {
     packing_ns: Option<f64>,
 }
 
-fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &ProgressBar) -> Result<Vec<Cost>> {
+/// Also gives the floor.
+fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &ProgressBar) -> Result<(Vec<Cost>, f64)> {
     let is_slow =
         |way: Way| matches!(way, Way::SyclTrace | Way::UpstreamLog) || (workload == "threads" && way.uses_xpti());
     let batch = |way| calls / ROUNDS / if is_slow(way) { PEER_SHARE } else { 1 };
     workers.iter_mut().try_for_each(|(_, worker)| worker.run(workload, 1000).map(drop))?;
     let (before, mut totals): (Vec<_>, _) =
         (workers.iter().map(|(_, it)| it.cpu_ns()).collect(), vec![[0; 2]; workers.len()]);
+    let mut floor = 0;
     for _ in 0..ROUNDS {
         for ((way, worker), total) in workers.iter_mut().zip(&mut totals) {
+            if *way == Way::Recorded {
+                floor += worker.run(if workload == "threads" { "floors" } else { "floor" }, FLOORS)?[0];
+            }
             let [linked, direct] = worker.run(workload, batch(*way))?;
             *total = [total[0] + linked, total[1] + direct];
             if matches!(way, Way::Recorded | Way::Devices) {
@@ -120,16 +128,16 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
         let packing_ns = has_packing.then(|| mean(worker.cpu_ns().saturating_sub(before)));
         Cost { way: way.label(), calls, ns: mean(linked), added_ns: mean(linked) - base, packing_ns }
     };
-    Ok(workers.iter().zip(totals).zip(before).map(cost).collect())
+    Ok((workers.iter().zip(totals).zip(before).map(cost).collect(), floor as f64 / (ROUNDS * FLOORS) as f64))
 }
 
 fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", ur_trace::args::text::printable(&results.device))?;
-    writeln!(out, "The floor, two reads of the cycle counter and a 64-byte store: {:.1} ns", results.floor_ns)?;
+    writeln!(out, "The floor is two reads of the cycle counter and a 64-byte store.")?;
     for workload in &results.workloads {
         let row = |cost: &Cost| {
             let (added, packing) = (cost.added_ns, cost.packing_ns.map(|ns| format!("{ns:.1}")).unwrap_or_default());
-            let floors = format!("{:.2}", added / results.floor_ns);
+            let floors = format!("{:.2}", added / workload.floor_ns);
             vec![
                 cost.way.into(),
                 cost.calls.to_string(),
@@ -140,7 +148,8 @@ fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
             ]
         };
         let header = ["", "Calls", "ns a call", "Added ns", "Added floors", "Packing ns"];
-        table(out, workload.description, &header, 1, workload.ways.iter().map(row))?;
+        let title = format!("{}. The floor is {:.1} ns", workload.description, workload.floor_ns);
+        table(out, &title, &header, 1, workload.ways.iter().map(row))?;
     }
     Ok(())
 }
@@ -149,8 +158,8 @@ impl Bench {
     pub fn run(self) -> Result<ExitCode> {
         if let Some(loader) = &self.worker {
             return worker::serve(loader, self.device_number, || match (self.subscribe, self.cupti) {
+                (_, true) => peers::take_cupti_records(self.subscribe),
                 (true, _) => peers::subscribe_to_calls(),
-                (_, true) => peers::take_cupti_records(),
                 _ => Ok(()),
             })
             .map(|()| ExitCode::SUCCESS);
@@ -160,12 +169,12 @@ impl Bench {
         let target = Target { urscope: &urscope, layer: &layer, loader: &loader, device: self.device_number };
         let mut workers: Vec<(Way, Worker)> = Vec::new();
         for &way in Way::ALL {
-            if way == Way::BareCupti && !workers[0].1.device.contains("CUDA") {
+            if way.is_cupti() && !workers[0].1.device.contains("CUDA") {
                 continue;
             }
             match way.start(Command::new(&urscope), target) {
                 Ok(worker) => workers.extend(worker.map(|worker| (way, worker))),
-                Err(error) if way.is_upstream() || way == Way::BareCupti => {
+                Err(error) if way.is_upstream() || way.is_cupti() => {
                     say(&format!("{} is left out: {error:#}", way.label()))
                 }
                 Err(error) => return Err(error),
@@ -173,18 +182,15 @@ impl Bench {
         }
         let chosen: Vec<_> =
             WORKLOADS.iter().filter(|(name, _)| self.workload.is_empty() || self.workload.contains(name)).collect();
-        let (bar, mut workloads, mut floor) = (ProgressBar::new(chosen.len() as u64 * ROUNDS), Vec::new(), 0);
+        let (bar, mut workloads) = (ProgressBar::new(chosen.len() as u64 * ROUNDS), Vec::new());
         for &&(name, description) in &chosen {
-            floor += workers[0].1.run("floor", self.calls)?[0];
             match measure(&mut workers, name, if name == "launch" { self.launches } else { self.calls }, &bar) {
-                Ok(ways) => workloads.push(Workload { name, description, ways }),
+                Ok((ways, floor_ns)) => workloads.push(Workload { name, description, floor_ns, ways }),
                 Err(error) => bar.suspend(|| say(&format!("{description} is left out: {error:#}"))),
             }
         }
         bar.finish_and_clear();
-        let floor_ns = floor as f64 / (self.calls * chosen.len() as u64) as f64;
-        let (results, out) =
-            (Results { device: workers[0].1.device.clone(), floor_ns, workloads }, &mut io::stdout().lock());
+        let (results, out) = (Results { device: workers[0].1.device.clone(), workloads }, &mut io::stdout().lock());
         match self.format {
             Format::Text => write_text(&results, out)?,
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?,

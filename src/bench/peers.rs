@@ -5,9 +5,10 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{c_char, c_void};
 use std::{env, mem::ManuallyDrop};
 
+extern "C" fn ignore() {}
+
 /// An XPTI subscriber of `ur.call` that does nothing.
 pub fn subscribe_to_calls() -> Result<()> {
-    extern "C" fn ignore() {}
     // SAFETY: these are XPTI's signatures in every release, and the library is never closed.
     unsafe {
         let xpti = ManuallyDrop::new(Library::open(env::var_os("XPTI_FRAMEWORK_DISPATCHER"), RTLD_LAZY)?);
@@ -19,8 +20,9 @@ pub fn subscribe_to_calls() -> Result<()> {
     Ok(())
 }
 
-/// A CUPTI client that asks for records of kernels, copies and fills, and throws them away.
-pub fn take_cupti_records() -> Result<()> {
+/// A CUPTI client that asks for records of kernels, copies and fills, and throws them away. With
+/// `callback`, it is also called in each launch, as one must be that ties records to calls.
+pub fn take_cupti_records(callback: bool) -> Result<()> {
     type Lend = unsafe extern "C" fn(*mut *mut c_void, *mut usize, *mut usize);
     type Take = unsafe extern "C" fn(usize, u32, *mut c_void);
     unsafe extern "C" fn lend(buffer: *mut *mut c_void, size: *mut usize, max_records: *mut usize) {
@@ -39,6 +41,16 @@ pub fn take_cupti_records() -> Result<()> {
         let register = cupti.get::<extern "C" fn(Lend, Take) -> u32>(b"cuptiActivityRegisterCallbacks")?;
         let enable = cupti.get::<extern "C" fn(u32) -> u32>(b"cuptiActivityEnable")?;
         ensure!(register(lend, take) == 0 && [1, 2, 10].into_iter().all(|kind| enable(kind) == 0), "CUPTI refused");
+        if callback {
+            // The driver's domain, and `cuLaunchKernel` in it.
+            let (mut subscriber, domain, launch) = (0, 1, 307);
+            let subscribe = cupti.get::<extern "C" fn(&mut u64, extern "C" fn(), u64) -> u32>(b"cuptiSubscribe")?;
+            let enable = cupti.get::<extern "C" fn(u32, u64, u32, u32) -> u32>(b"cuptiEnableCallback")?;
+            ensure!(
+                subscribe(&mut subscriber, ignore, 0) == 0 && enable(1, subscriber, domain, launch) == 0,
+                "CUPTI refused"
+            );
+        }
     }
     Ok(())
 }

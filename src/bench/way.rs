@@ -18,6 +18,7 @@ pub enum Way {
     Ring,
     Devices,
     BareCupti,
+    CuptiCallback,
     Xpti,
     UpstreamEmpty,
     SyclTrace,
@@ -51,6 +52,7 @@ impl Way {
         Self::Ring,
         Self::Devices,
         Self::BareCupti,
+        Self::CuptiCallback,
         Self::Xpti,
         Self::UpstreamEmpty,
         Self::SyclTrace,
@@ -67,6 +69,7 @@ impl Way {
             Self::Ring => "urscope --ring 64M",
             Self::Devices => "urscope, with device times",
             Self::BareCupti => "CUPTI's bare activity records",
+            Self::CuptiCallback => "those records, and an empty callback",
             Self::Xpti => "urscope's xpti sink, empty subscriber",
             Self::UpstreamEmpty => "UR_LAYER_TRACING, empty subscriber",
             Self::SyclTrace => "sycl-trace's collector",
@@ -76,6 +79,10 @@ impl Way {
 
     pub fn is_upstream(self) -> bool {
         matches!(self, Self::UpstreamEmpty | Self::SyclTrace | Self::UpstreamLog)
+    }
+
+    pub fn is_cupti(self) -> bool {
+        matches!(self, Self::BareCupti | Self::CuptiCallback)
     }
 
     pub fn uses_xpti(self) -> bool {
@@ -124,6 +131,7 @@ impl Way {
                 command.arg("--subscribe");
             }
             Self::BareCupti => _ = command.arg("--cupti"),
+            Self::CuptiCallback => _ = command.args(["--cupti", "--subscribe"]),
             Self::UpstreamEmpty => _ = command.arg("--subscribe"),
             Self::SyclTrace => {
                 let Some(collector) = beside("libsycl_ur_trace_collector.so") else { return Ok(None) };

@@ -38,6 +38,18 @@ fn floor(count: u64) -> u64 {
     })
 }
 
+/// The mean of `work` on as many threads as there are cores, up to [`MAX_THREADS`].
+fn on_all_cores(work: impl Fn() -> u64 + Sync) -> Result<u64> {
+    let (threads, total) = (thread::available_parallelism()?.get().min(MAX_THREADS), AtomicU64::new(0));
+    let start = Barrier::new(threads);
+    let each = || {
+        start.wait();
+        total.fetch_add(work(), Relaxed)
+    };
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(each)));
+    Ok(total.into_inner() / threads as u64)
+}
+
 // SAFETY (all blocks): the handles are made in `start` and never released, and other arguments outlive their calls.
 impl Worker {
     fn repeat(&self, count: u64, name: &str, named: &[(&str, u64)]) -> Result<u64> {
@@ -46,17 +58,9 @@ impl Worker {
         Ok(timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })))
     }
 
-    /// The mean over as many threads as there are cores, up to [`MAX_THREADS`], each making `count` calls.
     fn threads(&self, count: u64) -> Result<u64> {
         let call = self.client.prepare("urDeviceRetain", &[("hDevice", self.device)])?;
-        let (threads, total) = (thread::available_parallelism()?.get().min(MAX_THREADS), AtomicU64::new(0));
-        let start = Barrier::new(threads);
-        let work = || {
-            start.wait();
-            total.fetch_add(timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })), Relaxed)
-        };
-        thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
-        Ok(total.into_inner() / threads as u64)
+        on_all_cores(|| timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })))
     }
 
     /// What `count` calls would take if each were as slow as the 99.9th percentile.
@@ -182,6 +186,7 @@ impl Worker {
         ];
         let ns = match workload {
             "floor" => floor(count),
+            "floors" => on_all_cores(|| floor(count))?,
             "retain" => self.repeat(count, "urDeviceRetain", &[device])?,
             "query" => self.repeat(count, "urDeviceGetInfo", &query)?,
             "threads" => self.threads(count)?,
