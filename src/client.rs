@@ -53,7 +53,7 @@ impl Prepared {
 
 impl Client {
     pub fn start(path: &Path) -> Result<Self> {
-        let release = Loader::in_file(path)?.and_then(|loader| loader.release);
+        let release = Loader::in_elf(&std::fs::read(path)?)?.and_then(|loader| loader.release);
         let schema = release.with_context(|| format!("{} is not a known release of UR", path.display()))?.schema();
         // SAFETY: it is a UR loader, and it is never closed.
         let client =

@@ -67,8 +67,7 @@ impl Doctor {
             if ur_host::has_usable_cycles() { "the cycle counter" } else { "CLOCK_MONOTONIC_RAW, which is slower" },
         )?;
         for sycl in find("libsycl.so") {
-            let built_in =
-                Loader::in_file(&sycl).ok().flatten().map(|it| format!(", with UR built in: {}", release(&it)));
+            let built_in = ur_host::loader_in(&sycl).map(|it| format!(", with UR built in: {}", release(&it)));
             line("SYCL", &format!("{}{}", sycl.display(), built_in.unwrap_or_default()))?;
         }
         let loaders = loaders();
@@ -80,7 +79,7 @@ impl Doctor {
             )?;
         }
         for path in &loaders {
-            let Some(loader) = Loader::in_file(path).ok().flatten() else { continue };
+            let Some(loader) = ur_host::loader_in(path) else { continue };
             line("UR", &format!("{}: {}", path.display(), release(&loader)))?;
             if loader.release.is_some() {
                 list_devices(path)?.iter().try_for_each(|device| line("  Device", device))?;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use std::{fmt::Write, fs};
-use ur_abi::{Loader, RELEASES, SHARED_LOADER};
+use ur_abi::{RELEASES, SHARED_LOADER};
 
 #[test]
 fn each_is_what_its_header_gives() {
@@ -16,7 +16,7 @@ fn each_is_what_its_header_gives() {
 fn each_loader_is_identified() {
     for release in releases() {
         let lib = Runtime::of(release).unwrap().lib();
-        let found = |name| Loader::in_file(&lib.join(name)).unwrap().map(|it| (it.built_in, it.release.unwrap().name));
+        let found = |name| ur_host::loader_in(&lib.join(name)).map(|it| (it.built_in, it.release.unwrap().name));
         assert_eq!(found(SHARED_LOADER), Some((false, release)));
         assert_eq!(found("libsycl.so"), (release >= "2026.2").then_some((true, release)));
     }

@@ -3,8 +3,8 @@
 use crate::{RELEASES, Release};
 use anyhow::Result;
 use memchr::memmem;
-use object::{Object, ObjectSection, ObjectSymbol, ReadCache, read::elf::ElfFile64};
-use std::{collections::BTreeSet, ffi::CStr, fs::File, path::Path};
+use object::{Object, ObjectSection, ObjectSymbol, read::elf::ElfFile64};
+use std::{collections::BTreeSet, ffi::CStr};
 
 /// What programs link, or what sits beside a library that has the loader built in.
 pub const SHARED_LOADER: &str = "libur_loader.so.0";
@@ -37,9 +37,8 @@ fn ur_names(strings: &[u8], starts: impl Iterator<Item = usize>) -> BTreeSet<&st
 
 impl Loader {
     /// The loader in this library or program, if it has one.
-    pub fn in_file(path: &Path) -> Result<Option<Self>> {
-        let cache = ReadCache::new(File::open(path)?);
-        let file = ElfFile64::<object::Endianness, _>::parse(&cache)?;
+    pub fn in_elf(bytes: &[u8]) -> Result<Option<Self>> {
+        let file = ElfFile64::<object::Endianness>::parse(bytes)?;
         let section = |name| file.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
         let defined = file.dynamic_symbols().filter(ObjectSymbol::is_definition);
         let mut names =

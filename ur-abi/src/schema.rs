@@ -1,9 +1,10 @@
-//! What a schema holds.
+//! What a schema holds. Files keep it as JSON. The layer embeds it in Borsh, already linked, which loads faster.
 
 use crate::Refusal;
+use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Schema {
     /// Such as `2026.2`.
     pub release: String,
@@ -19,7 +20,7 @@ pub struct Schema {
 }
 
 /// A name, and the position of what it names once the schema is linked.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 #[serde(transparent)]
 pub struct Ref {
     pub name: String,
@@ -33,14 +34,14 @@ impl From<&str> for Ref {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Enum {
     pub name: String,
     /// Sorted by value.
     pub values: Vec<Constant>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Constant {
     pub name: String,
     pub value: u32,
@@ -49,7 +50,7 @@ pub struct Constant {
     pub ty: Option<Type>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Struct {
     pub name: String,
     pub size: usize,
@@ -59,7 +60,7 @@ pub struct Struct {
     pub stype: Option<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Function {
     pub name: String,
     /// Its `ur_function_t`.
@@ -73,7 +74,7 @@ pub struct Function {
 }
 
 /// A parameter of a function, or a field of a struct.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Member {
     pub name: String,
     #[serde(rename = "type")]
@@ -88,7 +89,7 @@ pub struct Member {
 }
 
 /// One of the tables of function pointers through which the loader reaches an adapter.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Table {
     /// The C struct.
     pub name: String,
@@ -97,7 +98,7 @@ pub struct Table {
     pub functions: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     Bool,
@@ -143,7 +144,7 @@ pub enum Type {
 }
 
 /// `member + plus`, cut down to what the callee stored in `written`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Count {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<Ref>,
@@ -160,7 +161,7 @@ fn is_zero(value: &i32) -> bool {
     *value == 0
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
 pub struct Case {
     pub when: u32,
     /// The union's member.

@@ -1,6 +1,7 @@
 //! Where users have the libraries that urscope opens.
 
 use std::{env, fs, path::Path, path::PathBuf};
+use ur_abi::Loader;
 
 /// The path of `urscope`, which it gives the traced program, so that the layer searches its environment too.
 pub const COMMAND: &str = "URSCOPE_COMMAND";
@@ -85,4 +86,11 @@ impl Profiler {
         }
         folders.into_iter().flat_map(within).chain(self.files.iter().map(PathBuf::from)).collect()
     }
+}
+
+/// The UR loader in this library or program, if it can be read and has one.
+pub fn loader_in(path: &Path) -> Option<Loader> {
+    // SAFETY: it is a library, which the dynamic linker maps too. Reading it would slow the program's start.
+    let bytes = unsafe { memmap2::Mmap::map(&fs::File::open(path).ok()?) }.ok()?;
+    Loader::in_elf(&bytes).ok()?
 }

@@ -4,7 +4,7 @@ mod capture;
 
 use capture::Capture;
 use std::collections::{BTreeMap, BTreeSet};
-use std::{env, fmt::Write, fs, path::Path};
+use std::{env, fmt::Write, fs, path::PathBuf};
 use ur_abi::{Function, RELEASES, Schema, Type};
 
 /// Hands out one number per distinct piece of code.
@@ -38,10 +38,9 @@ fn wrapper(capture: &mut Capture, function: &Function, slot: usize, history: [us
     let (inputs, outputs) = (capture.params(function, false), capture.params(function, true));
     let ([start, middle, end], head) = (history, schema.head_len(function));
     let follows = !inputs.is_empty();
-    format!(
-        "{slot}, {head}, {follows}, {start}..{middle}, {middle}..{end}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}",
-        params.join(", ")
-    )
+    let places: u64 = function.params.iter().filter(|param| param.out).map(|param| 1 << param.offset).sum();
+    let constants = format!("{slot}, {head}, {places}, {follows}, {start}..{middle}, {middle}..{end}");
+    format!("{constants}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}", params.join(", "))
 }
 
 fn main() -> std::io::Result<()> {
@@ -52,6 +51,7 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,liburscope.so");
 
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets it"));
     let schemas: Vec<_> = RELEASES.iter().map(|release| release.schema()).collect();
     // Each name has a slot, and room in each thread's history for its largest inputs and outputs.
     let mut sizes = BTreeMap::<&str, [usize; 2]>::new();
@@ -81,19 +81,21 @@ fn main() -> std::io::Result<()> {
     let (mut wrappers, mut structs, mut releases) = (Distinct::default(), Distinct::default(), String::new());
     for schema in &schemas {
         let mut capture = Capture { schema, structs: &mut structs };
-        releases += "Generated { wrappers: &[";
+        let packed = out.join(&schema.release);
+        fs::write(&packed, borsh::to_vec(schema)?)?;
+        _ = write!(releases, "Generated {{ schema: include_bytes!({packed:?}), wrappers: &[");
         for function in &schema.functions {
             let (slot, history) = slots[function.name.as_str()];
             _ = write!(releases, "&w{}::WRAPPER, ", wrappers.number(wrapper(&mut capture, function, slot, history)));
         }
         _ = writeln!(releases, "], link: {} }},", capture.link());
     }
-    _ = writeln!(code, "pub static RELEASES: &[Generated] = &[{releases}];");
+    _ = writeln!(code, "static RELEASES: &[Generated] = &[{releases}];");
     for (body, number) in &structs.0 {
         _ = writeln!(code, "fields!(s{number}, |w, p| {{ {body} }});");
     }
     for (body, number) in &wrappers.0 {
         _ = writeln!(code, "wrapper!(w{number}, {body});");
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("generated.rs"), code)
+    fs::write(out.join("generated.rs"), code)
 }

@@ -1,14 +1,14 @@
 //! Adds to a call that failed what the adapter can say of it. Nothing is read that the program could then no longer
 //! read.
 
-use crate::capture::{Call, POSITIONS, stream::Stream, words::load};
+use crate::capture::{Call, stream::Stream, words::load};
 use crate::config::Config;
-use crate::entrance::below;
+use crate::entrance::{self, below};
 use crate::foreign::Record;
-use crate::generated::SLOT_COUNT;
 use crate::recorder::Recorder;
 use crate::runtime::Runtime;
 use crate::{sources, stacks, unnoticed::guarded};
+use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::{cell::Cell, ffi::c_char};
@@ -65,7 +65,7 @@ fn message(stream: &Stream, slot: usize, result: u32) -> bool {
             );
             Record::c_text(text)
         };
-        let now = (rustc_hash::FxBuildHasher.hash_one((&text, code)), slot, result);
+        let now = (FxBuildHasher.hash_one((&text, code)), slot, result);
         let before = SAID.with(|said| said[at].get());
         if !text.is_empty() && (before == now || before.0 != now.0) {
             SAID.with(|said| said[at].set(now));
@@ -77,10 +77,9 @@ fn message(stream: &Stream, slot: usize, result: u32) -> bool {
 }
 
 /// On the first of the devices.
-fn build_log(runtime: &Runtime, function: &Function, result: u32, head: &[u64]) -> Option<String> {
+fn build_log(function: &Function, head: &[u64]) -> Option<String> {
     let (recorder, word) =
         (Recorder::get()?, |name| head.get(function.param(name)?.offset).copied().filter(|&it| it != 0));
-    runtime.schema.enumeration("ur_result_t")?.constant(result).filter(|it| it.name.ends_with("_FAILURE"))?;
     // SAFETY: the build got as far as the compiler, so the adapter has used these pointers and handles. A link sets
     // its output even when it fails.
     unsafe {
@@ -93,30 +92,28 @@ fn build_log(runtime: &Runtime, function: &Function, result: u32, head: &[u64]) 
     }
 }
 
-/// Adds to the exit that has just been written.
+/// Adds to the exit that has just been written. `places` is [`crate::capture::Signature::PLACES`].
 #[cold]
 #[inline(never)]
-pub fn explain(stream: &Stream, slot: usize, result: u32, head: [u64; HEAD]) {
-    // By slot: the result with which it said, and said no more, that a feature is not supported. SYCL asks some such
-    // questions at every launch.
-    static UNSUPPORTED: [AtomicU32; SLOT_COUNT] = [const { AtomicU32::new(0) }; _];
-    if UNSUPPORTED[slot].load(Relaxed) == result {
+pub fn explain(stream: &Stream, slot: usize, result: u32, head: [u64; HEAD], places: u64) {
+    // SYCL asks at every launch whether some features are supported. Once the adapter has said no to a question, and
+    // has had nothing to add, the same question and answer need no more work.
+    let routine = &entrance::SLOTS[slot].routine_failure;
+    let question: [u64; HEAD] = std::array::from_fn(|at| if places >> at & 1 == 0 { head[at] } else { 0 });
+    let this = FxBuildHasher.hash_one((question, result)) as u32;
+    if routine.load(Relaxed) == this {
         return;
     }
     guarded(|| {
-        let runtime = Runtime::in_use();
-        let function = &runtime.schema.functions[usize::from(POSITIONS[slot].load(Relaxed))];
+        let schema = &Runtime::in_use().schema;
+        let function = &schema.functions[usize::from(entrance::position(slot))];
+        let name = schema.enumeration("ur_result_t").and_then(|it| it.constant(result)).map_or("", |it| &it.name);
         let is_bare = !message(stream, slot, result) && !Config::switch_on().stacks;
-        if is_bare
-            && runtime
-                .schema
-                .enumeration("ur_result_t")
-                .and_then(|it| it.constant(result))
-                .is_some_and(|it| it.name.contains("UNSUPPORTED_"))
-        {
-            return UNSUPPORTED[slot].store(result, Relaxed);
+        if is_bare && function.is_query() && name.contains("UNSUPPORTED_") {
+            return routine.store(this, Relaxed);
         }
-        if let Some(log) = function.builds().then(|| build_log(runtime, function, result, &head)).flatten() {
+        let has_log = function.builds() && name.ends_with("_FAILURE");
+        if let Some(log) = has_log.then(|| build_log(function, &head)).flatten() {
             stream.blob(blob::BUILD_LOG, &[log.as_bytes()]);
         }
         if Config::switch_on().stacks && !stacks::are_taken_at(function) {

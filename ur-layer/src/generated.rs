@@ -5,14 +5,26 @@ use crate::capture::words::{Words, is, load, written};
 use crate::capture::{self, Parameter, Signature, Triple, Wrapper};
 use crate::entrance::{self, Address};
 use std::{arch::naked_asm, mem::transmute, ops::Range};
+use ur_abi::{Release, Schema};
 use ur_trace::format::words::MAX_COUNT;
 
 /// For one of [`ur_abi::RELEASES`].
 pub struct Generated {
+    schema: &'static [u8],
     /// In the order of the schema's functions.
     pub wrappers: &'static [&'static Wrapper],
     /// Finds the function that records a struct with this `stype`.
     pub link: fn(u64) -> unsafe fn(&mut Words, u64),
+}
+
+impl Generated {
+    pub fn of(release: &Release) -> &'static Self {
+        &RELEASES[ur_abi::RELEASES.iter().position(|known| known.name == release.name).expect("it is one of them")]
+    }
+
+    pub fn schema(&self) -> Schema {
+        borsh::from_slice(self.schema).expect("the build wrote it")
+    }
 }
 
 /// A function's signature differs between releases, so its symbol is a jump that leaves every argument in place.
@@ -27,10 +39,11 @@ macro_rules! export {
                 "cmp byte ptr [r11], 0",
                 "mov r11d, {slot}",
                 "jne 2f",
-                "jmp qword ptr [rip + {slots} + 16 * {slot}]",
-                "2: jmp qword ptr [rip + {slots} + 16 * {slot} + 8]",
+                "jmp qword ptr [rip + {slots} + {offset}]",
+                "2: jmp qword ptr [rip + {slots} + {offset} + 8]",
                 ".cfi_endproc",
                 slot = const $slot,
+                offset = const $slot * size_of::<entrance::Slot>(),
                 slots = sym entrance::SLOTS,
                 gate = sym crate::pause::GATE,
             )
@@ -65,7 +78,7 @@ macro_rules! fields {
 }
 
 macro_rules! wrapper {
-    ($module:ident, $slot:literal, $head:literal, $follows:literal, $inputs:expr, $outputs:expr,
+    ($module:ident, $slot:literal, $head:literal, $places:literal, $follows:literal, $inputs:expr, $outputs:expr,
      ($($arg:ident @ $offset:literal: $ty:ty),*), |$w:ident, $a:ident| $in:block, $out:block) => {
         mod $module {
             use super::*;
@@ -79,6 +92,7 @@ macro_rules! wrapper {
                 const INPUTS: Range<usize> = $inputs;
                 const OUTPUTS: Range<usize> = $outputs;
                 const HEAD: usize = $head;
+                const PLACES: u64 = $places;
 
                 #[inline(always)]
                 unsafe fn inputs($w: &mut Words, $a: &[u64]) {

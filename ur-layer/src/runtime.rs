@@ -1,10 +1,10 @@
 //! The release of UR that the program uses, and what is done for each of its functions.
 
 use crate::adapters::Hook;
-use crate::capture::{POSITIONS, Plan};
+use crate::capture::Plan;
 use crate::config::Config;
 use crate::entrance::{self, Address, module, module::Module};
-use crate::generated::{self, Generated};
+use crate::generated::Generated;
 use crate::recorder::{Recorder, clock};
 use crate::{failures, sources, stacks, unnoticed::say};
 use std::sync::OnceLock;
@@ -92,12 +92,10 @@ impl Runtime {
             sources::want();
         }
         let plans = schema.functions.iter().map(plan).collect();
-        let position = ur_abi::RELEASES.iter().position(|known| known.name == release.name);
-        let generated = &generated::RELEASES[position.expect("it is one of them")];
+        let generated = Generated::of(release);
         if RUNTIME.get().is_none() {
             for ((wrapper, function), position) in generated.wrappers.iter().zip(&schema.functions).zip(0..) {
-                POSITIONS[wrapper.slot].store(position, Relaxed);
-                entrance::set_real(wrapper.slot, real(&function.name));
+                entrance::connect(wrapper.slot, position, real(&function.name));
             }
             clock::choose(config);
         }

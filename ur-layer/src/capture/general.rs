@@ -5,7 +5,6 @@ use crate::adapters::{self, Hook};
 use crate::recorder::{clock, objects};
 use crate::runtime::Runtime;
 use crate::{entrance, pause, sources, stacks, unnoticed::guarded, xpti};
-use std::sync::atomic::Ordering::Relaxed;
 use ur_abi::Function;
 use ur_trace::format::{ops::blob, spans::Origin};
 
@@ -44,7 +43,7 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     #[inline(always)]
     fn new(wrapper: &'a Wrapper, head: &'a mut [u64]) -> Self {
-        let (runtime, position) = (Runtime::in_use(), super::POSITIONS[wrapper.slot].load(Relaxed));
+        let (runtime, position) = (Runtime::in_use(), entrance::position(wrapper.slot));
         let (plan, function) = (runtime.plans[usize::from(position)], &runtime.schema.functions[usize::from(position)]);
         let plan = if pause::is_on() { plan.while_paused() } else { plan };
         let origin = Origin { function: position, ..Origin::default() };

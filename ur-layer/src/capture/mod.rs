@@ -8,16 +8,11 @@ pub use general::{Call, Plan, general};
 
 use crate::entrance::{self, Address};
 use crate::failures;
-use crate::generated::SLOT_COUNT;
 use crate::recorder::clock;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use stream::Stream;
 use ur_trace::format::ops;
 use words::Words;
-
-/// Each slot's position in the schema of the release in use.
-pub static POSITIONS: [AtomicU16; SLOT_COUNT] = [const { AtomicU16::new(0) }; SLOT_COUNT];
 
 /// `UR_RESULT_ERROR_UNKNOWN`, which is the same in every release.
 pub const ERROR_UNKNOWN: u32 = 0x7fff_fffe;
@@ -26,6 +21,8 @@ pub const ERROR_UNKNOWN: u32 = 0x7fff_fffe;
 pub trait Signature {
     const SLOT: usize;
     const HEAD: usize;
+    /// A bit for each word of the head that only says where an output goes.
+    const PLACES: u64;
     const FOLLOWS_INPUTS: bool;
     /// Its words in a thread's history.
     const INPUTS: Range<usize>;
@@ -105,7 +102,7 @@ unsafe fn enter<S: Signature>(stream: &Stream, head: &[u64], clock: impl Fn() ->
     if has_room {
         // SAFETY: there is room, and the caller vouches for the head.
         unsafe {
-            let at = stream.stamp(ops::ENTER | POSITIONS[S::SLOT].load(Relaxed), now);
+            let at = stream.stamp(ops::ENTER | entrance::position(S::SLOT), now);
             let mut words = stream.words(at, S::INPUTS);
             head[..S::HEAD].iter().for_each(|&word| words.push(word));
             if S::FOLLOWS_INPUTS {
@@ -131,12 +128,12 @@ unsafe fn exit<S: Signature>(stream: &Stream, now: u64, result: u32, head: &[u64
         // A copy, so that the head can stay in registers when the call succeeds.
         let mut copy = [0; failures::HEAD];
         copy.iter_mut().zip(&head[..S::HEAD]).for_each(|(to, from)| *to = *from);
-        return failures::explain(stream, S::SLOT, result, copy);
+        return failures::explain(stream, S::SLOT, result, copy, S::PLACES);
     }
     if stream.reserve(stream::room(S::OUTPUTS), false) {
         // SAFETY: there is room, and the call succeeded, so its outputs are set.
         unsafe {
-            let at = stream.stamp(ops::EXIT | POSITIONS[S::SLOT].load(Relaxed), now);
+            let at = stream.stamp(ops::EXIT | entrance::position(S::SLOT), now);
             let mut words = stream.words(at, S::OUTPUTS);
             S::outputs(&mut words, head);
             stream.finish(words);
@@ -149,7 +146,7 @@ fn fail(stream: &Stream, slot: usize, now: u64, result: u32) {
     if stream.reserve(stream::room(0..1), false) {
         // SAFETY: there is room.
         unsafe {
-            let at = stream.stamp(ops::FAIL | POSITIONS[slot].load(Relaxed), now);
+            let at = stream.stamp(ops::FAIL | entrance::position(slot), now);
             stream.commit(stream::put(at, result), false);
         }
     }

@@ -4,6 +4,7 @@ use super::words::Words;
 use crate::generated::HISTORY;
 use crate::recorder::{Recorder, writer::Writer};
 use crate::unnoticed::{guarded, with_files};
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::arch::{asm, global_asm};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicU64, Ordering::Release};
@@ -11,7 +12,8 @@ use std::{mem::ManuallyDrop, ops::Range, ptr::null_mut, sync::OnceLock};
 use ur_trace::format::extent::Header;
 use ur_trace::format::ops::{self, blob};
 
-/// It has no destructor, so calls from other TLS destructors still find it.
+/// It has no destructor, so calls from other TLS destructors still find it. What a call uses is in one cache line.
+#[repr(C, align(64))]
 pub struct Stream {
     at: Cell<*mut u8>,
     /// Null while there is no extent.
@@ -64,6 +66,11 @@ pub unsafe fn put<T>(at: *mut u8, value: T) -> *mut u8 {
         at.add(size_of::<T>())
     }
 }
+
+/// Moves the branch that calls it out of the straight path.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
 impl Stream {
     const fn new() -> Self {
@@ -182,8 +189,11 @@ impl Stream {
         // SAFETY: as for the caller.
         unsafe {
             if elapsed > u16::MAX.into() {
+                rarely();
                 (at, elapsed) = (put(put(at, ops::TIME), now), 0);
             }
+            // The next atomic instruction would wait for a store that misses the cache.
+            _mm_prefetch::<_MM_HINT_T0>(at.wrapping_add(128).cast());
             put(at, u32::from(op) | (elapsed as u32) << 16)
         }
     }

@@ -13,17 +13,32 @@ mod symbols;
 
 use crate::generated::{NAMES, SLOT_COUNT};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU32, Ordering};
 
 /// Of a function.
 pub type Address = *const ();
 
-/// Where each exported symbol jumps, and where it does during a pause: at first to [`symbols::unbound`].
-pub static SLOTS: [[AtomicPtr<()>; 2]; SLOT_COUNT] =
-    [const { [const { AtomicPtr::new(symbols::unbound as *mut ()) }; 2] }; SLOT_COUNT];
+/// All that a call needs to know of its function, in one cache line.
+#[repr(C, align(32))]
+pub struct Slot {
+    /// Where the exported symbol jumps, and where it does during a pause: at first to [`symbols::unbound`].
+    targets: [AtomicPtr<()>; 2],
+    /// What the wrappers call.
+    real: AtomicPtr<()>,
+    /// In the schema of the release in use.
+    position: AtomicU16,
+    /// For [`crate::failures`].
+    pub routine_failure: AtomicU32,
+}
 
-/// What the wrappers call.
-static REAL: [AtomicPtr<()>; SLOT_COUNT] = [const { AtomicPtr::new(null_mut()) }; SLOT_COUNT];
+pub static SLOTS: [Slot; SLOT_COUNT] = [const {
+    Slot {
+        targets: [const { AtomicPtr::new(symbols::unbound as *mut ()) }; 2],
+        real: AtomicPtr::new(null_mut()),
+        position: AtomicU16::new(0),
+        routine_failure: AtomicU32::new(0),
+    }
+}; SLOT_COUNT];
 
 pub fn slot(name: &str) -> Option<usize> {
     NAMES.binary_search(&name).ok()
@@ -31,17 +46,23 @@ pub fn slot(name: &str) -> Option<usize> {
 
 #[inline(always)]
 pub fn real(slot: usize) -> Address {
-    REAL[slot].load(Ordering::Relaxed)
+    SLOTS[slot].real.load(Ordering::Relaxed)
 }
 
-/// The first one stays.
-pub fn set_real(slot: usize, real: Address) {
+#[inline(always)]
+pub fn position(slot: usize) -> u16 {
+    SLOTS[slot].position.load(Ordering::Relaxed)
+}
+
+/// The first `real` stays.
+pub fn connect(slot: usize, position: u16, real: Address) {
+    SLOTS[slot].position.store(position, Ordering::Relaxed);
     let real = symbols::in_place_of(NAMES[slot], real);
-    _ = REAL[slot].compare_exchange(null_mut(), real.cast_mut(), Ordering::Release, Ordering::Relaxed);
+    _ = SLOTS[slot].real.compare_exchange(null_mut(), real.cast_mut(), Ordering::Release, Ordering::Relaxed);
 }
 
 pub fn lead(slot: usize, targets: [Address; 2]) {
-    SLOTS[slot].iter().zip(targets).for_each(|(slot, target)| slot.store(target.cast_mut(), Ordering::Release));
+    SLOTS[slot].targets.iter().zip(targets).for_each(|(slot, target)| slot.store(target.cast_mut(), Ordering::Release));
 }
 
 fn unknown_release(path: &std::path::Path) -> String {

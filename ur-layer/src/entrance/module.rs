@@ -97,7 +97,7 @@ pub fn loader_in(path: &Path) -> Option<Loader> {
     static KNOWN: Mutex<Vec<(PathBuf, Option<Loader>)>> = Mutex::new(Vec::new());
     let mut known = KNOWN.lock().unwrap();
     known.iter().find(|(file, _)| file == path).map(|(_, loader)| *loader).unwrap_or_else(|| {
-        let loader = Loader::in_file(path).ok().flatten();
+        let loader = ur_host::loader_in(path);
         known.push((path.to_owned(), loader));
         loader
     })

@@ -4,7 +4,7 @@
 use super::module::{self, Module};
 use super::{Address, below};
 use crate::capture::ERROR_UNKNOWN;
-use crate::generated::{EXPORTS, GETTERS};
+use crate::generated::{EXPORTS, GETTERS, Generated};
 use crate::runtime::{Entrance, Runtime};
 use crate::unnoticed::guarded;
 use anyhow::{Context, Result, ensure};
@@ -51,7 +51,7 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     STARTING_INNER.set(false);
     let inner = inner?;
     // The inner loader's tables lead to the adapters, past its own layers. An adapter leaves null what it lacks.
-    let schema = release.schema();
+    let schema = Generated::of(release).schema();
     let mut entries = HashMap::new();
     for table in &schema.tables {
         let filled =

@@ -2,6 +2,7 @@
 //! of upstream's tracing layer. It is slower, and cannot make calls of its own, so it gives no device activity.
 
 use crate::capture::{self, words::load};
+use crate::generated::Generated;
 use crate::recorder::Recorder;
 use crate::runtime::{Entrance, Runtime};
 use crate::unnoticed::guarded;
@@ -17,7 +18,7 @@ pub fn is_wanted() -> bool {
 }
 
 pub fn adopt(release: &'static Release, outer: &Path) {
-    let (schema, mut positions) = (release.schema(), Vec::new());
+    let (schema, mut positions) = (Generated::of(release).schema(), Vec::new());
     for (position, function) in schema.functions.iter().enumerate() {
         positions.resize(positions.len().max(function.id as usize + 1), None);
         positions[function.id as usize] = Some(position);

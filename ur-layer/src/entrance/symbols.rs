@@ -4,7 +4,7 @@ use super::module::{self, Module};
 use super::{Address, SLOTS, below};
 use crate::capture::ERROR_UNKNOWN;
 use crate::config::{Config, LAYER};
-use crate::generated::NAMES;
+use crate::generated::{Generated, NAMES};
 use crate::runtime::{Entrance, Runtime};
 use crate::{sources, unnoticed::guarded, xpti};
 use std::ffi::{CStr, c_char};
@@ -52,7 +52,7 @@ extern "C" fn bind(slot: usize, caller: Address) -> Address {
         let before = target.compare_exchange(unbound as *mut (), real, Ordering::AcqRel, Ordering::Acquire);
         before.map_or_else(|now| now, |_| real)
     };
-    SLOTS[slot].each_ref().map(lead)[usize::from(crate::pause::is_on())]
+    SLOTS[slot].targets.each_ref().map(lead)[usize::from(crate::pause::is_on())]
 }
 
 /// Starts tracing if the layer is on, and `real` is in a loader that it knows.
@@ -69,7 +69,7 @@ fn consider(real: Address) -> Option<()> {
     };
     let shared = Module::at(real)?;
     let find = |name: &str| module::shadowed(name, real).unwrap_or_default();
-    Runtime::adopt(release, release.schema(), Some(shared), Entrance::Symbols, find);
+    Runtime::adopt(release, Generated::of(release).schema(), Some(shared), Entrance::Symbols, find);
     Some(())
 }
 

@@ -30,15 +30,15 @@ impl Ring {
         Self { size: size as usize, allocated: 0, full: VecDeque::new() }
     }
 
-    /// Makes room for `len` more bytes. Returns an extent of that length if one had to go.
-    fn make_room(&mut self, len: usize) -> Option<Extent> {
+    /// Makes room for `len` more bytes. Returns an extent of that length if one had to go, and puts others in `unfit`.
+    fn make_room(&mut self, len: usize, unfit: &mut Vec<Extent>) -> Option<Extent> {
         while self.allocated + len > self.size {
             let Some(oldest) = self.full.pop_front() else { break };
             if oldest.mapping.len == len && self.allocated <= self.size {
                 return Some(oldest);
             }
             self.allocated -= oldest.mapping.len;
-            _ = fs::remove_file(oldest.path);
+            unfit.push(oldest);
         }
         self.allocated += len;
         None
@@ -132,10 +132,14 @@ impl Writer {
         let mut ring = recorder.ring.as_ref().map(|ring| ring.lock().unwrap());
         let largest = ring.as_ref().map_or(LARGEST, |ring| (1 << (ring.size / 16).ilog2()).clamp(SMALLEST, LARGEST));
         self.len = largest.min(2 * self.len);
-        if let Some(reused) = ring.as_mut().and_then(|ring| ring.make_room(len)) {
+        let mut unfit = Vec::new();
+        let reused = ring.as_mut().and_then(|ring| ring.make_room(len, &mut unfit));
+        // Removing a file is slow, and other threads must not wait for it.
+        drop(ring);
+        unfit.into_iter().for_each(|extent| _ = fs::remove_file(extent.path));
+        if let Some(reused) = reused {
             return Ok(reused);
         }
-        drop(ring);
         let mapping = Mapping::create(&path, len).or_else(|error| {
             // A small one may still fit on the disk, or under a limit on the size of files.
             self.len = SMALLEST;
