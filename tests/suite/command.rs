@@ -167,6 +167,7 @@ fn bench_runs_every_workload_under_every_peer() {
         let results: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
         assert_eq!((ran.err.as_str(), items(&results["workloads"]).len()), ("", 6));
         for workload in items(&results["workloads"]) {
+            assert!(workload["floor_ns"].as_f64() > Some(0.0));
             let ways: Vec<_> = items(&workload["ways"])
                 .iter()
                 .filter(|it| it["ns"].as_f64() > Some(0.0))

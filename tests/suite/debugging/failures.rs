@@ -57,6 +57,7 @@ fn a_question_that_is_refused_in_silence_hides_no_later_message() {
     let calls = lab.calls();
     let messages: Vec<_> = named(&calls, "urDeviceGetInfo").iter().map(|call| call["message"].as_str()).collect();
     assert_eq!(messages, [vec![None; 100], vec![Some("set ZES_ENABLE_SYSMAN")]].concat());
+    assert_eq!(calls.last().unwrap()["args"]["propName"], "UR_DEVICE_INFO_GLOBAL_MEM_FREE");
 }
 
 #[test]
