@@ -10,7 +10,7 @@ use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::{basic::Compression, schema::parser::parse_message_type};
-use std::fs::File;
+use std::{fs::File, ops::Range};
 
 /// Each table's name and its own columns, of which those with a `$` are text. All start with [`COMMON`].
 pub const TABLES: [(&str, &str); 3] = [
@@ -32,7 +32,9 @@ struct Column {
     /// For each row: 1 if it has a value.
     present: Vec<i16>,
     numbers: Vec<i64>,
-    texts: Vec<ByteArray>,
+    /// Places in `text`. A buffer for each would fragment the heap, and slow a long export more and more.
+    texts: Vec<Range<usize>>,
+    text: Vec<u8>,
 }
 
 struct Table {
@@ -52,14 +54,15 @@ impl Table {
         };
         let schema =
             parse_message_type(&format!("message urscope {{ {} }}", names.iter().map(declare).collect::<String>()))?;
-        // The footer is held until the end, so it describes whole row groups, and not their pages.
+        // The footer is held until the end. So it describes no pages, and no text, whose buffers it would keep.
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .set_column_statistics_enabled("args".into(), EnabledStatistics::None);
-        for name in UNIQUE {
-            properties = properties.set_column_dictionary_enabled(name.into(), false);
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true);
+        for &name in names.iter().filter(|name| !name.starts_with('$')) {
+            properties = properties
+                .set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk)
+                .set_column_dictionary_enabled(name.into(), !UNIQUE.contains(&name));
         }
         let columns = names.iter().map(|name| (name.starts_with('$'), Column::default())).collect();
         Ok(Self {
@@ -85,11 +88,16 @@ impl Table {
 
     fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
         let text = text.into();
-        let texts = &mut self.cell(text.is_some(), text.map_or(0, |text| size_of::<ByteArray>() + text.len())).texts;
-        // A repeat shares the buffer of the row before.
-        texts.extend(text.map(|text| {
-            texts.last().filter(|last| last.data() == text.as_bytes()).cloned().unwrap_or_else(|| text.into())
-        }));
+        let column = self.cell(text.is_some(), text.map_or(0, |_| size_of::<Range<usize>>()));
+        let (Some(text), start) = (text, column.text.len()) else { return self };
+        match column.texts.last().filter(|&last| column.text[last.clone()] == *text.as_bytes()) {
+            Some(repeated) => column.texts.push(repeated.clone()),
+            None => {
+                column.text.extend_from_slice(text.as_bytes());
+                column.texts.push(start..start + text.len());
+                self.bytes += text.len();
+            }
+        }
         self
     }
 
@@ -108,7 +116,11 @@ impl Table {
         for (is_text, column) in &mut self.columns {
             let (mut out, column) = (group.next_column()?.expect("the schema has it"), std::mem::take(column));
             match is_text {
-                true => out.typed::<ByteArrayType>().write_batch(&column.texts, Some(&column.present), None)?,
+                true => {
+                    let text = ByteArray::from(column.text);
+                    let texts: Vec<_> = column.texts.into_iter().map(|it| text.slice(it.start, it.len())).collect();
+                    out.typed::<ByteArrayType>().write_batch(&texts, Some(&column.present), None)?
+                }
                 false => out.typed::<Int64Type>().write_batch(&column.numbers, Some(&column.present), None)?,
             };
             out.close()?;
