@@ -234,7 +234,7 @@ impl Calls {
             ops::BLOB => self.blob(op & ops::OPERAND, cursor.blob()?)?,
             _ => return None,
         }
-        if cursor.peek().is_some_and(|op| ends_last_call(op)) {
+        if cursor.peek().is_some_and(ends_last_call) {
             self.settle();
         }
         Some(())
