@@ -53,7 +53,7 @@ fn a_question_that_is_refused_in_silence_hides_no_later_message() {
             urDeviceGetInfo(32, UR_DEVICE_INFO_GLOBAL_MEM_FREE, 4, answers, 0);
             printf("%d", asked);
         }"#;
-    assert_eq!(lab.record("", &caller(&lab, main)).ok().out, "2");
+    assert_eq!(lab.record("", caller(&lab, main)).ok().out, "2");
     let calls = lab.calls();
     let messages: Vec<_> = named(&calls, "urDeviceGetInfo").iter().map(|call| call["message"].as_str()).collect();
     assert_eq!(messages, [vec![None; 100], vec![Some("set ZES_ENABLE_SYSMAN")]].concat());
