@@ -25,14 +25,18 @@ pub struct Times {
 impl Times {
     #[inline]
     pub fn add(&mut self, duration: Option<u64>, failed: bool) {
-        (self.calls, self.errors) = (self.calls + 1, self.errors + u64::from(failed));
-        let Some(ns) = duration else { return };
-        if self.timed == 0 || !(self.min..=self.max).contains(&ns) {
-            (self.min, self.max) = (if self.timed == 0 { ns } else { self.min.min(ns) }, self.max.max(ns));
-        }
-        (self.timed, self.total) = (self.timed + 1, self.total.saturating_add(ns));
+        let ns = duration.unwrap_or(0);
+        self.merge(&Self {
+            calls: 1,
+            timed: duration.is_some().into(),
+            total: ns,
+            min: ns,
+            max: ns,
+            errors: failed.into(),
+        });
     }
 
+    #[inline]
     pub fn merge(&mut self, other: &Self) {
         if other.timed > 0 {
             self.min = if self.timed == 0 { other.min } else { self.min.min(other.min) };
