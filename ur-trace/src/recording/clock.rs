@@ -36,6 +36,7 @@ impl Clock {
 
     #[inline]
     fn after_anchor(&self, ns: i64) -> u64 {
+        // Only damaged ticks can wrap, and they have no right answer. Saturating would slow every reader.
         self.offset_ns.wrapping_add(ns).max(0) as u64
     }
 }
