@@ -24,3 +24,7 @@ mod sources;
 mod stacks;
 mod unnoticed;
 mod xpti;
+
+/// A heap of our own, so that our allocations do not change which addresses the program gets.
+#[global_allocator]
+static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

@@ -36,7 +36,10 @@ pub fn begin() {
     unnoticed::prepare();
     FIRST_PID.store(process::id(), Relaxed);
     // SAFETY: the handlers only reset pointers.
-    unsafe { libc::pthread_atfork(Some(pause::before_fork), None, Some(in_child)) };
+    unsafe {
+        dlmalloc::enable_alloc_after_fork();
+        libc::pthread_atfork(Some(pause::before_fork), None, Some(in_child));
+    }
 }
 
 extern "C" fn in_child() {

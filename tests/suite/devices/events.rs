@@ -13,7 +13,7 @@ fn every_release_times_its_work() {
 
 #[test]
 fn a_replay_is_one_span_that_lists_its_nodes() {
-    for release in ENTRANCES {
+    for release in entrances() {
         let lab = Lab::new(release);
         assert_eq!(lab.record("", lab.sycl("devices.cpp")).ok().out, "30 16843009\n");
         Traced::read(&lab, "events").check_whole_graphs();
@@ -49,6 +49,7 @@ fn the_report_adds_up_the_spans() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn perfetto_shows_queues_arrows_and_memory() {
     let lab = Lab::latest();
     lab.urscope("run -o rec --").arg(lab.sycl("devices.cpp")).ok();
@@ -77,13 +78,23 @@ fn the_program_cannot_tell() {
         assert_eq!(named(&events, "urQueueCreate")[0]["args"]["pProperties"], Value::Null);
         assert_eq!(named(&events, "urEnqueueUSMFill")[1]["args"]["phEvent"], Value::Null);
 
+        // The check keeps one count for each address. Up to 2025.1 it misses the making of a launch's event, so two
+        // events give one line or two, as the heap reuses the address or not. The sums do not depend on that.
         let leaks = |mut command: std::process::Command| {
             let log = command
                 .env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
                 .env("UR_LOG_VALIDATION", "level:error;output:stdout");
-            log.ok().out.lines().filter(|line| line.contains("nonexistent") || line.contains("Retained")).count()
+            let log = log.ok().out;
+            let counts =
+                log.split("Retained ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<i64>().unwrap());
+            let (leaked, excess): (Vec<i64>, Vec<i64>) = counts.partition(|&count| count > 0);
+            (log.matches("nonexistent").count(), leaked.iter().sum::<i64>(), excess.iter().sum::<i64>())
         };
-        assert_eq!(leaks(lab.record("", &program)), leaks(lab.command(&program)));
+        let untraced = leaks(lab.command(&program));
+        assert_eq!(leaks(lab.record("", &program)), untraced);
+        let mut without_reuse = lab.record("", &program);
+        without_reuse.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+        assert_eq!(leaks(without_reuse), untraced);
     }
 }
 
