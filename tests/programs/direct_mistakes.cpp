@@ -14,6 +14,17 @@ static ur_program_handle_t from_source(ur_context_handle_t context, const char *
   return program;
 }
 
+// Before 2025.1 it takes one device.
+template <class Create>
+ur_result_t from_binary(Create create, ur_context_handle_t context, ur_device_handle_t device, size_t size,
+                        const uint8_t *binary, ur_program_handle_t *program) {
+  if constexpr (std::is_invocable_v<Create, decltype(context), decltype(device), size_t, decltype(binary), std::nullptr_t,
+                                    decltype(program)>)
+    return create(context, device, size, binary, nullptr, program);
+  else
+    return create(context, 1, &device, &size, &binary, nullptr, program);
+}
+
 int main(int, char **argv) {
   const std::string mistake = argv[1];
   Device device;
@@ -39,7 +50,7 @@ int main(int, char **argv) {
     MUST(urProgramGetInfo(program, UR_PROGRAM_INFO_BINARIES, sizeof binary, &binary, nullptr));
     MUST(urProgramRelease(program));
     for (int round = 0; round < 4; round++) {
-      MUST(urProgramCreateWithBinary(context, 1, &device.handle, &size, &binary, nullptr, &program));
+      MUST(from_binary(urProgramCreateWithBinary, context, device.handle, size, binary, &program));
       MUST(urProgramBuild(context, program, ""));
       MUST(urProgramRelease(program));
     }

@@ -161,6 +161,7 @@ fn layer_path_names_the_library() {
 }
 
 #[test]
+#[ignore = "is slow: cargo xtask test --all"]
 fn bench_runs_every_workload_under_every_peer() {
     for release in ["2025.0", "2026.2"] {
         let ran = Lab::new(release).urscope("bench --calls 2000 --launches 2000 --format json").ok();

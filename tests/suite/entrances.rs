@@ -6,7 +6,7 @@ use std::{collections::HashSet, fs};
 
 #[test]
 fn the_variable_alone_leaves_a_chrome_trace() {
-    for release in ENTRANCES {
+    for release in entrances() {
         let lab = Lab::new(release);
         let tour = lab.sycl("tour.cpp");
         assert!(!lab.preloaded(&tour).ok().err.contains("urscope"));
@@ -21,7 +21,7 @@ fn the_variable_alone_leaves_a_chrome_trace() {
 
 #[test]
 fn without_the_variable_nothing_is_written() {
-    for release in ENTRANCES {
+    for release in entrances() {
         let lab = Lab::new(release);
         let tour = lab.sycl("tour.cpp");
         assert_eq!(lab.command(&tour).env("LD_PRELOAD", LAYER).ok().err, lab.command(&tour).ok().err);
@@ -79,8 +79,9 @@ fn layers_run_once_when_posing() {
 }
 
 #[test]
+#[ignore = "needs release 2025.3: cargo xtask test --all"]
 fn the_users_choice_of_adapters_holds() {
-    for release in ENTRANCES {
+    for release in entrances() {
         let lab = Lab::new(release);
         let tour = lab.sycl("tour.cpp");
         // With only Level Zero there is no CPU device, traced or not.

@@ -20,6 +20,7 @@ fn column(rows: &Value, name: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs MPICH: cargo xtask test --all"]
 fn an_mpi_job_is_one_recording_whose_report_compares_its_ranks() {
     let lab = Lab::latest();
     let Some(mut command) = mpiexec(&lab) else { return };
@@ -46,6 +47,7 @@ fn an_mpi_job_is_one_recording_whose_report_compares_its_ranks() {
 }
 
 #[test]
+#[ignore = "needs MPICH: cargo xtask test --all"]
 fn a_job_with_a_dead_rank_still_reads() {
     let lab = Lab::latest();
     let Some(mut command) = mpiexec(&lab) else { return };

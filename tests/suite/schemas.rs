@@ -2,11 +2,11 @@
 
 use crate::support::*;
 use std::{fmt::Write, fs};
-use ur_abi::{RELEASES, SHARED_LOADER};
+use ur_abi::SHARED_LOADER;
 
 #[test]
 fn each_is_what_its_header_gives() {
-    for release in RELEASES {
+    for release in schemas() {
         let imported = xtask::import::import(&Runtime::of(release.name).unwrap()).unwrap();
         assert!(imported.to_json() == release.json, "{} is out of date: run `cargo xtask import`", release.name);
     }
@@ -24,7 +24,7 @@ fn each_loader_is_identified() {
 
 #[test]
 fn layouts_and_constants_are_the_c_compilers() {
-    for release in RELEASES {
+    for release in schemas() {
         let (lab, schema) = (Lab::new(release.name), release.schema());
         let header = if schema.tables.is_empty() { "ur_api.h" } else { "ur_ddi.h" };
         let mut code = format!("#include <stdbool.h>\n#include <stddef.h>\n#include <{header}>\nint main() {{}}\n");

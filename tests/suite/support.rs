@@ -10,11 +10,29 @@ use xtask::{compile, root, tools};
 
 pub const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 pub const LAYER: &str = env!("LAYER_FILE");
-/// A release for each entrance: exported symbols, and posing as the adapter.
-pub const ENTRANCES: [&str; 2] = ["2025.3", "2026.2"];
+
+/// Whether this is `cargo xtask test --all`. The quick run has only the oldest and the newest release.
+pub fn is_full_run() -> bool {
+    env::var_os(tools::FULL_RUN).is_some()
+}
 
 pub fn releases() -> impl Iterator<Item = &'static str> {
-    ur_abi::RELEASES.iter().map(|release| release.name)
+    tools::releases(is_full_run())
+}
+
+/// Those of these releases that this run has.
+pub fn among(wanted: &[&str]) -> impl Iterator<Item = &'static str> {
+    releases().filter(|release| wanted.contains(release))
+}
+
+/// A release for each entrance: exported symbols, and posing as the adapter.
+pub fn entrances() -> [&'static str; 2] {
+    [if is_full_run() { "2025.3" } else { "2025.0" }, "2026.2"]
+}
+
+/// The schema of each release that this run has.
+pub fn schemas() -> impl Iterator<Item = &'static ur_abi::Release> {
+    ur_abi::RELEASES.iter().filter(|release| releases().any(|name| name == release.name))
 }
 
 /// Says why a test does not run. In CI that is a failure.
@@ -101,6 +119,7 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| Path::new(env!("CARGO_TARGET_
 
 impl Lab {
     pub fn new(release: &str) -> Self {
+        assert!(releases().any(|it| it == release), "only `cargo xtask test --all` installs {release}");
         Self::with(Runtime::of(release).unwrap())
     }
 

@@ -3,7 +3,7 @@
 use crate::quietly;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use std::{env, fs, path::Path, path::PathBuf, process::Command, time::Duration};
+use std::{collections::HashMap, env, fs, path::Path, path::PathBuf, process::Command, time::Duration};
 
 /// `$URSCOPE_DEV_CACHE`, or `urscope-dev` in the user's cache folder.
 pub fn folder() -> Result<PathBuf> {
@@ -48,7 +48,7 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
 }
 
 pub fn pip_into(prefix: &Path, arguments: &[&str]) -> Result<()> {
-    quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile"]).args(arguments))
+    quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile", "--no-cache-dir"]).args(arguments))
 }
 
 /// A virtual environment has its own pip, and its packages land in its own `lib` on every distribution.
@@ -60,4 +60,21 @@ pub fn venv(prefix: &Path, packages: &[&str]) -> Result<()> {
 /// A prefix that holds these packages from PyPI and nothing else.
 pub fn pip(name: &str, packages: &[&str]) -> Result<PathBuf> {
     entry(name, &packages.join(", "), |prefix| venv(prefix, packages))
+}
+
+/// As [`pip`], for Intel's libraries. A wheel has no links, so each library comes as several copies, which are joined.
+pub fn libraries(name: &str, package: &str) -> Result<PathBuf> {
+    entry(name, package, |prefix| {
+        venv(prefix, &[package])?;
+        let mut first_of_size = HashMap::new();
+        for file in fs::read_dir(prefix.join("lib"))? {
+            let (path, status) = file.and_then(|file| Ok((file.path(), file.metadata()?)))?;
+            let first = first_of_size.entry(status.len()).or_insert_with(|| path.clone());
+            if status.is_file() && *first != path && fs::read(&first)? == fs::read(&path)? {
+                fs::remove_file(&path)?;
+                fs::hard_link(first, &path)?;
+            }
+        }
+        Ok(())
+    })
 }

@@ -12,8 +12,11 @@ enum Task {
     Demo,
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
-    /// Install what the tests need, and run them
+    /// Install the oldest and the newest release, and run the unit tests and the main paths on them
     Test {
+        /// Run every test on every release. That installs 10 GB
+        #[arg(long)]
+        all: bool,
         /// Passed to `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
@@ -47,12 +50,18 @@ fn demo() -> Result<()> {
     run(traced.args(["run", "--force", "-o"]).arg(root().join("target/demo.rec")).arg("--").arg(program))
 }
 
-fn test(args: &[String]) -> Result<()> {
+fn test(all: bool, args: &[String]) -> Result<()> {
     let test = ["test", "--workspace", "--locked"];
-    let installing = thread::spawn(tools::install_all);
+    let installing = thread::spawn(move || tools::install(all));
     let built = run(cargo().args(test).args(["--no-run", "--quiet"]));
     installing.join().expect("it does not panic").and(built)?;
-    run(cargo().args(test).args(args))
+    let mut tests = cargo();
+    tests.args(test).args(args).env_remove(tools::FULL_RUN);
+    if all {
+        tests.env(tools::FULL_RUN, "1").args((!args.iter().any(|it| it == "--")).then_some("--"));
+        tests.arg("--include-ignored");
+    }
+    run(&mut tests)
 }
 
 fn lint() -> Result<()> {
@@ -69,7 +78,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
         Task::Lint => lint(),
-        Task::Test { args } => test(&args),
+        Task::Test { all, args } => test(all, &args),
         Task::Wheel => xtask::wheel::build(true).map(|wheel| println!("{}", wheel.display())),
         Task::Import { mut versions } => {
             if versions.is_empty() {

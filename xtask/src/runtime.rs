@@ -16,7 +16,7 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn install(version: &str) -> Result<Self> {
-        let prefix = cache::pip(&format!("sycl-{version}"), &[&format!("intel-sycl-rt=={version}")])?;
+        let prefix = cache::libraries(&format!("sycl-{version}"), &format!("intel-sycl-rt=={version}"))?;
         Ok(Self { version: version.to_owned(), prefix })
     }
 
@@ -45,7 +45,7 @@ impl Runtime {
 
     /// This release's libraries, then the CPU device's.
     pub fn library_path(&self) -> Result<[PathBuf; 2]> {
-        let cpu = cache::pip(&format!("cpu-{CPU_DEVICE}"), &[&format!("intel-opencl-rt=={CPU_DEVICE}")])?;
+        let cpu = cache::libraries(&format!("cpu-{CPU_DEVICE}"), &format!("intel-opencl-rt=={CPU_DEVICE}"))?;
         Ok([self.lib(), cpu.join("lib")])
     }
 

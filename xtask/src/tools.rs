@@ -69,10 +69,24 @@ pub fn pytorch() -> Result<PathBuf> {
     Ok(prefix.join("bin/python"))
 }
 
-/// Without what takes apt or micromamba, the tests that need it say so and are skipped.
-pub fn install_all() -> Result<()> {
-    for release in ur_abi::RELEASES {
-        Runtime::of(release.name)?.library_path()?;
+/// It is set for the tests of `cargo xtask test --all`.
+pub const FULL_RUN: &str = "URSCOPE_TEST_ALL";
+
+/// The releases that the tests run on: all, or the oldest and the newest.
+pub fn releases(all: bool) -> impl Iterator<Item = &'static str> {
+    let last = ur_abi::RELEASES.len() - 1;
+    let wanted = ur_abi::RELEASES.iter().enumerate().filter(move |&(at, _)| all || at == 0 || at == last);
+    wanted.map(|(_, release)| release.name)
+}
+
+/// What the quick tests need, or all of them. Without what takes apt or micromamba, the tests that need it say so
+/// and are skipped.
+pub fn install(all: bool) -> Result<()> {
+    for release in releases(all) {
+        Runtime::of(release)?.library_path()?;
+    }
+    if !all {
+        return Ok(());
     }
     dpnp()?;
     [viewers, analysts, builders].iter().try_for_each(|install| install().map(drop))?;

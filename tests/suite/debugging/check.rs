@@ -41,7 +41,7 @@ fn caught(lab: &Lab, rule: &str, severity: &str, words: &str) -> Value {
 
 #[test]
 fn mistakes_with_usm_are_caught() {
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         let program = lab.sycl("mistakes.cpp");
         for (mistake, rule, words, history) in [
             ("usm-leak", "usm-leak", "4096 bytes of device memory", &[][..]),
@@ -65,7 +65,7 @@ fn mistakes_with_usm_are_caught() {
 
 #[test]
 fn mistakes_with_handles_are_caught() {
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         let program = lab.direct("direct_mistakes.cpp");
         for (rule, words) in [
             ("handle-leak", "of 64 bytes, is never released"),
@@ -141,10 +141,15 @@ fn correct_programs_give_no_error() {
         lab.record("", lab.sycl("tour.cpp")).ok();
         assert_clean(&lab);
     }
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         lab.record("", lab.sycl("devices.cpp")).ok();
         assert_clean(&lab);
     }
+}
+
+#[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
+fn dpnp_gives_no_error() {
     let lab = Lab::with(tools::dpnp().unwrap());
     lab.record_python("", "arrays.py").ok();
     assert_clean(&lab);
@@ -174,7 +179,7 @@ fn what_a_recording_lacks_gives_no_error() {
 fn a_leak_names_its_line_by_its_stack() {
     let source = std::fs::read_to_string(root().join("tests/programs/mistakes.cpp")).unwrap();
     let line = source.lines().position(|line| line.ends_with("// usm-leak")).unwrap() + 1;
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         lab.record("--stacks", lab.sycl("mistakes.cpp")).arg("usm-leak").ok();
         let finding = caught(&lab, "usm-leak", "error", "4096 bytes");
         assert_eq!(finding["source"]["line"], line);

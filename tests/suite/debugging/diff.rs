@@ -27,6 +27,7 @@ fn one_program_is_equal_on_every_release_and_a_changed_scalar_is_found() {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn threads_and_back_ends_do_not_matter() {
     let lab = Lab::latest();
     let program = lab.sycl("devices.cpp");
@@ -41,6 +42,7 @@ fn threads_and_back_ends_do_not_matter() {
 
 /// Its kernels take structs that hold pointers and padding, and it polls from other threads.
 #[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
 fn dpnp_is_equal_to_itself_and_a_changed_number_is_found() {
     let lab = Lab::with(tools::dpnp().unwrap());
     lab.record_python("", "arrays.py").ok();

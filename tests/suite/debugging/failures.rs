@@ -6,7 +6,7 @@ use xtask::tools;
 
 #[test]
 fn a_failed_build_has_its_log_and_the_program_still_reads_it() {
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         let program = lab.direct("direct_mistakes.cpp");
         let untraced = lab.command(&program).arg("bad-source").ok().out;
         assert_has(&untraced, "no_such_name");
@@ -35,6 +35,7 @@ fn a_failed_call_has_the_adapters_message_and_the_program_still_reads_it() {
 
 /// No adapter on the CPU device refuses one query both with and without a message.
 #[test]
+#[ignore = "needs release 2025.3: cargo xtask test --all"]
 fn a_question_that_is_refused_in_silence_hides_no_later_message() {
     let lab = Lab::new("2025.3");
     let schema = ur_abi::RELEASES.iter().find(|it| it.name == "2025.3").unwrap().schema();
@@ -61,6 +62,7 @@ fn a_question_that_is_refused_in_silence_hides_no_later_message() {
 }
 
 #[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
 fn routine_probing_is_no_failure() {
     let lab = Lab::with(tools::dpnp().unwrap());
     lab.record_python("", "arrays.py").ok();

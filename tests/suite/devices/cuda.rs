@@ -50,6 +50,7 @@ fn check_known_length(traced: &Traced) {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn cupti_ties_every_launch() {
     let Some(gpu) = Gpu::find() else { return };
     let ran = gpu.record("").ok();
@@ -61,6 +62,7 @@ fn cupti_ties_every_launch() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn graphs_can_be_whole() {
     let Some(gpu) = Gpu::find() else { return };
     gpu.record("--graphs whole").ok();
@@ -68,6 +70,7 @@ fn graphs_can_be_whole() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn driver_calls_have_their_arguments() {
     let Some(gpu) = Gpu::find() else { return };
     gpu.record("--driver").ok();
@@ -87,6 +90,7 @@ fn driver_calls_have_their_arguments() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn without_cupti_events_take_over() {
     let Some(gpu) = Gpu::find() else { return };
     assert_has(&gpu.record("").env("URSCOPE_CUPTI", "/missing").ok().err, "come from UR events, and not from CUPTI");
@@ -98,6 +102,7 @@ fn without_cupti_events_take_over() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn another_client_keeps_cupti() {
     let Some(gpu) = Gpu::find() else { return };
     let cupti = ur_host::CUPTI.candidates(&[]).into_iter().find(|path| path.exists()).expect("CUPTI is installed");
@@ -114,6 +119,7 @@ fn another_client_keeps_cupti() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn driver_calls_go_to_xpti_too() {
     let Some(gpu) = Gpu::find() else { return };
     let subscriber = crate::xpti::subscriber(&gpu.lab, "../../examples/subscriber.cpp");

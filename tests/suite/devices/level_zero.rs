@@ -24,6 +24,7 @@ fn check_lengths(traced: &Traced) {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn pti_ties_each_node_of_each_replay() {
     for (release, adapter, version) in
         [("2026.2", 1, "1.2.0"), ("2026.2", 2, "1.2.0"), ("2025.3", 1, "0.17.0"), ("2025.3", 2, "0.17.0")]
@@ -40,6 +41,7 @@ fn pti_ties_each_node_of_each_replay() {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn an_old_pti_gives_way_to_events() {
     let lab = Lab::new("2025.3");
     let Some(mut command) = record(&lab, "", 1, "0.12.3") else { return };
@@ -48,6 +50,7 @@ fn an_old_pti_gives_way_to_events() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn driver_calls_nest_under_their_ur_call() {
     let lab = Lab::latest();
     let Some(mut command) = record(&lab, "--driver", 2, "1.2.0") else { return };
@@ -70,6 +73,7 @@ fn driver_calls_nest_under_their_ur_call() {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn without_pti_events_take_over() {
     for adapter in [1, 2] {
         let lab = Lab::latest();
@@ -86,6 +90,7 @@ fn without_pti_events_take_over() {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn another_profiler_is_left_its_library_unless_forced() {
     let lab = Lab::latest();
     lab.command("gcc").args(["-shared", "-xc", "/dev/null", "-o", "libkineto.so"]).ok();

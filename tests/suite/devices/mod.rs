@@ -76,7 +76,9 @@ impl Traced {
         let mut replays: Vec<_> = self
             .calls
             .iter()
-            .filter(|(_, call)| call["name"] == "urEnqueueCommandBufferExp")
+            .filter(|(_, call)| {
+                call["name"] == "urEnqueueCommandBufferExp" || call["name"] == "urCommandBufferEnqueueExp"
+            })
             .map(|(id, _)| *id)
             .collect();
         replays.sort();

@@ -17,7 +17,7 @@ fn a_program_runs_where_urscope_is_absent_or_off() {
 
 #[test]
 fn ranges_ids_and_collected_events_agree_with_the_recording() {
-    for lab in ENTRANCES.map(Lab::new) {
+    for lab in entrances().map(Lab::new) {
         let out = lab.record("--paused", lab.sycl("annotated.cpp")).ok().out;
         let mut lines: Vec<Vec<&str>> = out.lines().map(|line| line.split(' ').collect()).collect();
         let (head, count, n) = (lines.remove(0), lines.pop().unwrap(), |word: &str| word.parse::<u64>().unwrap());

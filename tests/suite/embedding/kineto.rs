@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use xtask::{root, tools};
 
 #[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
 fn torch_profiler_holds_the_calls_and_kernels_of_each_session() {
     let lab = Lab::with(tools::dpnp().unwrap());
     let Some(python) = needs(tools::pytorch()) else { return };

@@ -128,7 +128,7 @@ fn case(values: &mut Values, function: &Function, query: Option<&Constant>, resu
 
 #[test]
 fn passes_through_unchanged_and_is_decoded() {
-    for release in RELEASES {
+    for release in schemas() {
         let (lab, schema) = (Lab::new(release.name), release.schema());
         let mut values = Values { schema: &schema, random: fastrand::Rng::with_seed(7), length: 0, turn: 0, depth: 0 };
         let (mut code, mut main, mut expected) = (String::from(HARNESS), String::new(), Vec::new());

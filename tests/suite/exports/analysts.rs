@@ -19,6 +19,7 @@ fn job() -> Lab {
 }
 
 #[test]
+#[ignore = "needs DuckDB and pandas: cargo xtask test --all"]
 fn duckdb_answers_the_queries_in_the_docs() {
     let lab = job();
     lab.urscope("export rec --format parquet -o tables").ok();
@@ -45,6 +46,7 @@ fn duckdb_answers_the_queries_in_the_docs() {
 }
 
 #[test]
+#[ignore = "needs DuckDB and pandas: cargo xtask test --all"]
 fn the_docs_list_every_column() {
     let page = std::fs::read_to_string(xtask::root().join("docs/exports.md")).unwrap();
     for (_, columns) in ur_trace::export::parquet::TABLES {
@@ -53,6 +55,7 @@ fn the_docs_list_every_column() {
 }
 
 #[test]
+#[ignore = "needs DuckDB and pandas: cargo xtask test --all"]
 fn holistic_trace_analysis_agrees_with_the_recording() {
     let lab = Lab::latest();
     for rank in ["0", "1"] {
@@ -82,6 +85,7 @@ fn holistic_trace_analysis_agrees_with_the_recording() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn flags_cut_every_export_alike() {
     let lab = job();
     let steps: Vec<_> = named(&lab.events("rec --rank 1"), "step").into_iter().cloned().collect();

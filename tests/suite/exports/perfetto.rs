@@ -6,6 +6,7 @@ use std::fs;
 use xtask::tools;
 
 #[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
 fn a_dpnp_trace_loads_with_no_slice_dropped() {
     let lab = Lab::with(tools::dpnp().unwrap());
     let mut command = lab.urscope("run -o rec --");
@@ -48,6 +49,7 @@ fn a_dpnp_trace_loads_with_no_slice_dropped() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn ranges_and_marks_hold_their_calls() {
     let lab = Lab::latest();
     lab.record("", lab.sycl("annotated.cpp")).ok();

@@ -36,6 +36,7 @@ fn it_serves_only_the_trace_and_says_what_to_do_without_a_browser() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn perfettos_page_opens_its_address() {
     let lab = Lab::latest();
     lab.record("", lab.sycl("tour.cpp")).ok();

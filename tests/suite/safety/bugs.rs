@@ -6,7 +6,7 @@ use serde_json::json;
 
 #[test]
 fn nonsense_gets_the_error_that_it_gets_untraced() {
-    for release in ["2025.0", "2025.3", "2026.2"] {
+    for release in among(&["2025.0", "2025.3", "2026.2"]) {
         let lab = Lab::new(release);
         let (program, validation) = (lab.direct("buggy.cpp"), ("UR_ENABLE_LAYERS", "UR_LAYER_PARAMETER_VALIDATION"));
         assert_eq!(
@@ -40,6 +40,7 @@ fn a_wild_pointer_shows_as_the_call_in_flight() {
 }
 
 #[test]
+#[ignore = "is slow: cargo xtask test --all"]
 fn any_name_comes_out_as_valid_text() {
     let lab = Lab::latest();
     stand_in(&lab, &ur_abi::RELEASES.last().unwrap().schema(), "");

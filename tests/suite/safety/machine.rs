@@ -40,6 +40,7 @@ fn a_full_disk() {
 }
 
 #[test]
+#[ignore = "is slow: cargo xtask test --all"]
 fn a_limit_on_the_size_of_files() {
     for (lab, program) in ordeals() {
         // In blocks of 512 bytes. The smallest extent fits under the first limit, and not under the second.

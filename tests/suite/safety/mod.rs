@@ -14,7 +14,7 @@ use std::{path::PathBuf, thread, time::Duration};
 
 /// A lab and `ordeals.cpp`, for each entrance.
 pub fn ordeals() -> impl Iterator<Item = (Lab, PathBuf)> {
-    ENTRANCES.into_iter().map(Lab::new).map(|lab| {
+    entrances().into_iter().map(Lab::new).map(|lab| {
         let program = lab.sycl("ordeals.cpp");
         (lab, program)
     })

@@ -57,7 +57,8 @@ fn thousands_of_threads_lose_no_call() {
 
 #[test]
 fn calls_from_destructors_are_in_the_trace() {
-    for (lab, program) in ordeals() {
+    // On 2025.0 the program aborts untraced too, since SYCL has shut down by then.
+    for (lab, program) in ordeals().filter(|(lab, _)| lab.runtime.release() != "2025.0") {
         lab.preloaded(&program).env("URSCOPE_OUTPUT", "t.json").arg("late").ok();
         assert_marks(items(&lab.json("t.json")["traceEvents"]), 6);
     }
@@ -65,7 +66,7 @@ fn calls_from_destructors_are_in_the_trace() {
 
 #[test]
 fn the_loader_can_start_and_stop_again_and_again() {
-    for release in ["2025.0", "2025.3", "2026.2"] {
+    for release in among(&["2025.0", "2025.3", "2026.2"]) {
         let lab = Lab::new(release);
         assert_eq!(lab.record("", lab.direct("restarts.cpp")).ok().err, "");
         let events = lab.events("rec");

@@ -4,6 +4,7 @@ use super::*;
 use std::collections::BTreeSet;
 
 #[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
 fn dpctls_own_tests_have_the_same_outcomes() {
     let lab = Lab::with(xtask::tools::dpnp().unwrap());
     let python = lab.runtime.prefix.join("bin/python");

@@ -6,7 +6,7 @@ mod sycl;
 use crate::support::*;
 use std::{ffi::OsStr, path::PathBuf, process::Command};
 
-const SOME_RELEASES: [&str; 3] = ["2025.0", "2025.3", "2026.2"];
+const SOME_RELEASES: &[&str] = &["2025.0", "2025.3", "2026.2"];
 
 pub fn subscriber(lab: &Lab, source: &str) -> PathBuf {
     lab.build(source, &["-shared", "-fPIC", "-lxptifw"])

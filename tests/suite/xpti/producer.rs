@@ -36,7 +36,7 @@ fn intels_collector_prints_the_same_from_our_stream() {
 
 #[test]
 fn the_example_gets_each_call_once_beside_other_sinks() {
-    for release in SOME_RELEASES {
+    for release in among(SOME_RELEASES) {
         let lab = Lab::new(release);
         for trace in ["0", "2"] {
             let mut command = subscribe(lab.record("", lab.sycl("tour.cpp")), subscriber(&lab, EXAMPLE));

@@ -72,7 +72,7 @@ fn calls_spans_and_nodes_know_their_lines() {
 
 #[test]
 fn an_ndebug_build_has_no_files_and_no_wrong_lines() {
-    for release in SOME_RELEASES {
+    for release in among(SOME_RELEASES) {
         let lab = Lab::new(release);
         lab.record("--sycl", lab.build("lines.cpp", &[xtask::compile::SYCL, &["-DNDEBUG"]].concat())).ok();
         let events = lab.events("rec");
@@ -90,6 +90,7 @@ fn an_ndebug_build_has_no_files_and_no_wrong_lines() {
 }
 
 #[test]
+#[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn perfetto_shows_sources_and_dependencies() {
     let lab = Lab::latest();
     lab.urscope("run --sycl -o rec --").arg(lab.sycl("lines.cpp")).ok();
@@ -106,7 +107,7 @@ fn perfetto_shows_sources_and_dependencies() {
 
 #[test]
 fn a_direct_clients_callback_gives_its_lines() {
-    for release in SOME_RELEASES {
+    for release in among(SOME_RELEASES) {
         let lab = Lab::new(release);
         lab.record("", lab.direct("located.cpp")).ok();
         let calls = lab.calls();
@@ -118,7 +119,7 @@ fn a_direct_clients_callback_gives_its_lines() {
 
 #[test]
 fn the_users_subscribers_keep_their_events() {
-    for release in SOME_RELEASES {
+    for release in among(SOME_RELEASES) {
         let lab = Lab::new(release);
         let (program, theirs) = (lab.sycl("lines.cpp"), subscriber(&lab, "sycl_subscriber.cpp"));
         let untraced = subscribe(lab.command(&program), &theirs).ok().out;
@@ -135,6 +136,7 @@ fn the_users_subscribers_keep_their_events() {
 }
 
 #[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn pti_keeps_its_events_and_leaves_us_ours() {
     let Ok(stand_in) = StandIn::install() else { return skip("no Level Zero loader") };
     let lab = Lab::latest();
