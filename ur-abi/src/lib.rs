@@ -1,39 +1,36 @@
 //! The Unified Runtime ABI as data.
 //!
 //! Incompatible releases share one version number, so each has its own [`Schema`]: the names, layouts, directions
-//! and ranges that its header states. `cargo xtask import` writes them.
+//! and ranges that its header states, and the [`Effects`] of each function. `cargo xtask import` writes them.
+//!
+//! ```
+//! let schema = ur_abi::RELEASES.last().unwrap().schema();
+//! let copy = &schema.function("urEnqueueUSMMemcpy").unwrap().effects;
+//! assert_eq!(copy.submits, Some(ur_abi::Work::Copy));
+//! assert_eq!(copy.writes.as_ref().unwrap().at.name, "pDst");
+//! ```
 #![forbid(unsafe_code)]
 
+mod effects;
 mod identify;
+#[cfg(feature = "import")]
+pub mod import;
 mod link;
+mod own_calls;
 mod refusal;
+mod release;
 mod roles;
 mod schema;
-mod steady;
 mod work;
 
+pub use effects::*;
 pub use identify::*;
+pub use own_calls::OwnCall;
 pub use refusal::*;
+pub use release::*;
 pub use roles::*;
 pub use schema::*;
-pub use steady::Steady;
 pub use work::*;
 
-/// A release that this build knows.
-#[derive(Debug)]
-pub struct Release {
-    /// Such as `2026.2`.
-    pub name: &'static str,
-    pub json: &'static str,
-    /// In the schema's order.
-    pub functions: &'static [&'static str],
-}
-
-/// Oldest first.
-pub static RELEASES: &[Release] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
-
-impl Release {
-    pub fn schema(&self) -> Schema {
-        Schema::parse(self.json).expect("built-in schemas are tested")
-    }
-}
+#[deprecated = "it is now `OwnCall`"]
+pub type Steady = OwnCall;

@@ -5,15 +5,20 @@ use anyhow::{Context, Result};
 use std::collections::HashMap;
 
 #[derive(Default)]
-struct Names(HashMap<String, usize>);
+struct Names(HashMap<String, (usize, usize)>);
 
 impl Names {
     fn of<'a>(names: impl Iterator<Item = &'a String>) -> Self {
-        Self(names.cloned().zip(0..).collect())
+        Self(names.enumerate().map(|(index, name)| (name.clone(), (index, 0))).collect())
+    }
+
+    fn of_members(members: &[Member]) -> Self {
+        Self(members.iter().enumerate().map(|(index, it)| (it.name.clone(), (index, it.offset))).collect())
     }
 
     fn resolve(&self, reference: &mut Ref) -> Result<()> {
-        reference.index = *self.0.get(&reference.name).with_context(|| format!("`{}` is unknown", reference.name))?;
+        let found = self.0.get(&reference.name).with_context(|| format!("`{}` is unknown", reference.name))?;
+        (reference.index, reference.offset) = *found;
         Ok(())
     }
 }
@@ -25,8 +30,10 @@ struct Linker {
 }
 
 impl Linker {
-    fn members(&self, members: &mut [Member]) -> Result<()> {
-        let siblings = Names::of(members.iter().map(|member| &member.name));
+    /// `effects` name the members too.
+    fn members(&self, members: &mut [Member], effects: Vec<&mut Ref>) -> Result<()> {
+        let siblings = Names::of_members(members);
+        effects.into_iter().try_for_each(|param| siblings.resolve(param))?;
         members.iter_mut().try_for_each(|member| self.ty(&mut member.ty, &siblings))
     }
 
@@ -63,10 +70,10 @@ impl Schema {
             structs: Names::of(self.structs.iter().map(|item| &item.name)),
         };
         for item in &mut self.structs {
-            linker.members(&mut item.fields).with_context(|| format!("in {}", item.name))?;
+            linker.members(&mut item.fields, Vec::new()).with_context(|| format!("in {}", item.name))?;
         }
         for item in &mut self.functions {
-            linker.members(&mut item.params).with_context(|| format!("in {}", item.name))?;
+            linker.members(&mut item.params, item.effects.parameters()).with_context(|| format!("in {}", item.name))?;
         }
         for item in &mut self.enums {
             for constant in &mut item.values {

@@ -1,16 +1,15 @@
 //! Arguments that a function must refuse.
 
-use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 /// The result that is due when all of the comparisons hold.
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Refusal(pub u32, pub Vec<Comparison>);
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Comparison(pub Operand, pub Relation, pub Operand);
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Operand {
     Number(u64),
@@ -20,7 +19,7 @@ pub enum Operand {
     },
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Relation {
     #[serde(rename = "==")]
     Equals,

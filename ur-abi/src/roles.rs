@@ -1,6 +1,6 @@
-//! What functions mean for the objects behind handles. The layer and the reader must agree on it.
+//! Short answers about a function, from its parameters and its effects.
 
-use crate::{Function, Member, Type};
+use crate::{Action, Function, Member, Space, Type, Work};
 
 /// Kinds of handle whose objects are few and live long. The layer numbers them and notes them outside the stream of
 /// calls, so that rings, pauses and filters keep their names.
@@ -16,6 +16,16 @@ pub const LONG_LIVED: &[&str] = &[
     "graph",
     "executable_graph",
 ];
+
+/// See [`Function::question`].
+#[derive(Debug, Clone, Copy)]
+pub struct Question<'a> {
+    pub query: &'a Member,
+    pub answer: &'a Member,
+    pub capacity: Option<&'a Member>,
+    /// It gets the size of the answer.
+    pub written: Option<&'a Member>,
+}
 
 impl Type {
     /// The kind of this handle, or of the handles that it points to.
@@ -36,20 +46,70 @@ impl Function {
 
     /// Whether the handles that it returns are new objects, and not ones that it looked up.
     pub fn creates(&self) -> bool {
-        let looks_up = self.name.contains("Get") || self.name.starts_with("urPlatform");
-        self.returned_handles().next().is_some() && !looks_up && self.name != "urDeviceCreateWithNativeHandle"
+        self.effects.creates.is_some() || self.effects.signals.is_some()
     }
 
     /// Whether it only asks, and changes nothing.
     pub fn is_query(&self) -> bool {
-        ["Get", "Query", "Suggest", "SelectBinary", "Capturing", "IsEmpty", "CaptureEnabled"]
-            .iter()
-            .any(|part| self.name.contains(part))
+        self.effects.query
     }
 
     /// Whether it compiles or links a program.
     pub fn builds(&self) -> bool {
-        matches!(self.name.trim_end_matches("Exp"), "urProgramBuild" | "urProgramCompile" | "urProgramLink")
+        self.effects.action == Some(Action::Build)
+    }
+
+    /// What it enqueues, or appends to a command buffer.
+    pub fn work(&self) -> Option<Work> {
+        self.effects.submits
+    }
+
+    /// Whether it submits work that a device must report.
+    pub fn launches(&self) -> bool {
+        self.work().is_some_and(|work| work != Work::Other) && self.effects.graph.is_none()
+    }
+
+    /// The head words whose product is the number of bytes that it copies, fills or allocates. There are none where
+    /// its inputs do not say.
+    pub fn size_words(&self) -> Vec<usize> {
+        let Some(size) = self.effects.size.as_ref().map(|size| &self.params[size.index]) else { return Vec::new() };
+        match size.ty {
+            _ if size.out => Vec::new(),
+            Type::Struct(_) => (size.offset..size.offset + 3).collect(),
+            _ => [size.offset].into_iter().chain(self.effects.rows.as_ref().map(|rows| rows.offset)).collect(),
+        }
+    }
+
+    /// The kind of memory that it allocates. Borrowed addresses are none.
+    pub fn allocates(&self) -> Option<Space> {
+        self.effects.allocates.as_ref().and(self.effects.space).filter(|&space| space != Space::Borrowed)
+    }
+
+    /// Whether it frees USM.
+    pub fn frees(&self) -> bool {
+        self.effects.frees.is_some() && self.effects.space.is_none()
+    }
+
+    /// The same for every release and variant of a function.
+    pub fn portable_name(&self) -> &str {
+        self.effects.like.as_ref().unwrap_or(&self.name)
+    }
+
+    /// The kind of handle in the parameter that an effect names.
+    pub fn kind_of(&self, param: Option<&crate::Ref>) -> Option<&str> {
+        Some(&self.params[param?.index].ty.handle()?.name)
+    }
+
+    /// For a `GetInfo` function, the parameters that say what is asked and where the answer goes.
+    pub fn question(&self) -> Option<Question<'_>> {
+        self.params.iter().find_map(|answer| match &answer.ty {
+            Type::Info { query, size } if answer.out => {
+                let sibling = |it: &Option<crate::Ref>| it.as_ref().map(|it| &self.params[it.index]);
+                let (capacity, written) = (sibling(&size.member), sibling(&size.written));
+                Some(Question { query: &self.params[query.index], answer, capacity, written })
+            }
+            _ => None,
+        })
     }
 
     /// The first input that is a handle or a list of them. It decides which back end serves the call.

@@ -1,10 +1,11 @@
-//! What a schema holds. Files keep it as JSON. The layer embeds it in Borsh, already linked, which loads faster.
+//! What a schema holds. Files keep it as JSON. The layer embeds it in postcard, already linked, which loads
+//! faster.
 
-use crate::Refusal;
-use borsh::{BorshDeserialize, BorshSerialize};
-use serde::{Deserialize, Serialize};
+use crate::{Effects, Meaning, Refusal};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Schema {
     /// Such as `2026.2`.
     pub release: String,
@@ -19,48 +20,68 @@ pub struct Schema {
     pub tables: Vec<Table>,
 }
 
-/// A name, and the position of what it names once the schema is linked.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
-#[serde(transparent)]
+/// A name, and where the thing that it names is, once the schema is linked. JSON holds only the name.
+#[derive(Debug, Clone, Default)]
 pub struct Ref {
     pub name: String,
-    #[serde(skip)]
     pub index: usize,
+    /// For a parameter or field, its [`Member::offset`].
+    pub offset: usize,
 }
 
 impl From<&str> for Ref {
     fn from(name: &str) -> Self {
-        Self { name: name.to_owned(), index: 0 }
+        Self { name: name.to_owned(), ..Self::default() }
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+impl Serialize for Ref {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        if out.is_human_readable() {
+            self.name.serialize(out)
+        } else {
+            (&self.name, self.index, self.offset).serialize(out)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Ref {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if input.is_human_readable() {
+            return Ok(Self { name: String::deserialize(input)?, ..Self::default() });
+        }
+        let (name, index, offset) = Deserialize::deserialize(input)?;
+        Ok(Self { name, index, offset })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Enum {
     pub name: String,
     /// Sorted by value.
     pub values: Vec<Constant>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Constant {
     pub name: String,
     pub value: u32,
     /// What a query with this constant returns, or the struct that this `stype` marks.
-    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type", default)]
     pub ty: Option<Type>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Struct {
     pub name: String,
     pub size: usize,
     pub fields: Vec<Member>,
     /// The value that its `stype` field should have.
-    #[serde(skip)]
+    #[serde(default)]
     pub stype: Option<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     /// Its `ur_function_t`.
@@ -69,12 +90,14 @@ pub struct Function {
     /// The `ur_result_t` values that the header lists for it.
     pub results: Vec<u32>,
     /// The arguments on which the header says that it fails, where the head alone shows them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub refusals: Vec<Refusal>,
+    #[serde(default)]
+    pub effects: Effects,
 }
 
 /// A parameter of a function, or a field of a struct.
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
     #[serde(rename = "type")]
@@ -82,14 +105,16 @@ pub struct Member {
     /// In bytes for a field. For a parameter, in the 64-bit words that the parameters before it take when recorded.
     pub offset: usize,
     /// The callee writes through this pointer.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub out: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub optional: bool,
+    #[serde(default)]
+    pub meaning: Option<Meaning>,
 }
 
 /// One of the tables of function pointers through which the loader reaches an adapter.
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Table {
     /// The C struct.
     pub name: String,
@@ -98,7 +123,7 @@ pub struct Table {
     pub functions: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     Bool,
@@ -144,24 +169,20 @@ pub enum Type {
 }
 
 /// `member + plus`, cut down to what the callee stored in `written`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Count {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub member: Option<Ref>,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default)]
     pub plus: i32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub written: Option<Ref>,
     /// The API allows no more, so a larger count is a bug and the pointer is not followed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub max: Option<u64>,
 }
 
-fn is_zero(value: &i32) -> bool {
-    *value == 0
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Case {
     pub when: u32,
     /// The union's member.
@@ -233,7 +254,7 @@ impl Schema {
 
     /// JSON with one enum, struct or function per line, so that a diff between releases can be read.
     pub fn to_json(&self) -> String {
-        let serde_json::Value::Object(sections) = serde_json::json!(self) else { unreachable!() };
+        let Value::Object(sections) = without_defaults(serde_json::json!(self)) else { unreachable!() };
         let sections = sections.iter().map(|(key, value)| match value.as_array() {
             Some(items) if items.first().is_some_and(|item| item.is_object()) => {
                 format!("\"{key}\":[\n{}\n]", items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",\n"))
@@ -241,5 +262,17 @@ impl Schema {
             _ => format!("\"{key}\":{value}"),
         });
         format!("{{{}}}\n", sections.collect::<Vec<_>>().join(",\n"))
+    }
+}
+
+fn without_defaults(value: Value) -> Value {
+    let is_default = |key: &str, value: &Value| value.is_null() || *value == false || (key == "plus" && *value == 0);
+    match value {
+        Value::Array(items) => items.into_iter().map(without_defaults).collect(),
+        Value::Object(members) => {
+            let kept = members.into_iter().filter(|(key, value)| !is_default(key, value));
+            kept.map(|(key, value)| (key, without_defaults(value))).collect()
+        }
+        other => other,
     }
 }

@@ -1,6 +1,5 @@
-//! Which functions give a device something to do, and which allocate its memory.
+//! The kinds of work that a device does, and of memory that it has. Spans hold them, so new ones go at the end.
 
-use crate::Function;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -10,9 +9,14 @@ pub enum Work {
     Copy,
     Fill,
     Graph,
-    /// It may cause work, as mapping a buffer or a native command does, or none.
+    /// It takes its turn in a queue, and has no time of its own on the device: a barrier, advice or a host task.
     #[default]
     Other,
+    Prefetch,
+    Map,
+    Unmap,
+    /// What the program's own callback gives to the driver's queue.
+    Native,
 }
 
 /// Where memory is.
@@ -25,63 +29,34 @@ pub enum Space {
     Device,
     Shared,
     Buffer,
+    Image,
+    Physical,
+    /// Addresses that a device may use, of memory that is counted elsewhere: reserved, imported or registered.
+    Borrowed,
 }
 
 impl Work {
     pub fn name(self) -> &'static str {
-        ["kernel", "copy", "fill", "graph", "other"][self as usize]
+        ["kernel", "copy", "fill", "graph", "other", "prefetch", "map", "unmap", "native"][self as usize]
+    }
+
+    /// Whether it moves or fills memory.
+    pub fn is_transfer(self) -> bool {
+        matches!(self, Self::Copy | Self::Fill | Self::Prefetch | Self::Map | Self::Unmap)
+    }
+
+    /// Whether a device may find nothing to do for it, because the memory is already where it is wanted.
+    pub fn may_be_empty(self) -> bool {
+        matches!(self, Self::Prefetch | Self::Map | Self::Unmap | Self::Native)
     }
 }
 
 impl Space {
     pub fn name(self) -> &'static str {
-        ["unknown", "host", "device", "shared", "buffer"][self as usize]
-    }
-}
-
-impl Function {
-    /// What it enqueues, or appends to a command buffer.
-    pub fn work(&self) -> Option<Work> {
-        let has = |parts: &[&str]| parts.iter().any(|part| self.name.contains(part));
-        if !has(&["Enqueue", "Append", "ImageCopyExp"]) {
-            return None;
-        }
-        Some(match () {
-            _ if has(&["KernelLaunch"]) => Work::Kernel,
-            _ if has(&["Fill"]) => Work::Fill,
-            _ if has(&["Memcpy", "Copy", "Read", "Write"]) && !has(&["Pipe"]) => Work::Copy,
-            _ if has(&["EnqueueCommandBuffer", "CommandBufferEnqueue", "EnqueueGraph"]) => Work::Graph,
-            _ => Work::Other,
-        })
+        ["unknown", "host", "device", "shared", "buffer", "image", "physical", "borrowed"][self as usize]
     }
 
-    /// Whether it submits work that a device must report.
-    pub fn launches(&self) -> bool {
-        self.work().is_some_and(|work| work != Work::Other) && self.handle("queue").is_some()
-    }
-
-    /// The head words whose product is the number of bytes that it copies, fills or allocates. For images it is unknown.
-    pub fn size_words(&self) -> Vec<usize> {
-        let region = self.param("region").map(|region| (region.offset..region.offset + 3).collect());
-        let all = |names: &[&str]| names.iter().map(|name| Some(self.param(name)?.offset)).collect::<Option<Vec<_>>>();
-        let named =
-            [&["size"][..], &["count"], &["width", "height"], &["widthInBytes", "height"]].into_iter().find_map(all);
-        named.or(region).filter(|_| !self.name.contains("Image")).unwrap_or_default()
-    }
-
-    /// The kind of memory that it allocates.
-    pub fn allocates(&self) -> Option<Space> {
-        match self.name.trim_start_matches("ur").trim_start_matches("Enqueue").trim_end_matches("Exp") {
-            "USMHostAlloc" => Some(Space::Host),
-            "USMDeviceAlloc" | "USMPitchedAlloc" => Some(Space::Device),
-            "USMSharedAlloc" => Some(Space::Shared),
-            "MemBufferCreate" => Some(Space::Buffer),
-            _ => None,
-        }
-    }
-
-    /// Whether it frees the USM in `pMem`.
-    pub fn frees(&self) -> bool {
-        matches!(self.name.as_str(), "urUSMFree" | "urEnqueueUSMFreeExp")
+    pub fn is_usm(self) -> bool {
+        matches!(self, Self::Host | Self::Device | Self::Shared)
     }
 }

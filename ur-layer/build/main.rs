@@ -43,6 +43,13 @@ fn wrapper(capture: &mut Capture, function: &Function, slot: usize, history: [us
     format!("{constants}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}", params.join(", "))
 }
 
+/// Without what only readers need.
+fn pack(schema: &Schema) -> Vec<u8> {
+    let mut schema = schema.clone();
+    schema.functions.iter_mut().for_each(|function| (function.results, function.refusals) = (Vec::new(), Vec::new()));
+    postcard::to_stdvec(&schema).expect("a schema is plain data")
+}
+
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build");
     // SYCL calls UR from destructors, so the layer must outlast every `dlclose`.
@@ -82,7 +89,7 @@ fn main() -> std::io::Result<()> {
     for schema in &schemas {
         let mut capture = Capture { schema, structs: &mut structs };
         let packed = out.join(&schema.release);
-        fs::write(&packed, borsh::to_vec(schema)?)?;
+        fs::write(&packed, pack(schema))?;
         _ = write!(releases, "Generated {{ schema: include_bytes!({packed:?}), wrappers: &[");
         for function in &schema.functions {
             let (slot, history) = slots[function.name.as_str()];

@@ -23,7 +23,7 @@ impl Generated {
     }
 
     pub fn schema(&self) -> Schema {
-        borsh::from_slice(self.schema).expect("the build wrote it")
+        postcard::from_bytes(self.schema).expect("the build wrote it")
     }
 }
 

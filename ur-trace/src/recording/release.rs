@@ -91,20 +91,38 @@ impl Release {
 #[derive(Default)]
 pub(super) struct Releases(Mutex<HashMap<u32, Option<Arc<Release>>>>);
 
+/// The checksums of the schemas that were released without effects. Their words are laid out as those of the built-in
+/// schema of the same release, which is read in their place.
+const WITHOUT_EFFECTS: [(u32, &str); 7] = [
+    (0x0b6d_43a4, "2025.0"),
+    (0x4510_06e5, "2025.1"),
+    (0x84f2_e6be, "2025.2"),
+    (0x3fea_299b, "2025.3"),
+    (0x748e_46ff, "2026.0"),
+    (0x8894_407b, "2026.1"),
+    (0x6f53_489c, "2026.2"),
+];
+
 impl Releases {
     /// The recording's own copy, or else the built-in one with the same checksum.
     pub fn get(&self, recording: &Path, id: u32, damage: &Damage) -> Option<Arc<Release>> {
         let load = || {
             let path = recording.join(schema_file(id));
             let own = fs::read_to_string(&path).ok().filter(|json| schema_id(json) == id);
-            let schema = own.and_then(|json| Schema::parse(&json).ok()).or_else(|| {
-                let known = ur_abi::RELEASES.iter().find(|release| schema_id(release.json) == id);
+            let own = own.and_then(|json| Schema::parse(&json).ok());
+            let old = WITHOUT_EFFECTS.iter().find(|old| old.0 == id).map(|old| old.1);
+            if own.is_some() && old.is_none() {
+                return own;
+            }
+            let known =
+                ur_abi::RELEASES.iter().find(|release| old == Some(release.name) || schema_id(release.json) == id);
+            if own.is_none() {
                 let outcome = if known.is_some() { "the built-in copy is used" } else { "its calls cannot be read" };
                 damage.add(&path, format!("the schema is missing or damaged, so {outcome}"));
-                Some(known?.schema())
-            });
-            Some(Arc::new(Release::new(schema?)))
+            }
+            Some(known?.schema())
         };
-        self.0.lock().unwrap().entry(id).or_insert_with(load).clone()
+        let mut loaded = self.0.lock().unwrap();
+        loaded.entry(id).or_insert_with(|| load().map(|schema| Arc::new(Release::new(schema)))).clone()
     }
 }

@@ -1,23 +1,22 @@
-//! Builds a release's schema from the headers in Intel's package.
+//! Builds a schema from the text of UR's headers.
 
+mod effects;
 mod header;
 mod refusals;
 mod types;
 
-use crate::runtime::Runtime;
+use crate::{Constant, Effects, Enum, Function, Schema, Struct, Table, Type};
 use anyhow::{Context, Result};
+use effects::EffectTable;
 use header::{Declaration, Header, pattern};
-use std::fs;
 use types::Types;
-use ur_abi::{Constant, Enum, Function, Schema, Struct, Table, Type};
 
-pub fn import(runtime: &Runtime) -> Result<Schema> {
-    let api = runtime.api_header()?;
-    let header = Header::parse(&fs::read_to_string(&api)?);
-    let types = Types { header: &header, overrides: toml::from_str(include_str!("../../../ur-abi/overrides.toml"))? };
+/// `api` is `ur_api.h`, and `ddi` is `ur_ddi.h`. The schema has no release or package yet.
+pub fn import(api: &str, ddi: Option<&str>) -> Result<Schema> {
+    let (header, table) = (Header::parse(api), EffectTable::built_in()?);
+    let overrides = toml::from_str(include_str!("../../overrides.toml"))?;
+    let types = Types { header: &header, overrides, meanings: &table.meanings };
     let mut schema = Schema {
-        release: runtime.release(),
-        package: runtime.version.clone(),
         handles: header.handles.iter().map(|name| types::handle_kind(name)).collect(),
         enums: header.enums.iter().map(|item| enumeration(item, &types)).collect::<Result<_>>()?,
         ..Schema::default()
@@ -31,17 +30,18 @@ pub fn import(runtime: &Runtime) -> Result<Schema> {
     // 2025.2 declares one function twice.
     schema.functions.dedup_by(|a, b| a.name == b.name);
     schema.enums.retain(|item| item.name != "ur_function_t");
-    let ddi = api.with_file_name("ur_ddi.h");
-    if ddi.exists() {
-        schema.tables = tables(&Header::parse(&fs::read_to_string(ddi)?))?;
+    if let Some(ddi) = ddi {
+        schema.tables = tables(&Header::parse(ddi))?;
     }
     let mut schema = schema.link()?;
     lay_out(&mut schema);
     for item in &header.functions {
         let at = schema.functions.partition_point(|function| function.name < item.name);
         schema.functions[at].refusals = refusals::refusals(&schema, &schema.functions[at], &item.comment);
+        schema.functions[at].effects = table.effects(&schema.functions[at], item).with_context(|| item.name.clone())?;
     }
-    Ok(schema)
+    // Again, now that there are offsets and effects.
+    schema.link()
 }
 
 fn enumeration(item: &Declaration, types: &Types) -> Result<Enum> {
@@ -69,6 +69,7 @@ fn function(item: &Declaration, types: &Types, schema: &Schema) -> Result<Functi
         params: types.members(&item.name, &item.pieces)?,
         results,
         refusals: Vec::new(),
+        effects: Effects::default(),
     })
 }
 

@@ -4,7 +4,7 @@ use crate::Schema;
 
 /// Functions whose signatures are the same in every release.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Steady {
+pub enum OwnCall {
     AdapterGetInfo,
     PlatformGetInfo,
     DeviceGetInfo,
@@ -21,23 +21,23 @@ pub enum Steady {
 }
 
 /// Where releases before 2026.0, which ship no `ur_ddi.h`, keep them: the table and the position in it.
-const OLD_PLACES: [(Steady, &str, usize); 13] = [
-    (Steady::AdapterGetInfo, "Adapter", 4),
-    (Steady::PlatformGetInfo, "Platform", 1),
-    (Steady::DeviceGetInfo, "Device", 1),
-    (Steady::DeviceGetGlobalTimestamps, "Device", 8),
-    (Steady::KernelGetInfo, "Kernel", 1),
-    (Steady::USMGetMemAllocInfo, "USM", 4),
-    (Steady::EnqueueEventsWait, "Enqueue", 1),
-    (Steady::EventGetInfo, "Event", 0),
-    (Steady::EventGetProfilingInfo, "Event", 1),
-    (Steady::EventRetain, "Event", 3),
-    (Steady::EventRelease, "Event", 4),
-    (Steady::AdapterGetLastError, "Adapter", 3),
-    (Steady::ProgramGetBuildInfo, "Program", 10),
+const OLD_PLACES: [(OwnCall, &str, usize); 13] = [
+    (OwnCall::AdapterGetInfo, "Adapter", 4),
+    (OwnCall::PlatformGetInfo, "Platform", 1),
+    (OwnCall::DeviceGetInfo, "Device", 1),
+    (OwnCall::DeviceGetGlobalTimestamps, "Device", 8),
+    (OwnCall::KernelGetInfo, "Kernel", 1),
+    (OwnCall::USMGetMemAllocInfo, "USM", 4),
+    (OwnCall::EnqueueEventsWait, "Enqueue", 1),
+    (OwnCall::EventGetInfo, "Event", 0),
+    (OwnCall::EventGetProfilingInfo, "Event", 1),
+    (OwnCall::EventRetain, "Event", 3),
+    (OwnCall::EventRelease, "Event", 4),
+    (OwnCall::AdapterGetLastError, "Adapter", 3),
+    (OwnCall::ProgramGetBuildInfo, "Program", 10),
 ];
 
-impl Steady {
+impl OwnCall {
     pub const COUNT: usize = OLD_PLACES.len();
 
     pub fn name(self) -> String {

@@ -1,7 +1,7 @@
 //! Reads the conditions that a function's comment gives under each of its results.
 
 use super::header::pattern;
-use ur_abi::{Comparison, Function, Operand, Refusal, Relation, Schema, Type};
+use crate::{Comparison, Function, Operand, Refusal, Relation, Schema, Type};
 
 /// A condition that looks behind a pointer, or is in prose, is left out.
 pub fn refusals(schema: &Schema, function: &Function, comment: &str) -> Vec<Refusal> {

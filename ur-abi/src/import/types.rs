@@ -1,10 +1,10 @@
 //! From a C declaration, its comment and the overrides to a schema type.
 
 use super::header::{Header, Piece, pattern};
+use crate::{Case, Count, Meaning, Member, Ref, Type};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use std::collections::HashMap;
-use ur_abi::{Case, Count, Member, Ref, Type};
 
 #[derive(Deserialize)]
 pub struct Overrides {
@@ -26,6 +26,7 @@ struct Override {
 pub struct Types<'a> {
     pub header: &'a Header,
     pub overrides: Overrides,
+    pub meanings: &'a HashMap<String, Meaning>,
 }
 
 /// `queue` for `ur_queue_handle_t`.
@@ -105,9 +106,10 @@ impl Types<'_> {
         let member = |piece: &Piece| -> Result<Member> {
             let name = split(piece)?.1;
             let ty = self.member_type(owner, piece, pieces).with_context(|| format!("in {owner}.{name}"))?;
-            let tags = pattern!(r"^\s*(\[[^\]]*\]\s*)*").find(&piece.comment).unwrap().as_str();
+            let tags = piece.tags();
+            let meaning = self.meanings.get(&format!("{owner}.{name}")).or(self.meanings.get(name)).copied();
             let out = owner.as_bytes()[2] != b'_' && ty.is_followed() && tags.contains("out]");
-            Ok(Member { name: name.into(), ty, offset: 0, out, optional: tags.contains("[opti") })
+            Ok(Member { name: name.into(), ty, offset: 0, out, optional: tags.contains("[opti"), meaning })
         };
         pieces.iter().map(member).collect()
     }
@@ -122,7 +124,7 @@ impl Types<'_> {
         // An output's range is a capacity, and the parameter after it receives how much was used.
         let next = names.iter().skip_while(|other| **other != name).nth(1);
         let written = next.filter(|next| pattern!(r"^p(Num\w+|\w*SizeRet)$").is_match(next));
-        let written = written.filter(|_| piece.comment.contains("[out]")).map(|next| Ref::from(*next));
+        let written = written.filter(|_| piece.tags().contains("out]")).map(|next| Ref::from(*next));
         let count =
             |member: Option<&str>| Count { member: member.map(Ref::from), plus: rule.plus, written, max: rule.max };
 

@@ -22,6 +22,13 @@ pub struct Piece {
     pub comment: String,
 }
 
+impl Piece {
+    /// What its comment opens with, such as `[in][release]`.
+    pub fn tags(&self) -> &str {
+        pattern!(r"^\s*(\[[^\]]*\]\s*)*").find(&self.comment).map_or("", |found| found.as_str())
+    }
+}
+
 #[derive(Debug)]
 pub struct Declaration {
     pub name: String,
