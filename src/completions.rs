@@ -16,7 +16,7 @@ pub struct Completions {
 impl Completions {
     pub fn run(self) -> Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Command::command(), "urscope", &mut script);
+        clap_complete::generate(self.shell, &mut crate::Cli::command(), "urscope", &mut script);
         io::stdout().write_all(&script)?;
         Ok(ExitCode::SUCCESS)
     }

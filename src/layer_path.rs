@@ -31,7 +31,10 @@ pub fn layer() -> Result<PathBuf> {
     let mut reasons = Vec::new();
     for folder in cache.map(|cache| cache.join("urscope")).into_iter().chain(shared) {
         match unpack(&folder, user) {
-            Ok(path) => return Ok(path),
+            Ok(path) => {
+                tracing::info!(?path, skipped = ?reasons, "the layer");
+                return Ok(path);
+            }
             Err(error) => reasons.push(format!("{}: {error:#}", folder.display())),
         }
     }

@@ -15,16 +15,26 @@ mod reading;
 mod record;
 mod report;
 mod run;
+mod table;
 mod view;
 
 use anyhow::Result;
 use clap::Parser;
 use std::{io, process::ExitCode};
-use ur_trace::args::text::printable;
+use ur_trace::names::printable;
 
 /// Traces the oneAPI Unified Runtime calls of SYCL programs
 #[derive(Parser)]
 #[command(name = "urscope", version, after_help = "Example:\n  urscope run -- ./app")]
+struct Cli {
+    /// Say on stderr what urscope found, chose and skipped
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     Run(run::Run),
     Record(record::Record),
@@ -63,7 +73,12 @@ fn conclude(printed: &[u8], found: bool) -> Result<ExitCode> {
 }
 
 fn dispatch() -> Result<ExitCode> {
-    match Command::parse() {
+    let Cli { verbose, command } = Cli::parse();
+    if verbose {
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+        log.without_time().with_level(false).init();
+    }
+    match command {
         Command::Run(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Print(command) => command.run(),

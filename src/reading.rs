@@ -59,6 +59,12 @@ impl Cut {
                 ranks.first().zip(ranks.last()).map(|(first, last)| format!("its ranks go from {first} to {last}"));
             bail!("{} has no such rank: {}", folder.display(), has.unwrap_or("it is not of a parallel job".into()));
         }
+        for it in &recording.processes {
+            let (release, entrance, is_kept) =
+                (&it.runtime.release, &it.runtime.entrance, filter.ranks.holds(it.rank()));
+            let verb = if is_kept { "reading" } else { "skipping" };
+            tracing::info!(folder = ?it.folder, ?release, ?entrance, devices = ?it.activity, "{verb} a process");
+        }
         if recording.size() > 0 {
             for pattern in
                 filter.names.unmatched(&recording.names()).iter().filter(|it| it.to_lowercase().starts_with("ur"))

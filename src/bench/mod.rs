@@ -5,7 +5,7 @@ mod peers;
 mod way;
 mod worker;
 
-use crate::{doctor, layer_path, report::text::table, say};
+use crate::{doctor, layer_path, say, table::table};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde::Serialize;

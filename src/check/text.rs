@@ -1,17 +1,17 @@
 //! The findings for people.
 
-use super::findings::{Finding, Step};
-use super::{Outcome, rules::Severity};
-use crate::report::text::{count, table};
+use crate::table::table;
 use std::collections::HashMap;
 use std::io::{self, Write};
-use ur_trace::args::text::printable;
+use ur_analysis::check::{Cited, Finding, Outcome, Severity};
+use ur_analysis::count;
+use ur_trace::names::printable;
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
 const MAX_FRAMES: usize = 12;
 
-fn step(out: &mut dyn Write, step: &Step) -> io::Result<()> {
+fn step(out: &mut dyn Write, step: &Cited) -> io::Result<()> {
     let (what, source) = (if step.what.is_empty() { "in" } else { &format!("{} by", step.what) }, step.source.as_ref());
     let (seconds, source) =
         (step.start_ns as f64 / 1e9, source.map(|source| format!(", at {source}")).unwrap_or_default());

@@ -1,16 +1,14 @@
 //! `urscope diff`.
 
-mod calls;
-mod normalise;
-mod run;
-mod step;
-mod timing;
+mod text;
 
 use crate::reading::{Cut, with_progress};
-use crate::{report::Summary, say};
+use crate::say;
 use anyhow::{Context, Result, ensure};
-use std::{path::PathBuf, process::ExitCode};
-use ur_trace::{Timeline, settings::time};
+use std::{io::Write, path::PathBuf, process::ExitCode};
+use ur_analysis::diff::{Comparison, Run, Slower, slower};
+use ur_analysis::{count, report::Summary};
+use ur_trace::{Timeline, export::text::duration, settings::time};
 
 /// Show where two runs differ, whatever their addresses, threads and timing
 #[derive(clap::Args)]
@@ -51,6 +49,21 @@ fn percent(text: &str) -> Result<f64> {
 }
 
 impl Diff {
+    /// Returns whether anything is past the threshold.
+    fn write_timing(&self, summaries @ [a, b]: [&Summary; 2], out: &mut dyn Write) -> Result<bool> {
+        let slower = slower(summaries);
+        let too_slow =
+            |it: &Slower| it.added_ns() >= self.min_time && self.threshold.is_some_and(|most| it.percent() > most);
+        writeln!(out, "The run time of {} became {}.", duration(a.run_ns), duration(b.run_ns))?;
+        text::write_slower(&slower, too_slow, out)?;
+        let past = slower.iter().filter(|it| too_slow(it)).count() as u64;
+        if let Some(threshold) = self.threshold {
+            let (totals, least) = (count(past, "total"), duration(self.min_time));
+            writeln!(out, "\n{totals} grew by more than {threshold}% and by {least} or more.")?;
+        }
+        Ok(past > 0)
+    }
+
     pub fn run(self) -> Result<ExitCode> {
         let (opened, mut printed) = ([self.cut.open(&self.a)?, self.cut.open(&self.b)?], Vec::new());
         for (recording, _) in &opened {
@@ -65,10 +78,12 @@ impl Diff {
             let summaries = opened
                 .each_ref()
                 .map(|(it, filter)| with_progress(it, || Summary::of(&Timeline::new(it, filter), None)));
-            timing::write(&summaries, self.threshold, self.min_time, &mut printed)?
+            self.write_timing(summaries.each_ref(), &mut printed)?
         } else {
-            let [a, b] = opened.each_ref().map(|(it, filter)| with_progress(it, || run::Run::read(it, filter)));
-            calls::write([&a?, &b?], self.strict, &mut printed)?
+            let [a, b] = opened.each_ref().map(|(it, filter)| with_progress(it, || Run::read(it, filter)));
+            let comparison = Comparison::of([&a?, &b?], self.strict)?;
+            text::write(&comparison, &mut printed)?;
+            comparison.differs()
         };
         for (recording, _) in &opened {
             recording.gaps().iter().for_each(|gap| say(&format!("{}: {gap}", recording.folder.display())));

@@ -123,7 +123,10 @@ impl Record {
     /// Runs the program to its end. Once it has started, no failure of ours hides its status.
     pub fn record(&self, output: &Path) -> Result<ExitStatus> {
         let output = &match ur_host::rank() {
-            Some((rank, ranks)) => folder::of_rank(output, rank, ranks.filter(|_| self.force))?,
+            Some((rank, ranks)) => {
+                tracing::info!(rank, ranks, "part of a parallel job");
+                folder::of_rank(output, rank, ranks.filter(|_| self.force))?
+            }
             None => output.to_owned(),
         };
         let mut command = self.traced_command(output)?;
@@ -134,6 +137,8 @@ impl Record {
         let folder = Folder::create(output, self.force, &Note::Run(start))?;
         let child = child::spawn(&mut command)?;
         let pid = child.id();
+        tracing::info!(pid, recording = ?output, clock = if uses_cycles { "cycles" } else { "monotonic" }, "started");
+        tracing::info!(variables = ?command.get_envs().collect::<Vec<_>>(), "set for the program");
 
         let (ended, has_ended) = mpsc::channel::<()>();
         let mut packer = Packer::new(output);
@@ -155,6 +160,7 @@ impl Record {
         });
         let status = child::wait(child)?;
         let ending = Ending { pid, code: status.code(), signal: status.signal(), at: ur_host::pair(uses_cycles) };
+        tracing::info!(%status, "the program ended");
         drop(ended);
         _ = packing.join();
         if let Err(error) = Note::Ended(ending).append(output) {

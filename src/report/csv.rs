@@ -1,14 +1,14 @@
 //! The report's tables as one CSV table.
 
-use super::summary::{Row, Summary};
 use anyhow::Result;
+use ur_analysis::report::{Row, Summary};
 
 const HEADER: [&str; 11] =
     ["section", "group", "name", "calls", "total_ns", "percent", "average_ns", "min_ns", "max_ns", "errors", "bytes"];
 
 /// A spreadsheet would run a cell that starts like a formula, and a terminal would obey escape codes.
 fn text(cell: &str) -> String {
-    let cell = ur_trace::args::text::printable(cell);
+    let cell = ur_trace::names::printable(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }
 

@@ -1,19 +1,12 @@
 //! `urscope report`.
 
 mod csv;
-mod device;
-mod failures;
-mod groups;
-mod ranks;
-mod summary;
-mod tally;
 pub mod text;
-
-pub use summary::Summary;
 
 use crate::reading::{Reading, mention_gaps, with_progress};
 use anyhow::Result;
 use std::{io, io::Write, process::ExitCode};
+use ur_analysis::report::{By, Summary};
 use ur_trace::Timeline;
 
 /// Show where the time went
@@ -28,7 +21,7 @@ pub struct Report {
     format: Format,
     /// Add a table of the time under each of these
     #[arg(long, value_enum, ignore_case = true)]
-    by: Option<groups::By>,
+    by: Option<Key>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,10 +31,19 @@ enum Format {
     Csv,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Key {
+    /// The line that made each call. Record with --sycl or --stacks
+    Source,
+    /// The ranges that the program named. Each includes those inside it
+    Range,
+}
+
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         let (recording, filter) = self.reading.open()?;
-        let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), self.by));
+        let by = self.by.map(|key| if matches!(key, Key::Source) { By::Source } else { By::Range });
+        let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), by));
         let out = &mut io::stdout().lock();
         match self.format {
             Format::Text => text::write(&summary, out)?,

@@ -1,40 +1,11 @@
 //! The report for people.
 
-use super::device::Activity;
-use super::failures::Failure;
-use super::groups::{By, Grouped};
-use super::ranks::Job;
-use super::summary::{Row, Summary};
-use comfy_table::{CellAlignment, Table, presets};
+use crate::table::table;
 use std::io::{self, Write};
-use ur_trace::args::text::printable;
+use ur_analysis::count;
+use ur_analysis::report::{Activity, By, Failure, Grouped, Job, Row, Summary};
 use ur_trace::export::text::{duration, size};
-
-/// A table whose first `left` columns are text, and the others numbers. Nothing is written if it has no rows.
-pub fn table(
-    out: &mut dyn Write,
-    title: &str,
-    header: &[&str],
-    left: usize,
-    rows: impl IntoIterator<Item = Vec<String>>,
-) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    for (at, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((2, 0)).set_cell_alignment(if at < left {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
-    if table.is_empty() { Ok(()) } else { writeln!(out, "\n{}\n{}", printable(title), table.trim_fmt()) }
-}
-
-pub fn count(number: u64, thing: &str) -> String {
-    let ending = if thing.ends_with(['s', 'h']) { "es" } else { "s" };
-    format!("{number} {thing}{}", if number == 1 { "" } else { ending })
-}
+use ur_trace::names::printable;
 
 fn timing(row: &Row) -> Vec<String> {
     let times = [row.average_ns, row.min_ns, row.max_ns].map(duration);

@@ -1,8 +1,27 @@
 //! Recordings: their [`format`], the reader that opens them as a [`Recording`], the [`Timeline`] that every report
 //! and export reads, and the writers in [`export`].
+//!
+//! ```
+//! use ur_trace::{Event, Filter, Recording, Timeline};
+//!
+//! # let temporary = tempfile::tempdir()?;
+//! # let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings/format-1.tar.gz");
+//! # std::process::Command::new("tar").args(["xf", archive]).current_dir(&temporary).status()?;
+//! # let folder = temporary.path().join("rec");
+//! let (recording, mut launches) = (Recording::open(&folder)?, 0);
+//! Timeline::new(&recording, &Filter::default()).for_each(|event| {
+//!     if let Event::Call(call) = event {
+//!         launches += u32::from(call.declaration().launches());
+//!     }
+//!     anyhow::Ok(())
+//! })?;
+//! assert!(launches > 0);
+//! # anyhow::Ok(())
+//! ```
 #![forbid(unsafe_code)]
 
 pub mod args;
+mod decode;
 pub mod export;
 pub mod format;
 pub mod names;

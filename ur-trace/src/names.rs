@@ -91,6 +91,15 @@ fn shorten(full: &str, unwrap: usize) -> String {
     Some(lambdas.join("::")).filter(|short| !short.is_empty()).unwrap_or_else(|| full.to_owned())
 }
 
+/// Makes the traced program's text safe for a terminal: one line, and no escape codes.
+pub fn printable(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '"' | '\'' | '\\' => letter.to_string(),
+        _ => letter.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

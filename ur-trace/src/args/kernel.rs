@@ -1,9 +1,10 @@
 //! A launch's kernel arguments, whether it passed them itself or earlier calls set them.
 
-use super::Leaf;
+use super::{Args, Leaf};
 use crate::timeline::CallView;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use ur_abi::{Action, Meaning};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum KernelArg {
@@ -15,6 +16,47 @@ pub enum KernelArg {
     Other,
 }
 
+/// An argument that a call gives.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setting {
+    /// The handle of the graph's node that it updates, or 0.
+    pub command: u64,
+    pub index: u64,
+    pub value: KernelArg,
+}
+
+impl Args<'_> {
+    /// The kernel arguments that it sets, launches with or updates.
+    pub fn settings(&self) -> Vec<Setting> {
+        let (mut all, mut command, mut is_local) = (Vec::<Setting>::new(), 0, true);
+        self.meanings(|_, meaning, leaf| {
+            let value = match (meaning, leaf) {
+                (Some(Meaning::Command), _) => return command = leaf.word().unwrap_or(0),
+                (Some(Meaning::ArgumentKind), Leaf::Enum(kinds, kind)) => {
+                    return is_local = kinds.constant(kind).is_some_and(|it| it.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
+                }
+                (Some(Meaning::ArgumentIndex), Leaf::Unsigned(index)) => {
+                    return all.push(Setting { command, index, value: KernelArg::Other });
+                }
+                // A value that follows takes its place.
+                (Some(Meaning::ArgumentSize), Leaf::Unsigned(size)) if is_local => KernelArg::Local(size),
+                (Some(Meaning::Argument), Leaf::Bytes(bytes)) => KernelArg::Value(bytes.to_vec()),
+                (Some(Meaning::Argument), Leaf::Address(address)) => KernelArg::Pointer(address),
+                (Some(Meaning::Argument), Leaf::Handle(kind, buffer)) if kind.name == "mem" => {
+                    KernelArg::Buffer(buffer)
+                }
+                (Some(Meaning::Argument), Leaf::Null) if all.last().is_some_and(|it| it.value == KernelArg::Other) => {
+                    KernelArg::Pointer(0)
+                }
+                (Some(Meaning::Argument), Leaf::Cut(_)) => KernelArg::Other,
+                _ => return,
+            };
+            all.last_mut().into_iter().for_each(|last| last.value = value.clone());
+        });
+        all
+    }
+}
+
 /// By kernel, then by index.
 #[derive(Default)]
 pub struct KernelArgs(FxHashMap<u64, BTreeMap<u64, KernelArg>>);
@@ -22,47 +64,18 @@ pub struct KernelArgs(FxHashMap<u64, BTreeMap<u64, KernelArg>>);
 impl KernelArgs {
     /// To be given every call, in order.
     pub fn observe(&mut self, call: &CallView) {
-        let args = call.args();
-        let Some(kernel) = call.process.release.roles[call.function].kernel.map(|word| args.word(word)) else {
-            if call.name().starts_with("urKernelCreate") {
-                call.allocation(call.process).inspect(|kernel| _ = self.0.remove(kernel));
+        let (args, function) = (call.args(), call.declaration());
+        let effects = &function.effects;
+        match call.process.release.roles[call.function].kernel.map(|word| args.word(word)) {
+            Some(kernel)
+                if effects.runs.is_some() || (effects.action == Some(Action::SetArgument) && !call.failed()) =>
+            {
+                self.0.entry(kernel).or_default().extend(args.settings().into_iter().map(|it| (it.index, it.value)));
             }
-            return;
-        };
-        if let Some(kind) = call.name().strip_prefix("urKernelSetArg").filter(|_| !call.failed()) {
-            let (word, mut value) = (|name| args.get(name).unwrap_or(0), Vec::new());
-            args.visit(&mut |leaf: Leaf| {
-                if let Leaf::Bytes(bytes) = leaf {
-                    value = bytes.to_vec();
-                }
-            });
-            let argument = match kind {
-                "Value" => KernelArg::Value(value),
-                "Pointer" => KernelArg::Pointer(word("pArgValue")),
-                "MemObj" => KernelArg::Buffer(word("hArgValue")),
-                "Local" => KernelArg::Local(word("argSize")),
-                _ => KernelArg::Other,
-            };
-            self.0.entry(kernel).or_default().insert(word("argIndex"), argument);
-        } else if args.function.param("pArgs").is_some() {
-            let (all, mut index, mut is_local) = (self.0.entry(kernel).or_default(), 0, false);
-            args.each(|param, field, leaf| {
-                let argument = match (field, leaf) {
-                    _ if param.name != "pArgs" => return,
-                    ("type", Leaf::Enum(types, value)) => {
-                        return is_local = types.constant(value).is_some_and(|it| it.name.ends_with("LOCAL"));
-                    }
-                    ("index", Leaf::Unsigned(value)) => return index = value,
-                    ("size", Leaf::Unsigned(size)) if is_local => KernelArg::Local(size),
-                    ("size", _) => KernelArg::Other,
-                    ("value", Leaf::Bytes(bytes)) => KernelArg::Value(bytes.to_vec()),
-                    ("value", Leaf::Address(address)) => KernelArg::Pointer(address),
-                    ("value", Leaf::Null) => KernelArg::Pointer(0),
-                    ("hMem", Leaf::Handle(_, buffer)) => KernelArg::Buffer(buffer),
-                    _ => return,
-                };
-                all.insert(index, argument);
-            });
+            None if function.kind_of(effects.creates.as_ref()) == Some("kernel") => {
+                args.value(&effects.creates).inspect(|kernel| _ = self.0.remove(kernel));
+            }
+            _ => {}
         }
     }
 

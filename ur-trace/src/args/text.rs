@@ -4,14 +4,7 @@ use super::{Group, Leaf, SHORTENED, Visitor, push_address, push_bytes, push_enum
 use crate::timeline::CallView;
 use std::io::Write;
 
-/// Makes the traced program's text safe for a terminal: one line, and no escape codes.
-pub fn printable(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        '"' | '\'' | '\\' => letter.to_string(),
-        _ => letter.escape_debug().to_string(),
-    };
-    text.chars().map(escape).collect()
-}
+pub use crate::names::printable;
 
 struct Text<'a> {
     out: &'a mut Vec<u8>,

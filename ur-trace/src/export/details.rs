@@ -3,7 +3,7 @@
 use crate::args::{Group, Leaf, Visitor};
 use crate::format::{notes::Source, spans::Metadata};
 use crate::names::KernelName;
-use crate::timeline::{CallView, DeviceView, DriverView, Object, Scope, SyclView};
+use crate::timeline::{CallView, DeviceView, DriverView, ObjectName, Scope, SyclView};
 
 pub trait Members: Visitor + Sized {
     #[inline(always)]
@@ -81,7 +81,7 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     out.count("call", span.call());
     span.appended_by().inspect(|&call| out.count("appended_by", call));
     span.kernel().inspect(|kernel| full_name(out, kernel));
-    span.queue().inspect(|&queue| out.text("queue", &Object::from(queue).to_string()));
+    span.queue().inspect(|&queue| out.text("queue", &ObjectName::from(queue).to_string()));
     span.direction().inspect(|direction| out.text("direction", direction));
     if span.span.bytes > 0 {
         out.count("bytes", span.span.bytes);

@@ -33,6 +33,7 @@ fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView) {
             ("gpu_memcpy", format!("Memcpy {}to{} ({})", side(span.span.from), side(span.span.to), span.name()))
         }
         Work::Fill => ("gpu_memset", "Memset (Device)".into()),
+        work if work.is_transfer() => ("gpu_memcpy", format!("Memcpy ({})", work.name())),
         _ => ("kernel", span.kernel().map_or(span.name().into(), |kernel| kernel.full.clone())),
     };
     let lane = tracks.device(span);

@@ -3,7 +3,7 @@
 use crate::args::json::Json;
 use crate::format::notes::Source;
 use crate::recording::Process;
-use crate::timeline::{Object, Scope};
+use crate::timeline::{ObjectName, Scope};
 use crate::{Event, Timeline};
 use anyhow::Result;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
@@ -156,7 +156,7 @@ pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
                     .number(span.appended_by())
                     .text(span.span.work.name())
                     .text(span.kernel().map(|it| &*it.full));
-                row.text(span.queue().map(|queue| Object::from(queue).to_string()).as_deref());
+                row.text(span.queue().map(|queue| ObjectName::from(queue).to_string()).as_deref());
                 row.text(span.device().and_then(|it| it.object.name.as_deref())).text(span.direction().as_deref());
                 row.number(Some(span.span.bytes).filter(|&bytes| bytes > 0))
                     .text(span.suspect)

@@ -3,7 +3,7 @@
 use crate::Event;
 use crate::args::text::{printable, push_call};
 use crate::recording::Process;
-use crate::timeline::{DeviceView, Object};
+use crate::timeline::{DeviceView, ObjectName};
 use crate::{args::json::Json, format::notes::Source};
 use std::{fmt::Display, io::Write};
 
@@ -46,7 +46,7 @@ fn device(out: &mut Vec<u8>, span: &DeviceView) {
         out,
         span.process,
         span.start,
-        span.queue().map_or("device".into(), |queue| Object::from(queue).to_string()),
+        span.queue().map_or("device".into(), |queue| ObjectName::from(queue).to_string()),
         span.call(),
     );
     _ = write!(out, "{}{}", if span.kernel().is_some() { "kernel " } else { "" }, printable(&span.name()));

@@ -2,8 +2,8 @@
 
 use super::canvas::Track;
 use crate::Timeline;
-use crate::args::text::printable;
-use crate::timeline::{DeviceView, Object};
+use crate::names::printable;
+use crate::timeline::{DeviceView, ObjectName};
 use rustc_hash::FxHashMap;
 use std::collections::HashSet;
 
@@ -62,8 +62,8 @@ impl Tracks {
 
     pub fn device(&mut self, span: &DeviceView) -> Lane {
         let name = || match (span.queue(), span.device().and_then(|device| device.object.name.as_ref())) {
-            (Some(queue), Some(device)) => format!("{} on {}", Object::from(queue), printable(device)),
-            (Some(queue), None) => Object::from(queue).to_string(),
+            (Some(queue), Some(device)) => format!("{} on {}", ObjectName::from(queue), printable(device)),
+            (Some(queue), None) => ObjectName::from(queue).to_string(),
             (None, _) => "device work from outside UR".into(),
         };
         // A span of no length still needs its own place for its arrow.

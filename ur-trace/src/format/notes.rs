@@ -161,7 +161,7 @@ impl std::fmt::Display for Source {
             (file, None) => file.map(Into::into),
         };
         let parts: Vec<_> = place.into_iter().chain(self.function.clone()).collect();
-        out.write_str(&crate::args::text::printable(&parts.join(" in ")))
+        out.write_str(&crate::names::printable(&parts.join(" in ")))
     }
 }
 

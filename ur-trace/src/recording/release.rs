@@ -3,7 +3,7 @@
 use super::Damage;
 use crate::format::{schema_file, schema_id};
 use std::{collections::HashMap, fs, path::Path, sync::Arc, sync::Mutex};
-use ur_abi::{Function, LONG_LIVED, Schema, Space, Type};
+use ur_abi::{Function, LONG_LIVED, Ref, Schema, Space, Type};
 
 #[derive(Debug, Default)]
 pub struct Release {
@@ -33,10 +33,23 @@ pub struct Role {
 #[derive(Debug, Clone, Copy)]
 pub enum MemoryRole {
     Allocates(Space),
-    /// The buffer in this word.
+    /// The buffer, image or physical memory in this word.
     Retains(usize),
-    /// The buffer or address in this word.
+    /// The handle or address in this word.
     Releases(usize),
+}
+
+impl MemoryRole {
+    fn of(function: &Function) -> Option<Self> {
+        let effects = &function.effects;
+        let memory = |param: &Option<Ref>| {
+            let is_memory = matches!(function.kind_of(param.as_ref()), Some("mem" | "physical_mem"));
+            param.as_ref().filter(|_| is_memory).map(|param| param.offset)
+        };
+        let freed = effects.frees.as_ref().filter(|_| effects.space != Some(Space::Borrowed)).map(|param| param.offset);
+        let releases = memory(&effects.releases).or(freed).map(Self::Releases);
+        function.allocates().map(Self::Allocates).or(memory(&effects.retains).map(Self::Retains)).or(releases)
+    }
 }
 
 /// See [`Function::subject`].
@@ -49,7 +62,7 @@ pub enum Subject {
 }
 
 impl Release {
-    fn new(schema: Schema) -> Self {
+    pub fn new(schema: Schema) -> Self {
         let long_lived: Vec<_> = schema.handles.iter().map(|kind| LONG_LIVED.contains(&kind.as_str())).collect();
         let role = |function: &Function| Role {
             creates_short_lived: function.creates() && function.returned_handles().any(|(_, it)| !long_lived[it.index]),
@@ -61,12 +74,7 @@ impl Release {
             kernel: function.handle("kernel").map(|param| param.offset),
             launches: function.launches(),
             size_words: function.size_words(),
-            memory: match function.name.as_str() {
-                "urMemRetain" => Some(MemoryRole::Retains(0)),
-                "urMemRelease" => Some(MemoryRole::Releases(0)),
-                _ if function.frees() => function.param("pMem").map(|param| MemoryRole::Releases(param.offset)),
-                _ => function.allocates().map(MemoryRole::Allocates),
-            },
+            memory: MemoryRole::of(function),
         };
         let roles = schema.functions.iter().map(role).collect();
         let results = schema.enums.iter().position(|item| item.name == "ur_result_t");

@@ -30,7 +30,7 @@ impl Frame {
 
 impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (library, address) = (crate::args::text::printable(self.library_name()), self.address);
+        let (library, address) = (crate::names::printable(self.library_name()), self.address);
         match (&self.source.file, &self.source.function) {
             (Some(_), _) => write!(out, "{}", self.source),
             (None, Some(_)) => write!(out, "{library}+{address:#x} in {}", self.source),

@@ -1,12 +1,12 @@
 //! A call, and what the rest of the recording says about it.
 
-use super::{Object, Objects, Scope, scopes::Scopes};
-use crate::args::Args;
+use super::{ObjectName, Objects, Scope, scopes::Scopes};
+use crate::decode::Args;
 use crate::format::notes::Source;
 use crate::names::KernelName;
 use crate::recording::{Process, Release};
 use std::borrow::Cow;
-use ur_abi::{Function, Ref};
+use ur_abi::{Action, Function, Ref};
 
 #[derive(Debug, Clone, Default)]
 pub struct Call {
@@ -22,7 +22,7 @@ pub struct Call {
     pub result: Option<u32>,
     /// The id of its source or stack, or 0.
     pub origin: u32,
-    pub said: Option<Box<Said>>,
+    pub said: Option<Box<AdapterMessage>>,
     pub(super) inputs: Vec<u64>,
     pub(super) outputs: Vec<u64>,
     pub(super) inputs_torn: bool,
@@ -31,7 +31,7 @@ pub struct Call {
 
 /// What the adapter said of a failure.
 #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
-pub struct Said {
+pub struct AdapterMessage {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// Of the driver.
@@ -42,6 +42,11 @@ pub struct Said {
 }
 
 impl Call {
+    /// A call of the function at this position in a schema, with its [`words`](crate::format::words).
+    pub fn new(function: usize, inputs: Vec<u64>, outputs: Vec<u64>) -> Self {
+        Self { function, inputs, outputs, ..Self::default() }
+    }
+
     #[inline]
     pub fn failed(&self) -> bool {
         self.result.is_some_and(|result| result != 0)
@@ -106,7 +111,7 @@ impl<'a> CallView<'a> {
     }
 
     /// The object behind a handle in its inputs, or in its outputs.
-    pub fn object<'b>(&'b self, kind: &'b Ref, handle: u64, output: bool) -> Object<'b> {
+    pub fn object<'b>(&'b self, kind: &'b Ref, handle: u64, output: bool) -> ObjectName<'b> {
         let at = if output { self.end.unwrap_or(self.start) } else { self.start };
         self.objects.get(self.process, kind, handle, at)
     }
@@ -139,16 +144,14 @@ impl<'a> CallView<'a> {
             "INVALID_KERNEL_NAME",
         ];
         let function = self.declaration();
-        // SYCL asks about any pointer, and a device's partitions, to learn what they are.
-        let is_open_question =
-            matches!(self.name(), "urUSMGetMemAllocInfo" | "urDeviceGetInfo" | "urDeviceSelectBinary");
+        let is_open_question = function.effects.action == Some(Action::Probe);
         let is_answer = |name: Cow<str>| {
             answers.iter().any(|it| name.contains(it))
                 || (is_open_question && !name.contains("NULL") && !name.contains("SIZE"))
         };
-        // It also tries the experimental form of a build first, and then the usual one.
+        // SYCL tries the experimental form of a build first, and then the usual one.
         let is_first_try =
-            |name: Cow<str>| function.builds() && self.name().ends_with("Exp") && name.contains("UNSUPPORTED");
+            |name: Cow<str>| function.builds() && function.effects.like.is_some() && name.contains("UNSUPPORTED");
         self.failed()
             && self
                 .result_name()

@@ -1,7 +1,7 @@
 //! How much memory a process holds, from its calls.
 
 use super::Call;
-use crate::args::Leaf;
+use crate::decode::Leaf;
 use crate::recording::{MemoryRole, Process};
 use rustc_hash::FxHashMap;
 use ur_abi::Space;
@@ -17,10 +17,18 @@ pub struct MemoryView<'a> {
     pub process_index: usize,
 }
 
+struct Held {
+    space: Space,
+    size: u64,
+    references: u32,
+    /// When the call that returned it ended. An earlier call with its address means what was there before.
+    since: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Memory {
-    /// The space, size and references of each address or buffer.
-    live: FxHashMap<u64, (Space, u64, u32)>,
+    /// By address or handle.
+    live: FxHashMap<u64, Held>,
     totals: FxHashMap<Space, u64>,
 }
 
@@ -49,10 +57,10 @@ impl Memory {
     pub fn update(&mut self, process: &Process, call: &Call, role: MemoryRole) -> Option<(Space, u64, bool)> {
         match role {
             _ if call.result != Some(0) => None,
-            MemoryRole::Allocates(space) => self.allocate(space, call.allocation(process)?, call.bytes(process)),
+            MemoryRole::Allocates(space) => self.allocate(process, call, space),
             MemoryRole::Retains(offset) | MemoryRole::Releases(offset) => {
                 let address = *call.inputs.get(offset)?;
-                let references = &mut self.live.get_mut(&address)?.2;
+                let references = &mut self.live.get_mut(&address).filter(|it| it.since <= call.start)?.references;
                 *references =
                     references.saturating_add_signed(if matches!(role, MemoryRole::Retains(_)) { 1 } else { -1 });
                 if *references == 0 { self.free(address) } else { None }
@@ -60,17 +68,19 @@ impl Memory {
         }
     }
 
-    fn allocate(&mut self, space: Space, address: u64, size: u64) -> Option<(Space, u64, bool)> {
-        // If it is live, its release was filtered out, or is still in flight on another thread.
+    fn allocate(&mut self, process: &Process, call: &Call, space: Space) -> Option<(Space, u64, bool)> {
+        let args = call.args(&process.release);
+        let (address, size) = (args.value(&args.function.effects.allocates)?, args.allocated_bytes().unwrap_or(0));
+        // If it is live, its release was filtered out, or starts during this call on another thread.
         self.free(address);
-        self.live.insert(address, (space, size, 1));
+        self.live.insert(address, Held { space, size, references: 1, since: call.end? });
         let total = self.totals.entry(space).or_default();
         *total = total.saturating_add(size);
         Some((space, *total, true))
     }
 
     fn free(&mut self, address: u64) -> Option<(Space, u64, bool)> {
-        let (space, size, _) = self.live.remove(&address)?;
+        let Held { space, size, .. } = self.live.remove(&address)?;
         let total = self.totals.entry(space).or_default();
         *total = total.saturating_sub(size);
         Some((space, *total, false))

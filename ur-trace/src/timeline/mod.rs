@@ -1,5 +1,4 @@
-//! The one model that every report and export reads: a recording's events in the order that they started, in
-//! bounded memory.
+//! A recording's events in the order that they started, in bounded memory. Every export and analysis reads them.
 
 mod bookmark;
 mod call;
@@ -12,9 +11,9 @@ mod state;
 mod thread;
 
 pub use bookmark::Bookmark;
-pub use call::{Call, CallView, Said};
+pub use call::{AdapterMessage, Call, CallView};
 pub use memory::MemoryView;
-pub use objects::{Object, Objects};
+pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
 pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
 
@@ -25,6 +24,11 @@ use spans::SpanReader;
 use state::State;
 use std::{cmp::Reverse, collections::BTreeMap, collections::BinaryHeap};
 use thread::ThreadReader;
+
+#[deprecated = "it is now `AdapterMessage`"]
+pub type Said = AdapterMessage;
+#[deprecated = "it is now `ObjectName`"]
+pub type Object<'a> = ObjectName<'a>;
 
 pub enum Event<'a> {
     Call(CallView<'a>),
@@ -79,6 +83,20 @@ pub struct Timeline<'a> {
     filter: &'a Filter,
     processes: Vec<usize>,
     skips_ahead: bool,
+}
+
+/// Visits calls that were built in memory, as if `process` had made them. They are in the order of their starts.
+pub fn for_each_built(process: &Process, calls: &[Call], mut see: impl FnMut(&CallView)) {
+    let filter = Filter::default();
+    let mut state = State::new(process, 0, &filter, Objects::default());
+    for call in calls {
+        let Ok(()) = state.call(call, &mut |event| {
+            if let Event::Call(call) = event {
+                see(&call);
+            }
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
 }
 
 enum Reader<'a> {

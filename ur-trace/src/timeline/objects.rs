@@ -1,14 +1,16 @@
 //! Which object a handle stands for. An address that is reused is a new object.
 
 use super::Call;
-use crate::args::{Leaf, text::printable};
+use crate::decode::Leaf;
+use crate::names::printable;
 use crate::recording::{Noted, Process, Subject};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use ur_abi::Ref;
 
+/// What people call an object.
 #[derive(Debug, Clone, Copy)]
-pub struct Object<'a> {
+pub struct ObjectName<'a> {
     pub kind: &'a str,
     pub handle: u64,
     /// Counts the objects of its kind in the process. `None` if its creation was not recorded.
@@ -16,7 +18,7 @@ pub struct Object<'a> {
     pub noted: Option<&'a Noted>,
 }
 
-impl<'a> From<&'a Noted> for Object<'a> {
+impl<'a> From<&'a Noted> for ObjectName<'a> {
     fn from(noted: &'a Noted) -> Self {
         let object = &noted.object;
         Self { kind: &object.kind, handle: object.handle, number: Some(object.number), noted: Some(noted) }
@@ -24,7 +26,7 @@ impl<'a> From<&'a Noted> for Object<'a> {
 }
 
 /// `queue#1`, `kernel#2<axpy>`, or `event@0x55d1f0` for one that has no number.
-impl fmt::Display for Object<'_> {
+impl fmt::Display for ObjectName<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.number {
             Some(number) => write!(out, "{}#{number}", self.kind)?,
@@ -42,6 +44,8 @@ struct Made {
     kind: usize,
     number: u32,
     backend: Option<usize>,
+    /// It is an event that was made for later submissions to signal.
+    is_reusable: bool,
 }
 
 #[derive(Debug)]
@@ -64,12 +68,17 @@ pub struct Objects {
 impl Objects {
     pub(super) fn create(&mut self, process: &Process, call: &Call) {
         let (release, backend, since) = (&process.release, self.backend(process, call), call.end.unwrap_or(0));
+        let effects = &release.schema.functions[call.function].effects;
         self.counts.resize(release.long_lived.len(), 0);
         call.args(release).visit_outputs(&mut |leaf: Leaf| {
             let Leaf::Handle(kind, handle) = leaf else { return };
+            let is_reused = |it: &Address| it.now.is_reusable && it.now.kind == kind.index;
+            if effects.reuses && self.addresses.get(&handle).is_some_and(is_reused) {
+                return;
+            }
             let count = &mut self.counts[kind.index];
             *count = count.wrapping_add(1);
-            let now = Made { kind: kind.index, number: *count, backend };
+            let now = Made { kind: kind.index, number: *count, backend, is_reusable: effects.signals.is_none() };
             let reuse = |old: &mut Address| *old = Address { now, before: Some(old.now), since };
             self.addresses.entry(handle).and_modify(reuse).or_insert(Address { now, before: None, since });
         });
@@ -80,12 +89,12 @@ impl Objects {
         if at >= address.since { Some(address.now) } else { address.before }.filter(|made| made.kind == kind.index)
     }
 
-    pub(super) fn get<'a>(&self, process: &'a Process, kind: &'a Ref, handle: u64, at: u64) -> Object<'a> {
-        let unknown = Object { kind: &kind.name, handle, number: None, noted: None };
+    pub(super) fn get<'a>(&self, process: &'a Process, kind: &'a Ref, handle: u64, at: u64) -> ObjectName<'a> {
+        let unknown = ObjectName { kind: &kind.name, handle, number: None, noted: None };
         if process.release.long_lived[kind.index] {
-            process.noted(handle, at).filter(|noted| noted.object.kind == kind.name).map_or(unknown, Object::from)
+            process.noted(handle, at).filter(|noted| noted.object.kind == kind.name).map_or(unknown, ObjectName::from)
         } else {
-            Object { number: self.made(kind, handle, at).map(|made| made.number), ..unknown }
+            ObjectName { number: self.made(kind, handle, at).map(|made| made.number), ..unknown }
         }
     }
 

@@ -40,7 +40,7 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
     let limit = run_end.unwrap_or(A_YEAR_NS).saturating_add(SKEW_NS);
     let suspect = match () {
         _ if raw_end < span.start() => Some("it ends before it starts"),
-        _ if duration == 0 && matches!(span, Span::Device(_)) => Some("it took no time"),
+        _ if duration == 0 && matches!(&span, Span::Device(it) if !it.work.may_be_empty()) => Some("it took no time"),
         _ if duration > limit => Some("it is longer than the run"),
         _ if start.saturating_add(duration) > limit => Some("it ends after the run"),
         _ if start.saturating_add(SKEW_NS) < earliest => Some("it starts before its call"),

@@ -1,0 +1,126 @@
+//! What the rules have found in one process.
+
+use super::rules::{Rule, Severity};
+use crate::model::{History, Mark};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use ur_trace::format::notes::Source;
+use ur_trace::recording::{Frame, Process};
+use ur_trace::timeline::CallView;
+
+/// Of one rule at one place. More are only counted.
+const MAX_LISTED: usize = 100;
+
+/// A call that a finding names.
+#[derive(Debug, Serialize)]
+pub struct Cited {
+    /// Such as `allocated`.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub what: &'static str,
+    pub call: u64,
+    pub function: String,
+    pub start_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub rule: Rule,
+    pub severity: Severity,
+    #[serde(flatten)]
+    pub at: Cited,
+    pub message: String,
+    pub pid: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// How many cases it stands for.
+    pub count: u64,
+    /// What happened to the object before.
+    pub history: Vec<Cited>,
+    /// For advice: the time that the calls in question took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_ns: Option<u64>,
+}
+
+pub struct Findings<'a> {
+    pub process: &'a Process,
+    disabled: &'a [Rule],
+    pub all: Vec<Finding>,
+    /// By rule, severity, function and place or case: how many are listed, and where the last of them is.
+    listed: FxHashMap<(Rule, Severity, u16, u64), (usize, usize)>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(process: &'a Process, disabled: &'a [Rule]) -> Self {
+        Self { process, disabled, all: Vec::new(), listed: FxHashMap::default() }
+    }
+
+    fn cite(&self, what: &'static str, mark: Mark) -> Cited {
+        let (process, function) =
+            (self.process, self.process.release.schema.functions[usize::from(mark.function)].name.clone());
+        let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
+        Cited { what, call: mark.id, function, start_ns: mark.start, source, stack }
+    }
+
+    fn add(
+        &mut self,
+        (rule, severity): (Rule, Severity),
+        at: Mark,
+        case: Option<u64>,
+        describe: impl FnOnce() -> (String, History),
+    ) -> Option<&mut Finding> {
+        if !at.is_kept || self.disabled.contains(&rule) {
+            return None;
+        }
+        let (listed, last) =
+            self.listed.entry((rule, severity, at.function, case.unwrap_or(at.origin.into()))).or_default();
+        if *listed >= if case.is_some() { 1 } else { MAX_LISTED } {
+            self.all[*last].count += 1;
+            return None;
+        }
+        (*listed, *last) = (*listed + 1, self.all.len());
+        let ((message, history), start) = (describe(), &self.process.start);
+        let (at, history) =
+            (self.cite("", at), history.into_iter().map(|(what, mark)| self.cite(what, mark)).collect());
+        self.all.push(Finding {
+            rule,
+            severity,
+            at,
+            message,
+            pid: start.pid,
+            rank: start.rank,
+            count: 1,
+            history,
+            cost_ns: None,
+        });
+        self.all.last_mut()
+    }
+
+    /// A fault of the program's, with its message and the history of its object.
+    pub fn fault(&mut self, rule: Rule, severity: Severity, at: Mark, describe: impl FnOnce() -> (String, History)) {
+        self.add((rule, severity), at, None, describe);
+    }
+
+    /// A fault of the adapter's, which is listed once for each function and `case`.
+    pub fn breach(
+        &mut self,
+        rule: Rule,
+        severity: Severity,
+        (call, at): (&CallView, Mark),
+        case: u64,
+        message: impl FnOnce() -> String,
+    ) {
+        let describe = || (format!("{}: {:.400}", message(), ur_trace::args::text::call(call)), Vec::new());
+        self.add((rule, severity), at, Some(case), describe);
+    }
+
+    pub fn advice(&mut self, rule: Rule, first: Mark, count: u64, cost_ns: u64, message: String) {
+        let message = format!("{message}, which took {}", ur_trace::export::text::duration(cost_ns));
+        if let Some(finding) = self.add((rule, Severity::Warning), first, None, || (message, Vec::new())) {
+            (finding.count, finding.cost_ns) = (count, Some(cost_ns));
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The rules on handles: references, releases and contexts.
+
+use super::findings::Findings;
+use super::rules::{Rule, Severity};
+use crate::count;
+use crate::model::{Context, Facts, Known};
+use ur_trace::timeline::CallView;
+
+pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {
+    let (effects, mut first) = (&call.declaration().effects, None::<(Context, u64)>);
+    known.inputs(&call.args(), |handle, it| {
+        if it.references == 0 {
+            let verb = if effects.releases.is_some() { "released again" } else { "used" };
+            let describe = || (format!("{} is {verb} after its last release", it.name), it.history());
+            // A native object's own references may keep it alive.
+            return findings.fault(Rule::UseAfterRelease, Severity::of(!it.is_shared), facts.mark, describe);
+        }
+        // The host may wait for the events of several contexts at once.
+        let Some(context) = it.context.filter(|_| effects.waits.is_none()) else { return };
+        let (expected, other) = *first.get_or_insert((context, handle));
+        if let Some(other) = known.objects.get(other).filter(|_| expected != context) {
+            findings.fault(Rule::WrongContext, Severity::Error, facts.mark, || {
+                let (own, others) = (context.number, expected.number);
+                (format!("{} of context#{own} is used with {} of context#{others}", it.name, other.name), it.history())
+            });
+        }
+    });
+}
+
+/// For a process that has exited.
+pub fn check_leaks(known: &Known, findings: &mut Findings) {
+    // SYCL keeps some objects until the process ends, and the program can do nothing about that.
+    let is_proved = !known.process.runtime.through_sycl && known.unknowns.unclassified.is_empty();
+    for it in known.objects.all_live() {
+        findings.fault(Rule::HandleLeak, Severity::of(is_proved), it.made, || {
+            let size = it.size.map(|size| format!(", of {size} bytes,")).unwrap_or_default();
+            let message = format!("{}{size} is never released: {} left", it.name, count(it.references, "reference"));
+            (message, it.history()[1..].to_vec())
+        });
+    }
+}

@@ -1,0 +1,148 @@
+//! The rules on memory: frees, leaks, and the bounds of what copies, fills and kernels are given.
+
+use super::findings::Findings;
+use super::rules::{Rule, Severity};
+use crate::count;
+use crate::model::{Access, Allocation, Facts, Known, Mark, Place, Through};
+use ur_abi::{Space, Work};
+use ur_trace::timeline::CallView;
+
+fn describe(it: &Allocation) -> String {
+    format!("{} of {} memory at {:#x}", count(it.size, "byte"), it.space.name(), it.start)
+}
+
+/// For a call that frees USM.
+pub fn check_free(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) -> Option<()> {
+    let effects = &call.declaration().effects;
+    let address = call.args().value(&effects.frees)?;
+    let it = known.memory.holding(address).filter(|it| it.space.is_usm())?;
+    let mut fault = |rule, message: String, more: Option<(&'static str, Mark)>| {
+        let history = || it.history().into_iter().chain(more).collect();
+        findings.fault(rule, Severity::Error, facts.mark, || (message, history()));
+    };
+    match (it.freed, address - it.start) {
+        (Some(_), 0) => fault(Rule::DoubleFree, format!("{} are freed again", describe(it)), None),
+        (Some(_), _) => {}
+        (None, 0) => {
+            if let Some((own, used)) = it.context.zip(facts.context).filter(|(own, used)| own != used) {
+                let contexts = format!("belong to context#{}, and are freed in context#{}", own.number, used.number);
+                fault(Rule::WrongContext, format!("{} {contexts}", describe(it)), None);
+            }
+            // UR's free waits, and an enqueued one waits its turn. But `sycl::free` need not, so its caller must.
+            let is_safe = effects.queue.is_some() || (effects.waits.is_some() && !known.process.runtime.through_sycl);
+            let user = it.pending_user(&known.order).filter(|_| !is_safe)?;
+            let message = format!("{} are freed with no wait for work that uses them", describe(it));
+            fault(Rule::FreeWhilePending, message, Some(("used", user)));
+        }
+        (None, offset) => {
+            fault(Rule::InvalidFree, format!("the address is {offset} bytes into {}", describe(it)), None)
+        }
+    }
+    Some(())
+}
+
+/// One access of one call.
+struct Use<'a> {
+    known: &'a Known<'a>,
+    facts: &'a Facts<'a>,
+    call: &'a CallView<'a>,
+    access: &'a Access<'a>,
+}
+
+impl Use<'_> {
+    /// Such as `argument 0 of axpy`.
+    fn name(&self) -> String {
+        let own = match self.access.through {
+            Through::Parameter(name) => name.into(),
+            Through::Argument(index) => format!("argument {index}"),
+        };
+        match (self.access.node, self.call.kernel()) {
+            (Some(call), _) => format!("{own} of the node that #{call} appended"),
+            (_, Some(kernel)) => format!("{own} of {}", kernel.short),
+            _ => own,
+        }
+    }
+
+    /// Whether the program may mean memory that UR did not give it, such as its own heap.
+    fn may_be_plain(&self) -> bool {
+        let is_on_device = |other: &Access| match other.place {
+            Place::Address(address) => self.known.memory.live(address).is_some(),
+            Place::Buffer { .. } => true,
+        };
+        match (self.access.through, self.call.declaration().work()) {
+            // Some devices take any of the host's addresses.
+            (Through::Argument(_), _) => self.known.unknowns.foreign_pointers > 0,
+            // A copy nearly always has the device on one side.
+            (_, Some(Work::Copy)) => {
+                let mut others = self.facts.accesses.iter().filter(|it| it.through != self.access.through);
+                others.next().is_none_or(is_on_device)
+            }
+            (_, work) => !matches!(work, Some(Work::Fill | Work::Graph)),
+        }
+    }
+
+    /// Whether the host's heap cannot have addresses in or beside this. OpenCL's CPU device takes all from there.
+    fn is_apart(&self, it: &Allocation) -> bool {
+        it.space == Space::Device && self.call.backend().is_some_and(|at| self.call.process.backends[at] != "opencl")
+    }
+
+    fn check_address(&self, address: u64, findings: &mut Findings) -> Option<()> {
+        let it = self.known.memory.before(address).filter(|it| it.space.is_usm())?;
+        let (offset, len) = (address - it.start, self.access.len);
+        let mut fault = |rule, is_proved, what: String| {
+            let describe = || (format!("{} {what} {}", self.name(), describe(it)), it.history());
+            findings.fault(rule, Severity::of(is_proved), self.facts.mark, describe);
+        };
+        if offset >= it.size {
+            // A kernel may be given the end of an allocation. No heap starts another within its own header's bytes.
+            let is_end = offset == it.size && len.unwrap_or(0) == 0;
+            let is_in_no_other = offset < it.size.saturating_add(8).next_multiple_of(16) && !self.may_be_plain();
+            let is_near = offset - it.size <= it.size.max(4096) && self.is_apart(it) && !self.may_be_plain();
+            if it.freed.is_none() && !is_end && (is_in_no_other || is_near) {
+                fault(Rule::OutOfBounds, is_in_no_other, format!("is {} bytes past the end of", offset - it.size));
+            }
+        } else if it.freed.is_some() {
+            let is_proved = self.is_apart(it) || (offset == 0 && !self.may_be_plain());
+            fault(Rule::UseAfterFree, is_proved, format!("is {offset} bytes into the freed"));
+        } else if let Some(len) = len.filter(|&len| offset.saturating_add(len) > it.size) {
+            fault(Rule::OutOfBounds, true, format!("takes {len} bytes at offset {offset} of"));
+        } else if it.space != Space::Host || len.is_none() {
+            let (own, other) = it.context.zip(self.facts.context).filter(|(own, other)| own != other)?;
+            let what = format!("is used in context#{}, but context#{} holds its", other.number, own.number);
+            fault(Rule::WrongContext, true, what);
+        }
+        Some(())
+    }
+
+    fn check_buffer(&self, handle: u64, offset: u64, findings: &mut Findings) -> Option<()> {
+        let (it, len) = (self.known.objects.live(handle)?, self.access.len.filter(|&len| len > 0)?);
+        let size = it.size.filter(|&size| offset.saturating_add(len) > size)?;
+        findings.fault(Rule::OutOfBounds, Severity::Error, self.facts.mark, || {
+            (format!("it takes {len} bytes at offset {offset} of {}, which has {size} bytes", it.name), it.history())
+        });
+        Some(())
+    }
+}
+
+/// Checks the memory that a call submits or appends.
+pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {
+    for access in &facts.accesses {
+        let used = Use { known, facts, call, access };
+        match access.place {
+            // The call that set a newer argument may be missing.
+            _ if matches!(access.through, Through::Argument(_)) && !known.is_whole_at(call.start) => None,
+            Place::Address(address) => used.check_address(address, findings),
+            Place::Buffer { handle, offset } => used.check_buffer(handle, offset, findings),
+        };
+    }
+}
+
+/// For a process that has exited.
+pub fn check_leaks(known: &Known, findings: &mut Findings) {
+    for it in known.memory.all_live().into_iter().filter(|it| it.space.is_usm()) {
+        // One byte is a placeholder, such as dpctl keeps for each extension module until the process ends.
+        let is_proved = it.size > 1 && known.unknowns.unclassified.is_empty();
+        let message = || format!("{} {} never freed", describe(it), if it.size > 1 { "are" } else { "is" });
+        findings.fault(Rule::UsmLeak, Severity::of(is_proved), it.made, || (message(), Vec::new()));
+    }
+}

@@ -1,0 +1,81 @@
+//! What `check` says of a recording. Its fields are those of `--format json`.
+
+use super::checker::Checker;
+use super::findings::Finding;
+use super::rules::Rule;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use ur_trace::{Event, Filter, Recording, Timeline};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Outcome {
+    /// Errors first, then in the order of their calls.
+    pub findings: Vec<Finding>,
+    /// What could not be checked, and why.
+    pub limits: BTreeSet<String>,
+    /// By entry point of the release.
+    pub coverage: BTreeMap<String, Coverage>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Coverage {
+    pub calls: u64,
+    pub succeeded: u64,
+    /// The adapter said that it lacks the feature.
+    pub unsupported: u64,
+}
+
+impl Outcome {
+    /// Every call is followed. `filter` chooses those that findings may be about.
+    pub fn of(recording: &Recording, filter: &Filter, disabled: &[Rule]) -> Self {
+        let all = filter.ranks_alone();
+        let parts = Timeline::new(recording, &all).split();
+        let outcomes = parts.par_iter().map(|part| Self::of_process(part, filter, disabled));
+        let mut outcome = outcomes.reduce(Self::default, Self::merge);
+        outcome.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+        outcome.limits.extend(recording.gaps());
+        outcome
+    }
+
+    fn of_process(timeline: &Timeline, filter: &Filter, disabled: &[Rule]) -> Self {
+        let (_, process) = timeline.processes().next().expect("it has one");
+        let schema = &process.release.schema;
+        let unsupported = schema.value("UR_RESULT_ERROR_UNSUPPORTED_FEATURE");
+        let mut checker = Checker::new(process, filter, disabled);
+        let mut coverage = vec![Coverage::default(); schema.functions.len()];
+        let Ok(_) = timeline.for_each(|event| {
+            if let Event::Call(call) = event
+                && checker.see(&call)
+            {
+                let covered = &mut coverage[call.function];
+                covered.calls += 1;
+                covered.succeeded += u64::from(call.result == Some(0));
+                covered.unsupported += u64::from(call.failed() && call.result == unsupported);
+            }
+            Ok::<_, Infallible>(())
+        });
+        let (mut findings, mut limits) = checker.finish();
+        // Damage is known only now, and may have hidden any call.
+        if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
+            findings.retain(|finding| !finding.rule.needs_every_call());
+            limits.push("objects are not checked in a process whose recording is damaged".into());
+        }
+        let named = schema.functions.iter().map(|it| it.name.clone()).zip(coverage);
+        let coverage = named.filter(|(name, _)| ur_abi::is_adapter_function(name)).collect();
+        Self { findings, limits: limits.into_iter().collect(), coverage }
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        self.findings.extend(other.findings);
+        self.limits.extend(other.limits);
+        for (name, more) in other.coverage {
+            let all = self.coverage.entry(name).or_default();
+            all.calls += more.calls;
+            all.succeeded += more.succeeded;
+            all.unsupported += more.unsupported;
+        }
+        self
+    }
+}

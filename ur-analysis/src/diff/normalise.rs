@@ -1,0 +1,115 @@
+//! Turns a process's calls into [`Step`]s.
+
+use super::fields::{self, NUMBERED, allocation_name, object_name};
+use super::step::{Field, Scope, Step};
+use super::value::Value;
+use crate::model::{Facts, Known, State};
+use std::hash::BuildHasher;
+use ur_abi::{Action, Function, Work};
+use ur_trace::timeline::CallView;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    /// In its thread's order.
+    Ordered,
+    /// Caches, and threads that clean up, decide when and where it happens, so only its count is compared.
+    Anywhere,
+}
+
+/// How the calls to one function become steps.
+pub struct Recipe {
+    /// For a call that has not failed. `None` if that is no step.
+    turn: Option<Turn>,
+    scopes: Vec<Option<Scope>>,
+}
+
+impl Recipe {
+    pub fn of(function: &Function) -> Self {
+        let (effects, made) = (&function.effects, function.kind_of(function.effects.creates.as_ref()));
+        let turn = match effects.action {
+            // A runtime adds markers as it needs them. The order that they pass on is compared.
+            Some(Action::Marker) => None,
+            Some(Action::Update | Action::BeginCapture | Action::EndCapture) => Some(Turn::Ordered),
+            Some(Action::Build) => Some(Turn::Anywhere),
+            _ if effects.submits.is_some() || function.allocates().is_some() => Some(Turn::Ordered),
+            _ if function.frees() => Some(Turn::Anywhere),
+            _ if made.is_some_and(|kind| NUMBERED.contains(&kind)) => Some(Turn::Ordered),
+            _ if matches!(function.kind_of(effects.waits.as_ref()), Some("queue" | "device")) => Some(Turn::Ordered),
+            None if matches!(made, Some("context" | "kernel")) => Some(Turn::Anywhere),
+            _ => None,
+        };
+        Self { turn, scopes: fields::scopes(function) }
+    }
+
+    /// The step has no ordering yet.
+    pub fn step(&self, known: &Known, facts: &Facts, call: &CallView) -> Option<(Turn, Step)> {
+        let function = call.declaration();
+        let is_free = function.frees() && self.turn == Some(Turn::Anywhere);
+        let turn = match self.turn {
+            _ if call.is_probe() => return None,
+            _ if call.failed() && !is_free => Turn::Ordered,
+            turn => turn?,
+        };
+        let mut step = Step { call: call.id, name: function.portable_name().into(), ..Step::default() };
+        step.source = call.source().map(ToString::to_string);
+        step.fields = if is_free { freed(known, call) } else { fields::of(known, call, &self.scopes) };
+        if function.work() == Some(Work::Kernel) {
+            add_kernel(known, call, &mut step);
+        }
+        if function.effects.action == Some(Action::Update) {
+            step.fields.extend(call.args().settings().iter().map(|it| Field {
+                name: format!("arg{} of {}", it.index, fields::node(known, it.command)),
+                value: fields::argument(known, &it.value),
+                scope: Scope::Given,
+            }));
+        }
+        add_outcome(facts, call, &mut step);
+        Some((turn, step))
+    }
+}
+
+fn freed(known: &Known, call: &CallView) -> Vec<Field> {
+    let address = call.args().value(&call.declaration().effects.frees).unwrap_or(0);
+    let it = known.memory.last_seen(address).filter(|it| it.start == address && it.freed.is_none());
+    let size = Field::text("size", it.map_or("unknown".into(), |it| it.size.to_string()), Scope::Given);
+    let early = it.and_then(|it| it.pending_user(&known.order));
+    let early = early.map(|_| Field::text("when", "before a wait for work that uses it", Scope::Given));
+    [size].into_iter().chain(early).collect()
+}
+
+fn add_kernel(known: &Known, call: &CallView, step: &mut Step) {
+    if let Some(kernel) = call.kernel() {
+        // Instances of one template have one short name.
+        let hash = rustc_hash::FxBuildHasher.hash_one(&kernel.full) as u16;
+        step.kernel = Some((kernel.short.clone(), hash));
+        if kernel.full != kernel.short {
+            step.fields.push(Field::text("instance", format!("{hash:04x}"), Scope::Parameter));
+        }
+    }
+    let given = |name, value| Field { name, value, scope: Scope::Given };
+    step.fields.extend(known.kernels.of(call).map(|(at, it)| given(format!("arg{at}"), fields::argument(known, it))));
+    let kernel = call.args().value(&call.declaration().effects.runs).and_then(|it| known.objects.last_seen(it));
+    if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
+        let constant = |(id, bytes): (_, &Vec<u8>)| given(format!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
+        step.fields.extend(constants.iter().map(constant));
+    }
+}
+
+fn add_outcome(facts: &Facts, call: &CallView, step: &mut Step) {
+    let mut add = |name, text: String| step.fields.push(Field::text(name, text, Scope::Given));
+    if let Some((_, after)) = &facts.node {
+        add("after", format!("nodes {after:?}"));
+    }
+    for (_, made) in facts.objects.iter().filter(|(_, it)| NUMBERED.contains(&it.kind)) {
+        if let (State::Queue(queue), false) = (&made.state, made.is_shared) {
+            add("order", if queue.in_order { "in-order" } else { "out-of-order" }.into());
+        }
+        add("gives", object_name(made));
+    }
+    if let Some(made) = &facts.allocation {
+        add("gives", allocation_name(made));
+    }
+    if call.result != Some(0) {
+        add("result", call.result_name().unwrap_or("in flight".into()).into());
+    }
+}

@@ -1,0 +1,194 @@
+//! One recording as steps. They wait in a scratch file, so that two threads can be read side by side in bounded memory.
+
+use super::normalise::{Recipe, Turn};
+use super::ordering::Ordering;
+use super::step::{Scope, Step};
+use super::value::Value;
+use crate::model::{Facts, Frontier, Model, Order};
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
+use std::{fs::File, io::Write, mem::take, os::unix::fs::FileExt, sync::Arc};
+use ur_trace::recording::{CALLS_PER_THREAD, Process};
+use ur_trace::{Event, Filter, Recording, Timeline, timeline::CallView};
+
+/// Steps are written out once all threads together hold this many bytes.
+const HELD: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Thread {
+    /// Counts the threads of its rank that have steps, from 1.
+    pub number: usize,
+    pub steps: u64,
+    /// What it has waited for since its last step.
+    pub waited: Frontier,
+    /// All that its process waited for.
+    pub seen: Arc<Frontier>,
+    /// Of its steps without, and with, their by-value arguments.
+    hashes: [FxHasher; 2],
+    /// Where its steps are in the file.
+    blocks: Vec<(u64, usize)>,
+    held: Vec<u8>,
+    /// These two are as they were at its last step.
+    after: Frontier,
+    ended: Vec<u64>,
+}
+
+/// One side of a [`Comparison`](super::Comparison).
+pub struct Run {
+    file: File,
+    len: u64,
+    /// By rank, in the order of their first steps.
+    pub(super) threads: BTreeMap<u32, Vec<Thread>>,
+    /// The steps that have no order, with their counts, and whether every release and back end has as many.
+    pub(super) unordered: BTreeMap<String, (u64, bool)>,
+    /// Its releases and back ends.
+    pub(super) stack: BTreeSet<String>,
+    /// All that [`Step::remains`] gave.
+    pub(super) remains: FxHashSet<u64>,
+    /// What the model could not follow.
+    pub(super) limits: BTreeSet<String>,
+}
+
+/// Adds one process to a [`Run`].
+pub(crate) struct Reader<'a> {
+    run: &'a mut Run,
+    model: Model<'a>,
+    recipes: Vec<Recipe>,
+    /// In the order of their first steps.
+    threads: Vec<Thread>,
+    /// By the number that a thread has in the recording.
+    positions: FxHashMap<u64, usize>,
+    held: usize,
+}
+
+impl Run {
+    pub(crate) fn new() -> Result<Self> {
+        let (threads, unordered, stack, remains, limits) = Default::default();
+        Ok(Self { file: tempfile::tempfile()?, len: 0, threads, unordered, stack, remains, limits })
+    }
+
+    pub fn read(recording: &Recording, filter: &Filter) -> Result<Self> {
+        let (mut run, all) = (Self::new()?, filter.ranks_alone());
+        for part in Timeline::new(recording, &all).split() {
+            let (_, process) = part.processes().next().expect("it has one");
+            let mut reader = Reader::new(&mut run, process, filter);
+            part.for_each(|event| if let Event::Call(call) = event { reader.see(&call) } else { Ok(()) })?;
+            reader.finish()?;
+        }
+        Ok(run)
+    }
+
+    fn write(&mut self, threads: &mut [Thread]) -> Result<()> {
+        for thread in threads.iter_mut().filter(|thread| !thread.held.is_empty()) {
+            thread.blocks.push((self.len, thread.held.len()));
+            self.len += thread.held.len() as u64;
+            self.file.write_all(&take(&mut thread.held))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn steps<'a>(&'a self, thread: Option<&'a Thread>) -> impl Iterator<Item = Result<Step>> + 'a {
+        let (mut blocks, mut bytes, mut at) = (thread.into_iter().flat_map(|thread| &thread.blocks), Vec::new(), 0);
+        let mut next = move || {
+            if at == bytes.len() {
+                let Some(&(offset, len)) = blocks.next() else { return Ok(None) };
+                (bytes, at) = (vec![0; len], 0);
+                self.file.read_exact_at(&mut bytes, offset)?;
+            }
+            let (step, rest) = postcard::take_from_bytes(&bytes[at..])?;
+            at = bytes.len() - rest.len();
+            Ok(Some(step))
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(run: &'a mut Run, process: &'a Process, filter: &'a Filter) -> Self {
+        let queues = process.objects.values().flatten().filter(|it| it.object.kind == "queue");
+        run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
+        let recipes = process.release.schema.functions.iter().map(Recipe::of).collect();
+        let (threads, positions, held) = Default::default();
+        Self { run, model: Model::new(process, filter), recipes, threads, positions, held }
+    }
+
+    /// To be given every call, in order.
+    pub fn see(&mut self, call: &CallView) -> Result<()> {
+        let Self { run, model, recipes, threads, positions, held } = self;
+        let number = call.id / CALLS_PER_THREAD;
+        model.see(call, |known, facts| {
+            if !facts.mark.is_kept {
+                return Ok(());
+            }
+            match recipes[call.function].step(known, facts, call) {
+                None => {}
+                Some((Turn::Anywhere, step)) => {
+                    run.unordered.entry(step.text()).or_insert((0, call.declaration().frees())).0 += 1
+                }
+                Some((Turn::Ordered, mut step)) => {
+                    let at = *positions.entry(number).or_insert_with(|| {
+                        threads.push(Thread::default());
+                        threads.len() - 1
+                    });
+                    run.remains.extend(step.remains());
+                    step.ordering = threads[at].ordering(&known.order, facts);
+                    *held += threads[at].add(&step)?;
+                }
+            }
+            if let Some(&at) = positions.get(&number).filter(|_| !facts.waited.tasks().is_empty()) {
+                threads[at].waited.join(&facts.waited);
+            }
+            anyhow::Ok(())
+        })?;
+        if *held > HELD {
+            *held = 0;
+            run.write(threads)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.run.write(&mut self.threads)?;
+        let known = self.model.finish();
+        let unseen = (!known.sight.order).then(|| "the order of work is not compared, since calls are missing".into());
+        self.run.limits.extend(known.notes().into_iter().chain(unseen));
+        let (all, seen) = (self.run.threads.entry(known.process.rank()).or_default(), Arc::new(known.order.seen()));
+        for thread in self.threads {
+            all.push(Thread { number: all.len() + 1, seen: seen.clone(), ended: Vec::new(), ..thread });
+        }
+        Ok(())
+    }
+}
+
+impl Thread {
+    fn ordering(&mut self, order: &Order, facts: &Facts) -> Ordering {
+        let after = (facts.after != self.after).then(|| facts.after.clone());
+        after.iter().for_each(|after| self.after.clone_from(after));
+        Ordering { task: facts.task, after, waited: take(&mut self.waited), ended: order.ended_since(&mut self.ended) }
+    }
+
+    /// Returns how many bytes it took.
+    fn add(&mut self, step: &Step) -> Result<usize> {
+        let before = self.held.len();
+        postcard::to_io(step, &mut self.held)?;
+        self.steps += 1;
+        self.hashes.iter_mut().for_each(|hash| step.name.hash(hash));
+        for field in step.fields.iter().filter(|field| field.scope != Scope::Detail) {
+            match &field.value {
+                Value::Text(text) => self.hashes.iter_mut().for_each(|hash| text.hash(hash)),
+                // Longer ones hold addresses.
+                Value::Bytes(bytes, pointers) if bytes.len() <= 8 && pointers.is_empty() => {
+                    bytes.hash(&mut self.hashes[1])
+                }
+                Value::Bytes(_, pointers) => pointers.hash(&mut self.hashes[1]),
+            }
+        }
+        Ok(self.held.len() - before)
+    }
+
+    pub fn key(&self, exact: bool) -> u64 {
+        self.hashes[usize::from(exact)].finish()
+    }
+}

@@ -1,0 +1,92 @@
+//! What is left of a call once all that differs between two runs of one program is gone.
+
+use super::ordering::Ordering;
+use super::value::{Change, Value};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use serde::{Deserialize, Serialize};
+use std::hash::BuildHasher;
+use ur_trace::names::printable;
+
+/// Between which runs a field is compared.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Scope {
+    /// Any two, if both have it. A release may lack a parameter.
+    Parameter,
+    /// Any two. To lack it is a difference, as with a kernel's argument.
+    Given,
+    /// Two of one release and back end, since each fills in its descriptors in its own way.
+    Detail,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub value: Value,
+    pub scope: Scope,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Step {
+    pub call: u64,
+    /// The same in every release.
+    pub name: String,
+    /// The short name of its kernel, and a hash of the full one.
+    pub kernel: Option<(String, u16)>,
+    pub fields: Vec<Field>,
+    pub ordering: Ordering,
+    pub source: Option<String>,
+}
+
+impl Field {
+    pub fn text(name: impl Into<String>, text: impl Into<String>, scope: Scope) -> Self {
+        Self { name: name.into(), value: Value::Text(text.into()), scope }
+    }
+}
+
+impl Step {
+    pub fn field(&self, name: &str) -> Option<&Value> {
+        self.fields.iter().find(|field| field.name == name).map(|field| &field.value)
+    }
+
+    /// Its kernel, or else its function.
+    pub fn subject(&self) -> &str {
+        self.kernel.as_ref().map_or(&self.name, |(name, _)| name)
+    }
+
+    /// The same for a word of an argument in every launch of one kernel.
+    fn place(&self, field: &str, offset: usize) -> u64 {
+        FxBuildHasher.hash_one((&self.kernel, field, offset))
+    }
+
+    /// The places whose upper halves hold the remains of an address.
+    pub fn remains(&self) -> impl Iterator<Item = u64> {
+        self.fields.iter().flat_map(|field| field.value.remains().map(|offset| self.place(&field.name, offset)))
+    }
+
+    /// The weightiest change, and its field. A place is `padded` if each run has had the remains of an address there.
+    pub fn change<'a>(&'a self, other: &'a Self, padded: &FxHashSet<u64>, with_details: bool) -> (Change, &'a str) {
+        let is_compared = |field: &&Field| with_details || field.scope != Scope::Detail;
+        let mut worst = (Change::None, "");
+        for field in self.fields.iter().filter(is_compared) {
+            let change = match other.field(&field.name) {
+                Some(theirs) => field.value.change(theirs, |at| padded.contains(&self.place(&field.name, at))),
+                None if field.scope == Scope::Parameter => Change::None,
+                None => Change::Real(None),
+            };
+            match change {
+                Change::Real(_) => return (change, &field.name),
+                Change::Doubtful(_) if worst.0 == Change::None => worst = (change, &field.name),
+                _ => {}
+            }
+        }
+        let is_added = |field: &&Field| field.scope != Scope::Parameter && self.field(&field.name).is_none();
+        other.fields.iter().filter(is_compared).find(is_added).map_or(worst, |it| (Change::Real(None), &it.name))
+    }
+
+    /// Without the call's id, place or details.
+    pub fn text(&self) -> String {
+        let shown = self.fields.iter().filter(|field| field.scope != Scope::Detail);
+        let fields: Vec<_> = shown.map(|field| format!("{}={}", field.name, field.value)).collect();
+        printable(&format!("{}({})", self.name, fields.join(", ")))
+    }
+}

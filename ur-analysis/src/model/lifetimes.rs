@@ -1,0 +1,159 @@
+//! How calls make, retain, release and free things.
+
+use super::facts::Facts;
+use super::mark::Context;
+use super::memory::Allocation;
+use super::objects::{Constants, Graph, Object, Queue, State};
+use super::state::Known;
+use std::rc::Rc;
+use ur_abi::{Action, Function, Meaning, Ref, Space};
+use ur_trace::args::{Args, Leaf};
+use ur_trace::timeline::CallView;
+
+/// The kinds of object whose every reference is taken and given back by a call.
+const COUNTED: [&str; 10] =
+    ["context", "queue", "event", "mem", "sampler", "program", "kernel", "usm_pool", "physical_mem", "command_buffer"];
+
+impl<'a> Known<'a> {
+    /// Each object among a call's inputs, released or not, with its handle.
+    pub fn inputs(&self, args: &Args, mut see: impl FnMut(u64, &Object<'a>)) {
+        args.each(|param, _, leaf| match leaf {
+            Leaf::Handle(kind, handle) if !param.out => {
+                if let Some(it) = self.objects.get(handle).filter(|it| it.kind == kind.name) {
+                    see(handle, it);
+                }
+            }
+            _ => {}
+        });
+    }
+
+    /// Those of the programs that a call takes.
+    fn constants(&self, args: &Args) -> Constants {
+        let mut all = Constants::default();
+        args.each(|param, _, leaf| {
+            let Leaf::Handle(_, handle) = leaf else { return };
+            if let Some(State::Code(more)) = self.objects.last_seen(handle).filter(|_| !param.out).map(|it| &it.state) {
+                Rc::make_mut(&mut all).extend(more.iter().map(|(id, value)| (*id, value.clone())));
+            }
+        });
+        all
+    }
+
+    fn first_state(&self, args: &Args, kind: &str, facts: &Facts) -> State<'a> {
+        match kind {
+            "event" => State::Event(facts.signal.clone()),
+            "program" | "kernel" => State::Code(self.constants(args)),
+            "command_buffer" => {
+                State::Graph(Graph { in_order: args.meant(Meaning::InOrder) > Some(0), ..Graph::default() }.into())
+            }
+            "queue" => {
+                let flag = args.schema.value("UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE").unwrap_or(0);
+                let in_order = args.meant(Meaning::QueueFlags).unwrap_or(0) & u64::from(flag) == 0;
+                State::Queue(Queue { in_order, ..Queue::default() }.into())
+            }
+            _ => State::Plain,
+        }
+    }
+
+    /// Finds what a call that succeeded has made or looked up.
+    pub(super) fn read_outputs(&mut self, call: &CallView, function: &'a Function, facts: &mut Facts<'a>) {
+        let (args, effects) = (call.args(), &function.effects);
+        for param in [&effects.creates, &effects.signals].into_iter().flatten() {
+            let kind = function.params[param.index].ty.handle().filter(|kind| COUNTED.contains(&&*kind.name));
+            let Some(kind) = kind else { continue };
+            args.values(param, |handle| {
+                let object = self.made(call, kind, handle, facts);
+                facts.objects.push((handle, object));
+            });
+        }
+        if function.is_query() {
+            args.visit_outputs(&mut |leaf: Leaf| {
+                if let Leaf::Handle(_, handle) = leaf {
+                    facts.found.push(handle);
+                }
+            });
+        }
+        let space = effects.space.filter(|&space| space.is_usm() || space == Space::Borrowed);
+        if let Some((space, start)) = space.zip(args.value(&effects.allocates)) {
+            facts.allocation = Some(Allocation {
+                start,
+                size: args.allocated_bytes().unwrap_or(0),
+                space,
+                // A query may be made any number of times.
+                ordinal: if function.is_query() { 0 } else { self.next_ordinal(call.tid, "alloc") },
+                context: facts.context.filter(|_| space.is_usm()),
+                made: facts.mark,
+                freed: None,
+                users: Vec::new(),
+            });
+        }
+    }
+
+    fn made(&mut self, call: &CallView, kind: &'a Ref, handle: u64, facts: &Facts) -> Object<'a> {
+        let (args, name) = (call.args(), call.object(kind, handle, true));
+        let effects = &args.function.effects;
+        let is_shared = effects.action == Some(Action::Wrap);
+        // Two contexts that wrap native ones may be the same.
+        let own = (!is_shared).then_some(Context { made_by: call.id, number: name.number.unwrap_or(0) });
+        let size = match effects.action {
+            Some(Action::Partition) => args.meant(Meaning::RegionSize),
+            _ if effects.allocates.is_some() && effects.submits.is_none() => args.allocated_bytes(),
+            _ => None,
+        };
+        Object {
+            kind: &kind.name,
+            name: name.to_string(),
+            ordinal: self.next_ordinal(call.tid, &kind.name),
+            made: facts.mark,
+            last_retain: None,
+            last_release: None,
+            references: 1,
+            context: if kind.name == "context" { own } else { facts.context },
+            size,
+            is_shared,
+            state: self.first_state(&args, &kind.name, facts),
+        }
+    }
+
+    /// For a call that has not failed, once every analysis has seen what was known before it.
+    pub(super) fn apply_lifetimes(&mut self, call: &CallView, facts: &Facts) {
+        let (args, function) = (call.args(), call.declaration());
+        let effects = &function.effects;
+        if let Some(it) = args.value(&effects.retains).and_then(|handle| self.objects.live_mut(handle)) {
+            (it.references, it.last_retain) = (it.references + 1, Some(facts.mark));
+        }
+        if let Some(it) = args.value(&effects.releases).and_then(|handle| self.objects.live_mut(handle)) {
+            (it.references, it.last_release) = (it.references - 1, Some(facts.mark));
+            // Most adapters wait at a queue's last release.
+            if it.references == 0
+                && let State::Queue(queue) = std::mem::take(&mut it.state)
+            {
+                self.order.take_as_ended(&queue.all);
+            }
+        }
+        if let Some(param) = &effects.exposes {
+            // From now on the program can wait without our seeing it.
+            self.order.end(&self.behind(&args, param));
+            self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|it| it.is_shared = true);
+        }
+        if let Some(start) = args.value(&effects.frees).filter(|_| effects.space != Some(Space::Image)) {
+            self.memory.free(start, function.frees(), facts.mark);
+        }
+        if effects.action == Some(Action::Specialize) {
+            self.specialize(&args);
+        }
+    }
+
+    fn specialize(&mut self, args: &Args) {
+        let Some(State::Code(constants)) = self.objects.last_seen_mut(args.word(0)).map(|it| &mut it.state) else {
+            return;
+        };
+        // Each constant is its id, its size and its bytes.
+        let mut numbers = [0; 2];
+        args.visit(&mut |leaf: Leaf| match leaf {
+            Leaf::Unsigned(number) => numbers = [numbers[1], number],
+            Leaf::Bytes(bytes) => _ = Rc::make_mut(constants).insert(numbers[0], bytes.to_vec()),
+            _ => {}
+        });
+    }
+}

@@ -1,0 +1,93 @@
+//! The model of one process: objects with their lifetimes, memory with its accesses, and the order of work.
+//!
+//! It is built in one pass over the calls, from the [`ur_abi::Effects`] of each. An object exists from the exit of the
+//! call that returns it, and its address is free from the entry of the call that ends it. So when one thread frees an
+//! address during the call that gives it to another, the old object ends and the new one lives.
+
+mod access;
+mod facts;
+mod lifetimes;
+mod mark;
+mod memory;
+mod objects;
+mod order;
+mod sight;
+mod state;
+mod work;
+
+pub use access::{Access, Mode, Place, Through};
+pub use facts::Facts;
+pub use mark::{Context, History, Mark};
+pub use memory::{Allocation, Memory};
+pub use objects::{Constants, Graph, Object, Objects, Queue, State};
+pub use order::{Frontier, MAX_LANES, Order, Task};
+pub use sight::{Sight, Unknowns};
+pub use state::Known;
+
+use std::collections::BTreeMap;
+use ur_trace::{Filter, recording::Process, timeline::CallView};
+
+pub struct Model<'a> {
+    known: Known<'a>,
+    filter: &'a Filter,
+    /// The calls that return something and have not yet ended, by their ends and ids.
+    running: BTreeMap<(u64, u64), Facts<'a>>,
+    /// The blind stretches that have not begun, latest first.
+    blind: Vec<(u64, u64)>,
+}
+
+impl<'a> Model<'a> {
+    /// The model follows every call. `filter` only decides [`Mark::is_kept`].
+    pub fn new(process: &'a Process, filter: &'a Filter) -> Self {
+        let known = Known::new(process);
+        Self { blind: known.sight.blind.clone(), known, filter, running: BTreeMap::new() }
+    }
+
+    /// Brings what is known up to this time.
+    fn advance(&mut self, now: u64) {
+        let known = &mut self.known;
+        while let Some((_, end)) = self.blind.pop_if(|(start, _)| *start <= now) {
+            known.trust_from(end.saturating_add(1));
+        }
+        while let Some(facts) = self.running.first_entry().filter(|it| it.key().0 <= now).map(|it| it.remove()) {
+            let reuses = known.process.release.schema.functions[usize::from(facts.mark.function)].effects.reuses;
+            facts.found.into_iter().for_each(|handle| known.objects.find(handle));
+            facts.objects.into_iter().for_each(|(handle, made)| known.objects.create(handle, made, reuses));
+            facts.allocation.into_iter().for_each(|it| known.memory.allocate(it));
+        }
+    }
+
+    /// To be given every call of the process, in the order of their starts. `see` gets what was known when the call
+    /// began, and what the call does.
+    pub fn see<T>(&mut self, call: &CallView, see: impl FnOnce(&Known<'a>, &Facts<'a>) -> T) -> T {
+        self.advance(call.start);
+        let known = &mut self.known;
+        let function = &known.process.release.schema.functions[call.function];
+        let mut facts = Facts { mark: Mark::new(call, self.filter.keeps(call)), ..Facts::default() };
+        if !function.effects.classified {
+            known.unknowns.unclassified.insert(&function.name);
+        }
+        known.kernels.observe(call);
+        known.inputs(&call.args(), |_, it| facts.context = facts.context.or(it.context.filter(|_| it.references > 0)));
+        known.read_work(call, function, &mut facts);
+        if call.args().outputs.is_some() {
+            known.read_outputs(call, function, &mut facts);
+        }
+        let seen = see(known, &facts);
+        if !call.failed() {
+            known.apply_work(call, &facts);
+            known.apply_lifetimes(call, &facts);
+        }
+        let returns = !facts.objects.is_empty() || !facts.found.is_empty() || facts.allocation.is_some();
+        if let Some(end) = call.end.filter(|_| returns) {
+            self.running.insert((end, call.id), facts);
+        }
+        seen
+    }
+
+    /// What is known after the last call.
+    pub fn finish(mut self) -> Known<'a> {
+        self.advance(u64::MAX);
+        self.known
+    }
+}

@@ -1,0 +1,188 @@
+//! How submissions, appends and waits change the order of work.
+
+use super::access::{Access, Place, Through};
+use super::facts::Facts;
+use super::objects::{Graph, Queue, State};
+use super::order::Frontier;
+use super::state::Known;
+use ur_abi::{Action, Function, Poll, Ref};
+use ur_trace::args::{Args, KernelArg, Leaf};
+use ur_trace::timeline::CallView;
+
+/// Whether a query's answer says that the work has ended.
+fn says_ended(args: &Args, poll: &Poll) -> bool {
+    let Some(question) = args.function.question() else { return false };
+    let (mut is_asked, mut is_ended) = (false, false);
+    args.each(|param, _, leaf| {
+        let name = if let Leaf::Enum(item, value) = leaf { item.constant(value).map(|it| &it.name) } else { None };
+        if std::ptr::eq(param, question.query) {
+            is_asked = name == Some(&poll.query);
+        } else if std::ptr::eq(param, question.answer) {
+            is_ended = if poll.answer.is_some() { name == poll.answer.as_ref() } else { leaf.word() > Some(0) };
+        }
+    });
+    is_asked && is_ended
+}
+
+impl<'a> Known<'a> {
+    /// A queue whose work the program can wait for only through UR.
+    fn queue(&mut self, handle: u64) -> Option<&mut Queue> {
+        match &mut self.objects.live_mut(handle).filter(|it| !it.is_shared && self.sight.order)?.state {
+            State::Queue(queue) => Some(queue),
+            _ => None,
+        }
+    }
+
+    fn graph(&mut self, handle: Option<u64>) -> Option<&mut Graph<'a>> {
+        match &mut self.objects.last_seen_mut(handle?)?.state {
+            State::Graph(graph) => Some(graph),
+            _ => None,
+        }
+    }
+
+    /// The work behind the events, or the queue, in this parameter.
+    pub(super) fn behind(&self, args: &Args, param: &Ref) -> Frontier {
+        let mut all = Frontier::default();
+        args.values(param, |handle| match self.objects.get(handle).map(|it| &it.state) {
+            Some(State::Event(work)) => all.join(work),
+            Some(State::Queue(queue)) => all.join(&queue.all),
+            _ => {}
+        });
+        all
+    }
+
+    /// Finds what a call submits, appends and waits for. Its work gets its place in the order.
+    pub(super) fn read_work(&mut self, call: &CallView, function: &'a Function, facts: &mut Facts<'a>) {
+        let (args, effects) = (call.args(), &function.effects);
+        if effects.submits.is_some() {
+            facts.accesses = Access::all_of(call, function, &self.kernels);
+            if let Some(graph) = self.graph(args.value(&effects.runs)) {
+                facts.accesses.extend(graph.accesses.iter().map(|(_, access)| *access));
+            }
+        }
+        match (&effects.queue, &effects.waits) {
+            _ if call.failed() => {}
+            (Some(queue), _) => self.submit(&args, args.word(queue.offset), facts),
+            (_, Some(waits)) if effects.frees.is_none() => facts.waited = self.behind(&args, waits),
+            _ if effects.graph.is_some() => facts.node = self.next_node(&args),
+            _ => {}
+        }
+    }
+
+    fn submit(&mut self, args: &Args, handle: u64, facts: &mut Facts) {
+        let effects = &args.function.effects;
+        let is_barrier = effects.action == Some(Action::Barrier);
+        let is_marker = is_barrier || effects.action == Some(Action::Marker);
+        let mut listed = 0;
+        if let Some(list) = &effects.after {
+            args.values(list, |_| listed += 1);
+            facts.after = self.behind(args, list);
+        }
+        let mut queue = match self.queue(handle) {
+            Some(queue) if queue.is_capturing => return,
+            Some(queue) => std::mem::take(queue),
+            None => {
+                self.unknowns.unfollowed += u64::from(self.sight.order);
+                // The program may learn at any time that this work, and so all before it, has ended.
+                return self.order.end(&facts.after);
+            }
+        };
+        facts.after.join(if is_marker && listed == 0 { &queue.all } else { &queue.gate });
+        (facts.task, facts.signal) = match is_marker {
+            true => (None, facts.after.clone()),
+            false => {
+                let (task, frontier) = self.order.submit(&facts.after);
+                (Some(task), frontier)
+            }
+        };
+        queue.all.join(&facts.signal);
+        if queue.in_order || is_barrier {
+            queue.gate = facts.signal.clone();
+        }
+        if args.value(&effects.blocking) > Some(0) {
+            facts.waited = facts.signal.clone();
+        }
+        self.queue(handle).into_iter().for_each(|place| *place = std::mem::take(&mut queue));
+    }
+
+    fn next_node(&mut self, args: &Args) -> Option<(u64, Vec<u64>)> {
+        let effects = &args.function.effects;
+        let (graph, mut after) = (self.graph(args.value(&effects.graph))?, Vec::new());
+        match &effects.after_nodes {
+            Some(list) if !graph.in_order => args.values(list, |point| after.extend(graph.sync_points.get(&point))),
+            _ => after.extend(Some(graph.nodes).filter(|&last| last > 0)),
+        }
+        after.sort_unstable();
+        after.dedup();
+        Some((graph.nodes + 1, after))
+    }
+
+    /// For a call that has not failed, once every analysis has seen what was known before it.
+    pub(super) fn apply_work(&mut self, call: &CallView, facts: &Facts<'a>) {
+        let (args, function) = (call.args(), call.declaration());
+        let effects = &function.effects;
+        for access in &facts.accesses {
+            let Place::Address(address) = access.place else { continue };
+            let is_foreign = matches!(access.through, Through::Argument(_))
+                && self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size);
+            self.unknowns.foreign_pointers += u64::from(is_foreign);
+            facts.task.inspect(|&task| self.memory.give(address, task, facts.mark, &self.order));
+        }
+        self.order.end(&facts.waited);
+        if let Some(poll) = effects.polls.as_ref().filter(|poll| says_ended(&args, poll)) {
+            self.order.end(&self.behind(&args, &poll.at));
+        }
+        match (function.kind_of(effects.waits.as_ref()), effects.action) {
+            // The model does not tell devices apart, so it errs towards work that has ended.
+            (Some("device"), _) => self.order.end_all(),
+            (Some("queue"), _) => {
+                self.queue(args.word(0)).into_iter().for_each(|it| (it.gate, it.all) = Default::default())
+            }
+            (_, Some(action @ (Action::BeginCapture | Action::EndCapture))) => {
+                self.queue(args.word(0)).into_iter().for_each(|it| it.is_capturing = action == Action::BeginCapture)
+            }
+            (_, Some(Action::Update)) => self.update(&args),
+            _ => _ = facts.node.as_ref().map(|(node, _)| self.append(&args, *node, facts)),
+        }
+    }
+
+    fn append(&mut self, args: &Args, node: u64, facts: &Facts<'a>) -> Option<()> {
+        // What is wrong with its memory now was there to be seen at this call.
+        let is_sound = |it: &&Access| !matches!(it.place, Place::Address(at) if self.memory.live(at).is_none());
+        let of_node = |it: &Access<'a>| (node, Access { node: Some(facts.mark.id), len: Some(0), ..*it });
+        let accesses: Vec<_> = facts.accesses.iter().filter(is_sound).map(of_node).collect();
+        let handle = args.value(&args.function.effects.graph)?;
+        args.visit_outputs(&mut |leaf: Leaf| match leaf {
+            Leaf::Handle(kind, command) if kind.name == "command_buffer_command" => {
+                self.commands.insert(command, (handle, node));
+            }
+            _ => {}
+        });
+        let graph = self.graph(Some(handle))?;
+        graph.nodes = node;
+        graph.accesses.extend(accesses);
+        graph.sync_points.extend(args.value(&args.function.effects.node).map(|point| (point, node)));
+        Some(())
+    }
+
+    /// The graph and the number of the node that a command's handle stands for.
+    pub fn node_of(&self, command: u64) -> Option<(u64, u64)> {
+        self.commands.get(&command).copied()
+    }
+
+    fn update(&mut self, args: &Args) {
+        for setting in args.settings() {
+            let Some((handle, node)) = self.node_of(setting.command) else { continue };
+            let Some(graph) = self.graph(Some(handle)) else { continue };
+            let through = Through::Argument(setting.index);
+            let Some(at) = graph.accesses.iter().position(|(of, it)| *of == node && it.through == through) else {
+                continue;
+            };
+            match setting.value {
+                KernelArg::Pointer(address) if address != 0 => graph.accesses[at].1.place = Place::Address(address),
+                KernelArg::Buffer(handle) => graph.accesses[at].1.place = Place::Buffer { handle, offset: 0 },
+                _ => _ = graph.accesses.remove(at),
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! `report --by`.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap};
+use ur_trace::format::notes::Source;
+use ur_trace::timeline::{CallView, DeviceView, RangeView, Scope};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    /// The line that made each call.
+    Source,
+    /// The ranges that the program named. Each includes those inside it.
+    Range,
+}
+
+impl By {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Group {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// For a range: how often it was entered, and for how long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_ns: Option<u64>,
+    /// Calls inside other calls do not count.
+    pub calls: u64,
+    pub api_ns: u64,
+    pub spans: u64,
+    pub device_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Grouped {
+    pub key: By,
+    pub rows: Vec<Group>,
+}
+
+pub struct Groups {
+    by: Option<By>,
+    sources: FxHashMap<Option<Source>, Group>,
+    /// By path.
+    ranges: FxHashMap<String, Group>,
+}
+
+impl Group {
+    fn add(&mut self, other: &Self) {
+        let sum = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+        (self.count, self.total_ns) = (sum(self.count, other.count), sum(self.total_ns, other.total_ns));
+        (self.calls, self.api_ns) = (self.calls + other.calls, self.api_ns.saturating_add(other.api_ns));
+        (self.spans, self.device_ns) = (self.spans + other.spans, self.device_ns.saturating_add(other.device_ns));
+    }
+}
+
+impl Groups {
+    pub fn new(by: Option<By>) -> Self {
+        Self { by, sources: FxHashMap::default(), ranges: FxHashMap::default() }
+    }
+
+    fn add_to_range(&mut self, path: &str, more: &Group) {
+        match self.ranges.get_mut(path) {
+            Some(group) => group.add(more),
+            None => _ = self.ranges.insert(path.into(), more.clone()),
+        }
+    }
+
+    fn add<'a>(&mut self, source: impl FnOnce() -> Option<&'a Source>, scope: Scope, more: Group) {
+        match (self.by, scope.ranges().next()) {
+            (Some(By::Source), _) => self.sources.entry(source().cloned()).or_default().add(&more),
+            (_, None) => self.add_to_range("(outside any range)", &more),
+            _ => scope.ranges().for_each(|path| self.add_to_range(path, &more)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, call: &CallView, api_ns: u64) {
+        if self.by.is_some() {
+            self.add(|| call.source(), call.scope(), Group { calls: 1, api_ns, ..Group::default() });
+        }
+    }
+
+    pub fn device(&mut self, span: &DeviceView) {
+        if self.by.is_some() && span.suspect.is_none() {
+            self.add(
+                || span.source(),
+                span.scope,
+                Group { spans: 1, device_ns: span.end - span.start, ..Group::default() },
+            );
+        }
+    }
+
+    pub fn range(&mut self, range: &RangeView) {
+        if let Some(path) = range.scope.ranges().next().filter(|_| self.by == Some(By::Range) && !range.is_mark()) {
+            self.add_to_range(
+                path,
+                &Group { count: Some(1), total_ns: Some(range.end - range.start), ..Group::default() },
+            );
+        }
+    }
+}
+
+impl Grouped {
+    pub(super) fn of<'a>(by: By, parts: impl Iterator<Item = &'a Groups>) -> Self {
+        let mut merged = BTreeMap::<_, Group>::new();
+        for groups in parts {
+            let name = |source: &Option<Source>| source.as_ref().map_or("(no source line)".into(), Source::to_string);
+            let sources = groups.sources.iter().map(|(source, group)| (name(source), source.clone(), group));
+            for (name, source, group) in
+                sources.chain(groups.ranges.iter().map(|(path, group)| (path.clone(), None, group)))
+            {
+                merged
+                    .entry((name.clone(), source.clone()))
+                    .or_insert(Group { name, source, ..Group::default() })
+                    .add(group);
+            }
+        }
+        let mut rows: Vec<_> = merged.into_values().collect();
+        rows.sort_by_key(|group| Reverse((group.total_ns, group.api_ns.saturating_add(group.device_ns))));
+        Self { key: by, rows }
+    }
+}

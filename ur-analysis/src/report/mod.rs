@@ -1,0 +1,17 @@
+//! Where the time and the memory went. Start from [`Summary::of`].
+
+mod device;
+mod failures;
+mod groups;
+mod ranks;
+mod summary;
+mod tally;
+mod times;
+
+pub use device::{Activity, Device, Kernel, Transfer};
+pub use failures::Failure;
+pub use groups::{By, Group, Grouped};
+pub use ranks::{Job, Rank, Spread};
+pub use summary::{Backend, Completeness, Ending, ProcessRow, Summary};
+pub use tally::{InFlight, MemoryUse};
+pub use times::Row;

@@ -1,0 +1,219 @@
+//! The report as data. Its fields are those of `--format json`.
+
+use super::device::Activity;
+use super::failures::{Failure, Failures};
+use super::groups::{By, Grouped};
+use super::ranks::Job;
+use super::tally::{InFlight, MemoryUse, Tally};
+use super::times::{Row, Times};
+use crate::count;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap};
+use ur_abi::Space;
+use ur_trace::Timeline;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub start_unix_ns: u64,
+    pub run_ns: u64,
+    /// When the run ended, or the present if it is still going on.
+    pub end_ns: u64,
+    pub calls: u64,
+    pub endings: Vec<Ending>,
+    pub processes: Vec<ProcessRow>,
+    pub api: Vec<Backend>,
+    pub driver: Vec<Row>,
+    pub device: Activity,
+    pub memory: BTreeMap<Space, MemoryUse>,
+    /// With `--by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Grouped>,
+    /// For a parallel job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
+    pub failures: Vec<Failure>,
+    /// Queries whose error is their answer.
+    pub probes: Vec<Failure>,
+    pub in_flight: Vec<InFlight>,
+    pub completeness: Completeness,
+    /// By function, the name that every release has for it, where that is not its own.
+    #[serde(skip)]
+    portable_names: BTreeMap<String, String>,
+}
+
+/// How a program that the command started came to its end.
+#[derive(Debug, Serialize)]
+pub struct Ending {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub code: Option<i32>,
+    pub signal: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ProcessRow {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub host: String,
+    pub command: Vec<String>,
+    pub release: String,
+    pub entrance: String,
+    pub threads: usize,
+    pub calls: u64,
+    /// `running`, `exited`, or `stopped` by a signal, `_exit` or `exec`.
+    pub state: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Backend {
+    pub backend: String,
+    pub total_ns: u64,
+    pub functions: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Completeness {
+    /// Every call of the run is in the recording, and so is every device time that was asked for.
+    pub complete: bool,
+    pub lost_calls: u64,
+    pub gaps: Vec<String>,
+    /// What the layer said while the program ran.
+    pub messages: Vec<String>,
+}
+
+/// Stands for the back end of calls that take no handle.
+const LOADER: &str = "loader";
+
+fn api(tallies: &[Tally]) -> Vec<Backend> {
+    let mut backends = BTreeMap::<&str, (u64, BTreeMap<&str, Times>)>::new();
+    for tally in tallies {
+        let names = [LOADER].into_iter().chain(tally.process.backends.iter().map(String::as_str));
+        for ((name, functions), ns) in names.zip(&tally.api).zip(&tally.api_ns) {
+            let (total, rows) = backends.entry(name).or_default();
+            *total = total.saturating_add(*ns);
+            for (function, times) in
+                tally.process.release.schema.functions.iter().zip(functions).filter(|(_, it)| it.calls > 0)
+            {
+                rows.entry(&function.name).or_default().merge(times);
+            }
+        }
+    }
+    let backend = |(name, (total_ns, rows)): (&str, (u64, BTreeMap<&str, Times>))| Backend {
+        backend: name.into(),
+        total_ns,
+        functions: Row::all(&rows, total_ns),
+    };
+    let mut backends: Vec<_> = backends.into_iter().map(backend).filter(|it| !it.functions.is_empty()).collect();
+    backends.sort_by_key(|it| (it.backend == LOADER, Reverse(it.total_ns)));
+    backends
+}
+
+fn driver(tallies: &[Tally]) -> Vec<Row> {
+    let mut merged = BTreeMap::<_, Times>::new();
+    tallies
+        .iter()
+        .flat_map(|tally| &tally.driver)
+        .for_each(|(name, times)| merged.entry(*name).or_default().merge(times));
+    Row::all(&merged, merged.values().fold(0, |sum, times| sum.saturating_add(times.total)))
+}
+
+/// The peak is the highest of any one process.
+fn memory(tallies: &[Tally]) -> BTreeMap<Space, MemoryUse> {
+    let mut merged = BTreeMap::<_, MemoryUse>::new();
+    for (space, memory) in tallies.iter().flat_map(|tally| &tally.memory) {
+        let all = merged.entry(*space).or_default();
+        all.allocations += memory.allocations;
+        all.peak_bytes = all.peak_bytes.max(memory.peak_bytes);
+        all.final_bytes = all.final_bytes.saturating_add(memory.final_bytes);
+    }
+    merged
+}
+
+fn process(tally: &Tally) -> ProcessRow {
+    let process = tally.process;
+    ProcessRow {
+        rank: process.start.rank,
+        pid: process.start.pid,
+        host: process.start.host.clone(),
+        command: process.start.command.clone(),
+        release: process.release.schema.release.clone(),
+        entrance: process.runtime.entrance.clone(),
+        threads: process.threads.len(),
+        calls: tally.api.iter().flatten().map(|times| times.calls).sum(),
+        state: match process.exit {
+            Some(_) => "exited",
+            None if process.is_live => "running",
+            None => "stopped",
+        },
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    nix::sys::signal::Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.as_str().into())
+}
+
+impl Summary {
+    /// See [`ur_abi::Function::portable_name`].
+    pub fn portable_name<'a>(&'a self, function: &'a str) -> &'a str {
+        self.portable_names.get(function).map_or(function, String::as_str)
+    }
+
+    pub fn of(timeline: &Timeline, by: Option<By>) -> Self {
+        let recording = timeline.recording();
+        let tallies: Vec<_> = timeline.split().par_iter().map(|timeline| Tally::of(timeline, by)).collect();
+        let processes: Vec<_> = tallies.iter().map(process).collect();
+        let is_live = recording.processes.iter().any(|process| process.is_live);
+        let end_ns = tallies
+            .iter()
+            .map(|tally| tally.last_ns.max(tally.device.last_ns))
+            .chain(recording.end_ns())
+            .chain(is_live.then(|| recording.now_ns()))
+            .max()
+            .unwrap_or(0);
+        let endings = recording.runs.iter().filter(|run| timeline.filter().ranks.holds(run.start.rank.unwrap_or(0)));
+        let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
+        let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
+        let device = Activity::of(&tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>());
+        let mut gaps = recording.gaps();
+        if device.unmeasured > 0 && !is_live {
+            gaps.push(format!("the device's time is missing for {}", count(device.unmeasured, "launch")));
+        }
+        let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
+        messages.sort();
+        messages.dedup();
+        messages.retain(|message| !gaps.contains(message));
+        Self {
+            start_unix_ns: recording.start_unix_ns,
+            run_ns: timeline.filter().window(end_ns),
+            end_ns,
+            calls: processes.iter().map(|process| process.calls).sum(),
+            endings: endings
+                .map(|(rank, it)| Ending { rank, pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
+                .collect(),
+            processes,
+            api: api(&tallies),
+            driver: driver(&tallies),
+            device,
+            memory: memory(&tallies),
+            by: by.map(|by| Grouped::of(by, tallies.iter().map(|tally| &tally.groups))),
+            job: Job::of(timeline, &tallies),
+            failures,
+            probes,
+            in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
+            portable_names: tallies
+                .iter()
+                .flat_map(|tally| &tally.process.release.schema.functions)
+                .filter_map(|it| Some((it.name.clone(), it.effects.like.clone()?)))
+                .collect(),
+            completeness: Completeness {
+                complete: gaps.is_empty(),
+                lost_calls: recording.lost_calls(),
+                gaps,
+                messages,
+            },
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Adds up one process's events.
+
+use super::device::DeviceTally;
+use super::failures::Failures;
+use super::groups::{By, Groups};
+use super::times::Times;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::{collections::BTreeMap, convert::Infallible};
+use ur_abi::Space;
+use ur_trace::recording::Process;
+use ur_trace::timeline::CallView;
+use ur_trace::{Event, Timeline};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct InFlight {
+    pub call: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    pub start_ns: u64,
+    /// As `print` shows it.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct MemoryUse {
+    pub allocations: u64,
+    pub peak_bytes: u64,
+    pub final_bytes: u64,
+}
+
+pub struct Tally<'a> {
+    pub process: &'a Process,
+    /// By back end, with none first, then by function.
+    pub api: Vec<Vec<Times>>,
+    /// By back end, with none first. Calls inside other calls do not count again.
+    pub api_ns: Vec<u64>,
+    pub failures: Failures,
+    pub in_flight: Vec<InFlight>,
+    pub last_ns: u64,
+    pub device: DeviceTally<'a>,
+    pub driver: FxHashMap<&'a str, Times>,
+    pub memory: BTreeMap<Space, MemoryUse>,
+    pub groups: Groups,
+    /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
+    outer_ends: FxHashMap<u32, u64>,
+    last_outer: (u32, u64),
+}
+
+/// More are counted, but not listed.
+const MAX_IN_FLIGHT: usize = 1000;
+
+impl<'a> Tally<'a> {
+    /// `timeline` is of one process.
+    pub fn of(timeline: &Timeline<'a>, by: Option<By>) -> Self {
+        let (_, process) = timeline.processes().next().expect("it has one");
+        let backends = process.backends.len() + 1;
+        let mut tally = Self {
+            process,
+            api: vec![vec![Times::default(); process.release.roles.len()]; backends],
+            api_ns: vec![0; backends],
+            failures: Failures::default(),
+            in_flight: Vec::new(),
+            last_ns: 0,
+            device: DeviceTally::new(process),
+            driver: FxHashMap::default(),
+            memory: BTreeMap::new(),
+            groups: Groups::new(by),
+            outer_ends: FxHashMap::default(),
+            last_outer: (0, 0),
+        };
+        let Ok(outcome) = timeline.for_each(
+            #[inline(always)]
+            |event| {
+                match event {
+                    Event::Call(call) => tally.call(&call),
+                    other => tally.other(other),
+                }
+                Ok::<_, Infallible>(())
+            },
+        );
+        tally.device.unmeasured = outcome.unmeasured;
+        tally
+    }
+
+    fn other(&mut self, event: Event) {
+        match event {
+            Event::Device(span) => {
+                self.device.add(&span);
+                self.groups.device(&span);
+            }
+            Event::Range(range) => self.groups.range(&range),
+            Event::Driver(call) => {
+                let times = self.driver.entry(self.process.text(call.span.name)).or_default();
+                times.add(Some(call.end - call.start), call.span.result != 0);
+            }
+            Event::Memory(now) => {
+                let memory = self.memory.entry(now.space).or_default();
+                memory.allocations += u64::from(now.allocated);
+                (memory.peak_bytes, memory.final_bytes) = (memory.peak_bytes.max(now.bytes), now.bytes);
+            }
+            Event::Call(_) | Event::Sycl(_) | Event::Edge(_) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn call(&mut self, call: &CallView) {
+        let backend = call.backend().map_or(0, |backend| backend + 1);
+        self.api[backend][call.function].add(call.duration(), call.failed());
+        self.last_ns = self.last_ns.max(call.end.unwrap_or(call.start));
+        if call.tid != self.last_outer.0 {
+            self.outer_ends.insert(self.last_outer.0, self.last_outer.1);
+            self.last_outer = (call.tid, self.outer_ends.get(&call.tid).copied().unwrap_or(0));
+        }
+        if let Some(end) = call.end.filter(|_| call.start >= self.last_outer.1) {
+            self.api_ns[backend] = self.api_ns[backend].saturating_add(end - call.start);
+            self.last_outer.1 = end;
+            self.groups.call(call, end - call.start);
+        }
+        self.failures.see(call);
+        if call.result.is_none() && self.in_flight.len() < MAX_IN_FLIGHT {
+            self.in_flight.push(InFlight::of(call));
+        }
+    }
+}
+
+impl InFlight {
+    fn of(call: &CallView) -> Self {
+        let (start, text) = (&call.process.start, ur_trace::args::text::call(call));
+        Self {
+            call: call.id,
+            rank: start.rank,
+            pid: start.pid,
+            tid: call.tid,
+            name: call.name().into(),
+            start_ns: call.start,
+            text,
+        }
+    }
+}
