@@ -21,7 +21,8 @@ fn divergence(out: &mut dyn Write, it: &Divergence) -> io::Result<()> {
     let rank = it.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
     let is_at_end = it.sides.iter().all(Vec::is_empty);
     let place = if is_at_end { "after its last step".into() } else { format!("at step {}", it.position) };
-    writeln!(out, "Thread {}{rank} first differs {place}:", it.thread)?;
+    let who = it.thread.map_or("The work".into(), |thread| format!("Thread {thread}"));
+    writeln!(out, "{who}{rank} first differs {place}:")?;
     lines(out, ' ', &it.before)?;
     for (mark, side) in ['-', '+'].into_iter().zip(&it.sides).filter(|_| !is_at_end) {
         if side.is_empty() { writeln!(out, "{mark} (nothing more)")? } else { lines(out, mark, side)? }

@@ -1,5 +1,6 @@
 //! The command line: outputs, statuses and errors.
 
+use crate::every_function::{caller, stand_in};
 use crate::support::*;
 use serde_json::json;
 use std::fs;
@@ -196,4 +197,35 @@ fn every_command_has_an_example_and_a_completion() {
         assert_has(&lab.urscope(&format!("{name} --help")).ok().out, "\nExample");
         assert!(offered.split_whitespace().any(|word| word == name), "{offered}");
     }
+}
+
+#[test]
+fn verbose_says_what_was_chosen_and_changes_no_result() {
+    let lab = Lab::latest();
+    assert_has(&lab.record("-v", lab.sycl("tour.cpp")).ok().err, "liburscope.so");
+    let (quiet, verbose) = (lab.urscope("report rec").ok(), lab.urscope("-v report rec").ok());
+    assert_eq!((quiet.err.as_str(), quiet.out), ("", verbose.out));
+    assert_has(&verbose.err, &format!("release=\"{}\"", lab.runtime.release()));
+}
+
+/// The CPU device has no physical memory, nor images without bindings.
+#[test]
+fn the_memory_table_has_physical_memory_and_images() {
+    let lab = Lab::latest();
+    stand_in(&lab, &ur_abi::RELEASES.last().unwrap().schema(), "");
+    let main = "int main() {
+        void *h = 64, *physical = 128, *start = 1 << 20;
+        ur_exp_image_mem_native_handle_t image = 192;
+        ur_image_format_t format = {UR_IMAGE_CHANNEL_ORDER_RG, UR_IMAGE_CHANNEL_TYPE_UNORM_INT16};
+        ur_image_desc_t volume = {UR_STRUCTURE_TYPE_IMAGE_DESC, 0, UR_MEM_TYPE_IMAGE3D, 10, 5, 3, 99};
+        urVirtualMemReserve(h, 0, 1 << 20, &start);
+        urPhysicalMemCreate(h, h, 8192, 0, &physical);
+        urPhysicalMemRetain(physical);
+        urPhysicalMemRelease(physical);
+        urBindlessImagesImageAllocateExp(h, h, &format, &volume, &image);
+        urBindlessImagesImageFreeExp(h, h, image);
+    }";
+    lab.record("--device off", caller(&lab, main)).ok();
+    let held = |peak: u64, last: u64| json!({"allocations": 1, "peak_bytes": peak, "final_bytes": last});
+    assert_eq!(lab.report()["memory"], json!({"image": held(600, 0), "physical": held(8192, 8192)}));
 }

@@ -2,7 +2,7 @@
 
 use crate::every_function::{caller, stand_in};
 use crate::support::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 use xtask::{root, tools};
 
 fn check(lab: &Lab, flags: &str) -> Value {
@@ -148,11 +148,22 @@ fn correct_programs_give_no_error() {
 }
 
 #[test]
+fn a_direct_client_may_free_with_work_pending_and_wait_for_two_contexts() {
+    for lab in releases().map(Lab::new) {
+        lab.record("", lab.direct("direct_correct.cpp")).ok();
+        assert_clean(&lab);
+        assert_eq!(lab.report()["memory"]["image"], json!({"allocations": 1, "peak_bytes": 4096, "final_bytes": 0}));
+    }
+}
+
+#[test]
 #[ignore = "needs dpnp: cargo xtask test --all"]
 fn dpnp_gives_no_error() {
     let lab = Lab::with(tools::dpnp().unwrap());
-    lab.record_python("", "arrays.py").ok();
-    assert_clean(&lab);
+    for script in ["arrays.py", "relaxation.py"] {
+        lab.record_python("", script).ok();
+        assert_clean(&lab);
+    }
 }
 
 #[test]

@@ -27,6 +27,29 @@ fn one_program_is_equal_on_every_release_and_a_changed_scalar_is_found() {
 }
 
 #[test]
+fn a_lost_order_is_found() {
+    for lab in entrances().map(Lab::new) {
+        let program = lab.sycl("order.cpp");
+        for how in ["nothing", "event", "wait", "in-order", "urgent", "quick-task", "slow-task"] {
+            lab.record("", &program).arg(how).ok();
+            keep(&lab, how);
+            lab.record("", &program).arg(how).ok();
+            assert_has(&lab.urscope(&format!("diff {how} rec")).ok().out, "The runs are equal");
+        }
+        assert_has(&lab.urscope("diff quick-task slow-task").ok().out, "came from another thread");
+        for (runs, cause) in [
+            ("event nothing", "urEnqueueUSMMemcpy: it no longer comes after step 5 (plain)"),
+            ("nothing event", "urEnqueueUSMMemcpy: it now comes after step 5 (plain)"),
+            ("wait nothing", "the host no longer waits for step 5 (plain) before it"),
+            ("in-order nothing", "OUT_OF_ORDER"),
+            ("event urgent", "PRIORITY_HIGH"),
+        ] {
+            assert_has(&lab.urscope(&format!("diff {runs}")).exits(1).out, cause);
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
 fn threads_and_back_ends_do_not_matter() {
     let lab = Lab::latest();
@@ -51,6 +74,11 @@ fn dpnp_is_equal_to_itself_and_a_changed_number_is_found() {
     assert_has(&lab.urscope("diff base rec").ok().out, "The runs are equal");
     lab.record_python("", "arrays.py").arg("0.25").ok();
     assert_has(&lab.urscope("diff base rec").exits(1).out, "float 0.25");
+
+    lab.record_python("", "relaxation.py").ok();
+    keep(&lab, "solved");
+    lab.record_python("", "relaxation.py").ok();
+    assert_has(&lab.urscope("diff solved rec").ok().out, "The runs are equal");
 }
 
 #[test]

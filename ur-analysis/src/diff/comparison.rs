@@ -1,7 +1,9 @@
 //! Compares what two runs asked of UR.
 
-use super::run::Run;
-use super::threads::{Comparer, Divergence, Ignored, pair};
+use super::divergence::{Divergence, Ignored, Verdict};
+use super::pairing::pair;
+use super::run::{Run, Thread};
+use super::walk::Terms;
 use crate::count;
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -34,28 +36,61 @@ fn uneven(runs: [&Run; 2]) -> Vec<Uneven> {
     counted.filter(|(_, [a, b])| a != b).map(|(step, counts)| Uneven { step: step.clone(), counts }).collect()
 }
 
+/// Thread by thread. But SYCL holds back work that waits for a host task, and any of its threads may then submit it.
+/// So where that finds other work, the threads of each process are also compared as one, and the better match stands.
+fn compare_rank(terms: &Terms, threads @ [a, b]: [&[Thread]; 2]) -> Result<Verdict> {
+    let mut apart = Verdict::default();
+    for pair in pair(a, b) {
+        apart.add(terms.compare(pair.map(|it| it.map_or(&[][..], std::slice::from_ref)), false)?);
+    }
+    let [ours, theirs] = threads.map(|it| it.chunk_by(|x, y| x.process == y.process).collect::<Vec<_>>());
+    if !apart.has_other_work || ours.len() != theirs.len() || !a.iter().chain(b).any(|it| it.may_be_deferred) {
+        return Ok(apart);
+    }
+    let mut merged = Verdict::default();
+    for (ours, theirs) in ours.into_iter().zip(theirs) {
+        merged.add(terms.compare([ours, theirs], true)?);
+    }
+    let is_better = match merged.divergences.iter().any(|it| it.changed.is_none()) {
+        // With one thread a side, the first step that does not line up is the place to look.
+        true => merged.equal > apart.equal && a.len().max(b.len()) > 1,
+        false => merged.equal >= apart.equal && merged.moved > 0,
+    };
+    Ok(if is_better { merged } else { apart })
+}
+
 impl Comparison {
     /// With `strict`, a difference in what looks like padding counts too.
     pub fn of(runs: [&Run; 2], strict: bool) -> Result<Self> {
-        let (mut comparer, mut divergences) = (Comparer::new(runs, strict), Vec::new());
+        let (terms, mut all) = (Terms::new(runs, strict), Verdict::default());
         let ranks: BTreeSet<_> = runs.iter().flat_map(|run| run.threads.keys().copied()).collect();
         for &rank in &ranks {
-            let [a, b] = runs.map(|run| run.threads.get(&rank).map_or(&[][..], Vec::as_slice));
-            for threads in pair(a, b) {
-                let rank = (ranks.len() > 1).then_some(rank);
-                divergences.extend(comparer.compare(threads)?.map(|it| Divergence { rank, ..it }));
-            }
+            let threads = runs.map(|run| run.threads.get(&rank).map_or(&[][..], Vec::as_slice));
+            let mut verdict = compare_rank(&terms, threads)?;
+            verdict.divergences.iter_mut().for_each(|it| it.rank = (ranks.len() > 1).then_some(rank));
+            all.add(verdict);
         }
+        let [uncompared, moved] = [all.uncompared, all.moved].map(|steps| count(steps, "step"));
+        let notes = [
+            (
+                runs[0].stack != runs[1].stack,
+                "builds, flags and properties are not compared between releases or back ends".into(),
+            ),
+            (
+                all.uncompared > 0,
+                format!("for {uncompared}, the order after another thread's or much older work is not compared"),
+            ),
+            (
+                all.moved > 0,
+                format!(
+                    "{moved} came from another thread or in another turn, as work after a host task may. So threads were compared as one, with the waits of only the first"
+                ),
+            ),
+        ];
         let mut limits = &runs[0].limits | &runs[1].limits;
-        if runs[0].stack != runs[1].stack {
-            limits.insert("builds, flags and properties are not compared between releases or back ends".into());
-        }
-        if comparer.uncompared > 0 {
-            let steps = count(comparer.uncompared, "step");
-            limits.insert(format!("for {steps}, the order after another thread's or much older work is not compared"));
-        }
+        limits.extend(notes.into_iter().filter(|it| it.0).map(|it| it.1));
         let steps = runs[0].threads.values().flatten().map(|thread| thread.steps).sum();
-        Ok(Self { steps, divergences, uneven: uneven(runs), ignored: comparer.ignored, limits })
+        Ok(Self { steps, divergences: all.divergences, uneven: uneven(runs), ignored: all.ignored, limits })
     }
 
     pub fn differs(&self) -> bool {

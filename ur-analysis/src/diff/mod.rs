@@ -1,18 +1,21 @@
 //! How two runs differ: in what they asked of UR ([`Comparison`]), or in their times ([`slower`]).
 
 mod comparison;
+mod divergence;
 mod fields;
 mod normalise;
 mod ordering;
+mod pairing;
 mod run;
 mod step;
-mod threads;
+mod steps;
 mod timing;
 mod value;
+mod walk;
 
 pub use comparison::{Comparison, Uneven};
+pub use divergence::{Divergence, Ignored, Line};
 #[cfg(test)]
 pub(crate) use run::Reader;
 pub use run::Run;
-pub use threads::{Divergence, Ignored, Line};
 pub use timing::{Slower, Total, slower};

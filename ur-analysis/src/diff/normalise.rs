@@ -9,7 +9,7 @@ use ur_abi::{Action, Function, Work};
 use ur_trace::timeline::CallView;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Turn {
+pub enum Standing {
     /// In its thread's order.
     Ordered,
     /// Caches, and threads that clean up, decide when and where it happens, so only its count is compared.
@@ -19,36 +19,38 @@ pub enum Turn {
 /// How the calls to one function become steps.
 pub struct Recipe {
     /// For a call that has not failed. `None` if that is no step.
-    turn: Option<Turn>,
+    standing: Option<Standing>,
     scopes: Vec<Option<Scope>>,
 }
 
 impl Recipe {
     pub fn of(function: &Function) -> Self {
         let (effects, made) = (&function.effects, function.kind_of(function.effects.creates.as_ref()));
-        let turn = match effects.action {
+        let standing = match effects.action {
             // A runtime adds markers as it needs them. The order that they pass on is compared.
             Some(Action::Marker) => None,
-            Some(Action::Update | Action::BeginCapture | Action::EndCapture) => Some(Turn::Ordered),
-            Some(Action::Build) => Some(Turn::Anywhere),
-            _ if effects.submits.is_some() || function.allocates().is_some() => Some(Turn::Ordered),
-            _ if function.frees() => Some(Turn::Anywhere),
-            _ if made.is_some_and(|kind| NUMBERED.contains(&kind)) => Some(Turn::Ordered),
-            _ if matches!(function.kind_of(effects.waits.as_ref()), Some("queue" | "device")) => Some(Turn::Ordered),
-            None if matches!(made, Some("context" | "kernel")) => Some(Turn::Anywhere),
+            Some(Action::Update | Action::BeginCapture | Action::EndCapture) => Some(Standing::Ordered),
+            Some(Action::Build) => Some(Standing::Anywhere),
+            _ if effects.submits.is_some() || function.allocates().is_some() => Some(Standing::Ordered),
+            _ if function.frees() => Some(Standing::Anywhere),
+            _ if made.is_some_and(|kind| NUMBERED.contains(&kind)) => Some(Standing::Ordered),
+            _ if matches!(function.kind_of(effects.waits.as_ref()), Some("queue" | "device")) => {
+                Some(Standing::Ordered)
+            }
+            None if matches!(made, Some("context" | "kernel")) => Some(Standing::Anywhere),
             _ => None,
         };
-        Self { turn, scopes: fields::scopes(function) }
+        Self { standing, scopes: fields::scopes(function) }
     }
 
     /// The step has no ordering yet.
-    pub fn step(&self, known: &Known, facts: &Facts, call: &CallView) -> Option<(Turn, Step)> {
+    pub fn step(&self, known: &Known, facts: &Facts, call: &CallView) -> Option<(Standing, Step)> {
         let function = call.declaration();
-        let is_free = function.frees() && self.turn == Some(Turn::Anywhere);
-        let turn = match self.turn {
+        let is_free = function.frees() && self.standing == Some(Standing::Anywhere);
+        let standing = match self.standing {
             _ if call.is_probe() => return None,
-            _ if call.failed() && !is_free => Turn::Ordered,
-            turn => turn?,
+            _ if call.failed() && !is_free => Standing::Ordered,
+            standing => standing?,
         };
         let mut step = Step { call: call.id, name: function.portable_name().into(), ..Step::default() };
         step.source = call.source().map(ToString::to_string);
@@ -64,7 +66,7 @@ impl Recipe {
             }));
         }
         add_outcome(facts, call, &mut step);
-        Some((turn, step))
+        Some((standing, step))
     }
 }
 

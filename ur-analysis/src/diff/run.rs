@@ -1,8 +1,7 @@
 //! One recording as steps. They wait in a scratch file, so that two threads can be read side by side in bounded memory.
 
-use super::normalise::{Recipe, Turn};
-use super::ordering::Ordering;
-use super::step::{Scope, Step};
+use super::normalise::{Recipe, Standing};
+use super::step::{Ordering, Scope, Step};
 use super::value::Value;
 use crate::model::{Facts, Frontier, Model, Order};
 use anyhow::Result;
@@ -20,6 +19,10 @@ const HELD: usize = 4 << 20;
 pub(super) struct Thread {
     /// Counts the threads of its rank that have steps, from 1.
     pub number: usize,
+    /// Counts the processes of its rank that have steps.
+    pub process: usize,
+    /// Its process runs SYCL and has several threads, so the runtime may have submitted work late, or from its own.
+    pub may_be_deferred: bool,
     pub steps: u64,
     /// What it has waited for since its last step.
     pub waited: Frontier,
@@ -60,7 +63,10 @@ pub(crate) struct Reader<'a> {
     threads: Vec<Thread>,
     /// By the number that a thread has in the recording.
     positions: FxHashMap<u64, usize>,
+    /// The first two threads that made any call.
+    callers: Vec<u64>,
     held: usize,
+    turns: u64,
 }
 
 impl Run {
@@ -89,8 +95,8 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn steps<'a>(&'a self, thread: Option<&'a Thread>) -> impl Iterator<Item = Result<Step>> + 'a {
-        let (mut blocks, mut bytes, mut at) = (thread.into_iter().flat_map(|thread| &thread.blocks), Vec::new(), 0);
+    pub(super) fn steps<'a>(&'a self, thread: &'a Thread) -> impl Iterator<Item = Result<Step>> + 'a {
+        let (mut blocks, mut bytes, mut at) = (thread.blocks.iter(), Vec::new(), 0);
         let mut next = move || {
             if at == bytes.len() {
                 let Some(&(offset, len)) = blocks.next() else { return Ok(None) };
@@ -110,30 +116,38 @@ impl<'a> Reader<'a> {
         let queues = process.objects.values().flatten().filter(|it| it.object.kind == "queue");
         run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
         let recipes = process.release.schema.functions.iter().map(Recipe::of).collect();
-        let (threads, positions, held) = Default::default();
-        Self { run, model: Model::new(process, filter), recipes, threads, positions, held }
+        let (threads, positions, callers, held, turns) = Default::default();
+        Self { run, model: Model::new(process, filter), recipes, threads, positions, callers, held, turns }
     }
 
     /// To be given every call, in order.
     pub fn see(&mut self, call: &CallView) -> Result<()> {
-        let Self { run, model, recipes, threads, positions, held } = self;
+        let Self { run, model, recipes, threads, positions, callers, held, turns } = self;
         let number = call.id / CALLS_PER_THREAD;
+        if callers.len() < 2 && !callers.contains(&number) {
+            callers.push(number);
+        }
         model.see(call, |known, facts| {
             if !facts.mark.is_kept {
                 return Ok(());
             }
             match recipes[call.function].step(known, facts, call) {
                 None => {}
-                Some((Turn::Anywhere, step)) => {
+                Some((Standing::Anywhere, step)) => {
                     run.unordered.entry(step.text()).or_insert((0, call.declaration().frees())).0 += 1
                 }
-                Some((Turn::Ordered, mut step)) => {
+                Some((Standing::Ordered, mut step)) => {
                     let at = *positions.entry(number).or_insert_with(|| {
                         threads.push(Thread::default());
                         threads.len() - 1
                     });
                     run.remains.extend(step.remains());
-                    step.ordering = threads[at].ordering(&known.order, facts);
+                    step.ordering = threads[at].ordering(*turns, &known.order, facts);
+                    *turns += 1;
+                    // Before it finishes a queue, SYCL may wait for some of its events. So waits count at the next work.
+                    if call.declaration().effects.waits.is_none() {
+                        step.ordering.waited = take(&mut threads[at].waited);
+                    }
                     *held += threads[at].add(&step)?;
                 }
             }
@@ -155,18 +169,21 @@ impl<'a> Reader<'a> {
         let unseen = (!known.sight.order).then(|| "the order of work is not compared, since calls are missing".into());
         self.run.limits.extend(known.notes().into_iter().chain(unseen));
         let (all, seen) = (self.run.threads.entry(known.process.rank()).or_default(), Arc::new(known.order.seen()));
+        let process = all.last().map_or(0, |it| it.process + 1);
+        let may_be_deferred = known.process.runtime.through_sycl && self.callers.len() > 1;
         for thread in self.threads {
-            all.push(Thread { number: all.len() + 1, seen: seen.clone(), ended: Vec::new(), ..thread });
+            let (number, seen) = (all.len() + 1, seen.clone());
+            all.push(Thread { number, process, may_be_deferred, seen, ended: Vec::new(), ..thread });
         }
         Ok(())
     }
 }
 
 impl Thread {
-    fn ordering(&mut self, order: &Order, facts: &Facts) -> Ordering {
+    fn ordering(&mut self, turn: u64, order: &Order, facts: &Facts) -> Ordering {
         let after = (facts.after != self.after).then(|| facts.after.clone());
         after.iter().for_each(|after| self.after.clone_from(after));
-        Ordering { task: facts.task, after, waited: take(&mut self.waited), ended: order.ended_since(&mut self.ended) }
+        Ordering { turn, task: facts.task, after, ended: order.ended_since(&mut self.ended), ..Ordering::default() }
     }
 
     /// Returns how many bytes it took.

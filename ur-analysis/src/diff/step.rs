@@ -1,7 +1,7 @@
 //! What is left of a call once all that differs between two runs of one program is gone.
 
-use super::ordering::Ordering;
 use super::value::{Change, Value};
+use crate::model::{Frontier, Task};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
@@ -23,6 +23,20 @@ pub struct Field {
     pub name: String,
     pub value: Value,
     pub scope: Scope,
+}
+
+/// A step's place in the order.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Ordering {
+    /// Counts the steps of all threads.
+    pub turn: u64,
+    pub task: Option<Task>,
+    /// What it comes after. `None` if that is the same as for its thread's last step.
+    pub after: Option<Frontier>,
+    /// What its thread has waited for since its last step.
+    pub waited: Frontier,
+    /// What any thread has seen end since then.
+    pub ended: Frontier,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -81,6 +95,12 @@ impl Step {
         }
         let is_added = |field: &&Field| field.scope != Scope::Parameter && self.field(&field.name).is_none();
         other.fields.iter().filter(is_compared).find(is_added).map_or(worst, |it| (Change::Real(None), &it.name))
+    }
+
+    /// Whether they differ at most in the bytes of by-value arguments.
+    pub fn has_texts_of(&self, other: &Self) -> bool {
+        let mut texts = self.fields.iter().filter(|it| matches!(it.value, Value::Text(_)));
+        texts.all(|it| other.field(&it.name).is_none_or(|theirs| *theirs == it.value))
     }
 
     /// Without the call's id, place or details.

@@ -167,3 +167,41 @@ fn an_order_between_threads_is_counted_as_not_compared() {
     run.copy(queue, [PLAIN, memory], 64, &[made]);
     assert!(run.compare(&run).limits.first().unwrap().starts_with("for 1 step, the order after another thread's"));
 }
+
+/// A copy that waits for a host task, which waits for a kernel. Meanwhile the program submits a fill.
+fn with_host_task(run: &mut Built, is_slow: bool, size: u64) {
+    let (queue, memory, made) = producing(run);
+    let fill = |run: &mut Built| run.enqueue("urEnqueueUSMFill", queue, &[], json!({"pMem": PLAIN, "size": 8}));
+    is_slow.then(|| fill(run));
+    run.thread = 1;
+    run.wait(&[made]);
+    run.thread = is_slow.into();
+    run.copy(queue, [PLAIN, memory], size, &[]);
+    run.thread = 0;
+    (!is_slow).then(|| fill(run));
+    run.finish(queue);
+}
+
+#[test]
+fn work_after_a_host_task_may_come_late_and_from_another_thread() {
+    assert_eq!(change(|run, is_slow| with_host_task(run, is_slow, 64)), "");
+    let said = change(|run, is_slow| with_host_task(run, is_slow, if is_slow { 32 } else { 64 }));
+    assert_eq!(said, "size of urEnqueueUSMMemcpy: 64 became 32");
+}
+
+#[test]
+fn swapped_work_differs_where_one_comes_after_the_other() {
+    for (in_order, waits) in [(true, false), (false, true)] {
+        let said = change(|run, is_swapped| {
+            let (queue, memory) = (run.queue(in_order), run.allocate(64));
+            for is_copy in [is_swapped, !is_swapped] {
+                let done =
+                    if is_copy { run.copy(queue, [PLAIN, memory], 64, &[]) } else { run.launch(queue, memory, &[]) };
+                waits.then(|| run.wait(&[done]));
+            }
+            run.thread = 1;
+            run.free(0);
+        });
+        assert_ne!(said, "");
+    }
+}
