@@ -83,7 +83,7 @@ impl Comparison {
             (
                 all.moved > 0,
                 format!(
-                    "{moved} came from another thread or in another turn, as work after a host task may. So threads were compared as one, with the waits of only the first"
+                    "{moved} came from another thread or in another turn, as work after a host task may. So the threads were compared as one, and their waits only loosely"
                 ),
             ),
         ];

@@ -54,8 +54,7 @@ impl Orders {
     }
 
     fn wait(&self, steps: [&Placed; 2]) -> Option<String> {
-        // A thread that helps the runtime waits for other things too.
-        let waited = steps.iter().all(|it| it.is_of_first_thread).then(|| steps.map(|it| &it.step.ordering.waited))?;
+        let waited = steps.map(|it| &it.step.ordering.waited);
         let (when, earlier) = self.unmatched(waited, |run, task| steps[run].ended.holds(task))?;
         Some(format!("the host {when} waits for {earlier} before it"))
     }

@@ -183,7 +183,9 @@ impl Thread {
     fn ordering(&mut self, turn: u64, order: &Order, facts: &Facts) -> Ordering {
         let after = (facts.after != self.after).then(|| facts.after.clone());
         after.iter().for_each(|after| self.after.clone_from(after));
-        Ordering { turn, task: facts.task, after, ended: order.ended_since(&mut self.ended), ..Ordering::default() }
+        let (is_prompt, ended) =
+            (facts.allocation.is_some() && facts.task.is_none(), order.ended_since(&mut self.ended));
+        Ordering { turn, task: facts.task, is_prompt, after, waited: Frontier::default(), ended }
     }
 
     /// Returns how many bytes it took.

@@ -31,6 +31,8 @@ pub struct Ordering {
     /// Counts the steps of all threads.
     pub turn: u64,
     pub task: Option<Task>,
+    /// It is an allocation, which a runtime never holds back.
+    pub is_prompt: bool,
     /// What it comes after. `None` if that is the same as for its thread's last step.
     pub after: Option<Frontier>,
     /// What its thread has waited for since its last step.

@@ -5,7 +5,7 @@ use super::step::Step;
 use crate::model::Frontier;
 use anyhow::Result;
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::{mem::take, rc::Rc};
 
 /// How many steps a runtime may submit while it holds one back.
 const MAX_AHEAD: usize = 1024;
@@ -28,14 +28,19 @@ pub struct Steps<'a> {
     /// By turn, the next step of each thread.
     heads: BTreeMap<u64, (usize, Step)>,
     ended: Rc<Frontier>,
+    /// Whether waits count only at the next step that cannot have been held back.
+    delays_waits: bool,
+    /// The first thread's waits that have not counted yet.
+    pub waited: Frontier,
     /// Those that [`Self::find`] has passed over.
     pub passed: VecDeque<Placed>,
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(run: &'a Run, threads: &'a [Thread]) -> Result<Self> {
+    pub fn new(run: &'a Run, threads: &'a [Thread], delays_waits: bool) -> Result<Self> {
         let threads = threads.iter().map(|it| (Box::new(run.steps(it)) as Rest, Rc::default())).collect();
-        let mut steps = Self { threads, heads: BTreeMap::new(), ended: Rc::default(), passed: VecDeque::new() };
+        let (heads, ended, waited, passed) = Default::default();
+        let mut steps = Self { threads, heads, ended, delays_waits, waited, passed };
         (0..steps.threads.len()).try_for_each(|thread| steps.refill(thread))?;
         Ok(steps)
     }
@@ -55,6 +60,14 @@ impl<'a> Steps<'a> {
         }
         if !step.ordering.ended.tasks().is_empty() {
             Rc::make_mut(&mut self.ended).join(&step.ordering.ended);
+        }
+        // A thread that helps the runtime waits for other things too.
+        let waited = take(&mut step.ordering.waited);
+        if thread == 0 {
+            self.waited.join(&waited);
+            if step.ordering.is_prompt || !self.delays_waits {
+                step.ordering.waited = take(&mut self.waited);
+            }
         }
         Ok(Some(Placed { step, after: after.clone(), ended: self.ended.clone(), is_of_first_thread: thread == 0 }))
     }

@@ -68,7 +68,10 @@ impl<'a> Terms<'a> {
 
     /// Each side is one thread or none, or if `is_merged` all the threads of a process.
     pub fn compare(&self, threads: [&[Thread]; 2], is_merged: bool) -> Result<Verdict> {
-        let steps = [Steps::new(self.runs[0], threads[0])?, Steps::new(self.runs[1], threads[1])?];
+        // While the program waits, its own thread may submit what was held back. So a wait before work says little.
+        let delays_waits = threads.iter().any(|it| it.len() > 1);
+        let [a, b] = [0, 1].map(|run| Steps::new(self.runs[run], threads[run], delays_waits));
+        let steps = [a?, b?];
         let (orders, position, changed, before, kinds, verdict) = Default::default();
         let mut walk =
             Walk { terms: self, threads, is_merged, steps, orders, position, changed, before, kinds, verdict };
@@ -127,9 +130,10 @@ impl Walk<'_> {
         found(None, Some(printable(&format!("{}: {}", a.subject(), order?))), false)
     }
 
-    fn last_wait(&self) -> Option<Difference> {
+    fn last_wait(&mut self) -> Option<Difference> {
         let [a, b] = [self.threads[0].first()?, self.threads[1].first()?];
-        let cause = self.orders.compare_ends([&a.waited, &b.waited], [&a.seen, &b.seen])?;
+        self.steps.iter_mut().zip([a, b]).for_each(|(steps, thread)| steps.waited.join(&thread.waited));
+        let cause = self.orders.compare_ends(self.steps.each_ref().map(|it| &it.waited), [&a.seen, &b.seen])?;
         Some(Difference { cause: Some(printable(&cause)), ..Difference::default() })
     }
 
