@@ -1,5 +1,20 @@
 //! What the layer and the command both ask of the machine: its clocks, its identity and its libraries.
+//!
+//! This reads the two clocks that a recording uses, and looks for a library that times devices:
+//!
+//! ```
+//! let uses_cycles = ur_host::has_usable_cycles();
+//! let (before, after) = (ur_host::pair(uses_cycles), ur_host::pair(uses_cycles));
+//! assert!(after.ns >= before.ns);
+//! println!("{} ticks took {} ns", after.ticks.wrapping_sub(before.ticks), after.ns - before.ns);
+//!
+//! match ur_host::CUPTI.candidates(&[]).iter().find(|path| path.exists()) {
+//!     Some(path) => println!("CUPTI is at {}", path.display()),
+//!     None => println!("{}", ur_host::CUPTI.advice),
+//! }
+//! ```
 
+pub mod foreign;
 mod job;
 mod libraries;
 

@@ -6,6 +6,11 @@ use ur_abi::Loader;
 /// The path of `urscope`, which it gives the traced program, so that the layer searches its environment too.
 pub const COMMAND: &str = "URSCOPE_COMMAND";
 
+/// A variable that is set to more than spaces.
+pub fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 fn var(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name)?;
     Some(PathBuf::from(value.to_str().map_or(&*value, |text| text.trim().as_ref())))

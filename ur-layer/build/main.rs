@@ -50,6 +50,16 @@ fn pack(schema: &Schema) -> Vec<u8> {
     postcard::to_stdvec(&schema).expect("a schema is plain data")
 }
 
+/// The functions that fill a loader's tables, in any release.
+fn getters(schemas: &[Schema]) -> String {
+    let getters: BTreeSet<_> = schemas.iter().flat_map(|schema| &schema.tables).map(|table| &table.getter).collect();
+    let mut code = format!("static GETTERS: &[&str] = &{:?};\n", getters.iter().collect::<Vec<_>>());
+    for (index, getter) in getters.iter().enumerate() {
+        _ = writeln!(code, "export_getter!({getter}, {index});");
+    }
+    code
+}
+
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build");
     // SYCL calls UR from destructors, so the layer must outlast every `dlclose`.
@@ -66,43 +76,44 @@ fn main() -> std::io::Result<()> {
         let size = sizes.entry(&function.name).or_default();
         *size = [false, true].map(|out| size[usize::from(out)].max(capture::remembered(schema, function, out)));
     }
-    let (mut code, mut slots, mut history) = (String::new(), BTreeMap::new(), 0);
+    let (mut exports, mut slots, mut history) = (String::new(), BTreeMap::new(), 0);
     for (slot, (name, [inputs, outputs])) in sizes.iter().enumerate() {
         slots.insert(*name, (slot, [history, history + inputs, history + inputs + outputs]));
         history += inputs + outputs;
-        _ = writeln!(code, "export!({name}, {slot});");
+        _ = writeln!(exports, "export!({name}, {slot});");
     }
-    _ = writeln!(code, "pub const HISTORY: usize = {history};");
-    _ = writeln!(code, "pub const SLOT_COUNT: usize = {};", sizes.len());
-    _ = writeln!(code, "pub static NAMES: [&str; SLOT_COUNT] = {:?};", sizes.keys().collect::<Vec<_>>());
+    let (count, names) = (sizes.len(), sizes.keys().copied().collect::<Vec<_>>());
+    _ = writeln!(exports, "pub static EXPORTS: [unsafe extern \"C\" fn(); SLOT_COUNT] = [{}];", names.join(", "));
+    fs::write(out.join("exports.rs"), exports)?;
+    fs::write(out.join("history.rs"), format!("const HISTORY: usize = {history};"))?;
+    let table = format!("pub const SLOT_COUNT: usize = {count}; pub static NAMES: [&str; SLOT_COUNT] = {names:?};");
+    fs::write(out.join("slots.rs"), table)?;
+    fs::write(out.join("getters.rs"), getters(&schemas))?;
 
-    let exports = sizes.keys().copied().collect::<Vec<_>>().join(", ");
-    _ = writeln!(code, "pub static EXPORTS: [unsafe extern \"C\" fn(); SLOT_COUNT] = [{exports}];");
-
-    let getters: BTreeSet<_> = schemas.iter().flat_map(|schema| &schema.tables).map(|table| &table.getter).collect();
-    for (index, getter) in getters.iter().enumerate() {
-        _ = writeln!(code, "export_getter!({getter}, {index});");
+    let mut packed = String::new();
+    for schema in &schemas {
+        let path = out.join(&schema.release);
+        fs::write(&path, pack(schema))?;
+        _ = write!(packed, "include_bytes!({path:?}), ");
     }
-    _ = writeln!(code, "pub static GETTERS: &[&str] = &{:?};", getters.iter().collect::<Vec<_>>());
+    fs::write(out.join("schemas.rs"), format!("static PACKED: &[&[u8]] = &[{packed}];"))?;
 
     let (mut wrappers, mut structs, mut releases) = (Distinct::default(), Distinct::default(), String::new());
     for schema in &schemas {
         let mut capture = Capture { schema, structs: &mut structs };
-        let packed = out.join(&schema.release);
-        fs::write(&packed, pack(schema))?;
-        _ = write!(releases, "Generated {{ schema: include_bytes!({packed:?}), wrappers: &[");
+        releases += "Generated { wrappers: &[";
         for function in &schema.functions {
             let (slot, history) = slots[function.name.as_str()];
             _ = write!(releases, "&w{}::WRAPPER, ", wrappers.number(wrapper(&mut capture, function, slot, history)));
         }
         _ = writeln!(releases, "], link: {} }},", capture.link());
     }
-    _ = writeln!(code, "static RELEASES: &[Generated] = &[{releases}];");
+    let mut code = format!("static RELEASES: &[Generated] = &[{releases}];\n");
     for (body, number) in &structs.0 {
         _ = writeln!(code, "fields!(s{number}, |w, p| {{ {body} }});");
     }
     for (body, number) in &wrappers.0 {
         _ = writeln!(code, "wrapper!(w{number}, {body});");
     }
-    fs::write(out.join("generated.rs"), code)
+    fs::write(out.join("wrappers.rs"), code)
 }

@@ -1,9 +1,8 @@
-//! The layer's environment variables.
+//! The layer's environment variables. Reading them changes nothing.
 
-use crate::unnoticed::say;
 use anyhow::{Result, bail};
-use std::sync::OnceLock;
 use std::{env, path::PathBuf};
+use ur_host::variable;
 use ur_trace::settings::{self, DeviceSource, RECORDING, items};
 
 pub const LAYER: &str = "UR_LAYER_URSCOPE";
@@ -25,6 +24,7 @@ pub struct Config {
     pub driver: bool,
     pub sycl: bool,
     pub stacks: bool,
+    pub paused: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
 }
@@ -43,16 +43,19 @@ impl Sinks {
     }
 }
 
-static CONFIG: OnceLock<Config> = OnceLock::new();
-
-/// A variable that is set to more than spaces.
-pub fn variable(name: &str) -> Option<String> {
-    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+/// A bad value adds one complaint and leaves the default.
+fn parsed<T>(complaints: &mut Vec<String>, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
+    parse(&variable(name)?).inspect_err(|error| complaints.push(format!("{name} is ignored: {error}"))).ok()
 }
 
-/// A bad value costs one line and leaves the default.
-fn parsed<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
-    parse(&variable(name)?).inspect_err(|error| say(&format!("{name} is ignored: {error}"))).ok()
+/// Whether `UR_ENABLE_LAYERS` names this layer.
+pub fn lists_layer(layer: &str) -> bool {
+    variable("UR_ENABLE_LAYERS").is_some_and(|list| items(&list).any(|it| it.eq_ignore_ascii_case(layer)))
+}
+
+/// Whether the environment switches the layer on.
+pub fn is_requested() -> bool {
+    variable(RECORDING).is_some() || lists_layer(LAYER)
 }
 
 fn sinks(list: &str) -> Result<Sinks> {
@@ -69,43 +72,32 @@ fn sinks(list: &str) -> Result<Sinks> {
 }
 
 impl Config {
-    /// `None` while the layer is off.
-    pub fn get() -> Option<&'static Self> {
-        let listed =
-            || variable("UR_ENABLE_LAYERS").is_some_and(|list| items(&list).any(|it| it.eq_ignore_ascii_case(LAYER)));
-        CONFIG.get().or_else(|| (variable(RECORDING).is_some() || listed()).then(Self::switch_on))
-    }
-
-    /// Whether the layer was switched on, without looking at the environment again.
-    pub fn is_on() -> bool {
-        CONFIG.get().is_some()
-    }
-
-    pub fn switch_on() -> &'static Self {
-        CONFIG.get_or_init(|| {
-            crate::lifecycle::begin();
-            crate::pause::set(parsed("URSCOPE_PAUSED", settings::switch).unwrap_or(false));
-            let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
-            let mut sinks = parsed("URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
-            if recording.is_some() {
-                sinks = Some(Sinks { record: true, chrome: false, xpti: sinks.is_some_and(|sinks| sinks.xpti) });
-            }
-            Self {
-                sinks: sinks.unwrap_or(Sinks { chrome: true, ..Sinks::default() }),
-                recording,
-                output: env::current_dir().unwrap_or_default().join(env::var_os("URSCOPE_OUTPUT").unwrap_or_default()),
-                output_is_named: variable("URSCOPE_OUTPUT").is_some(),
-                only: variable("URSCOPE_ONLY").into_iter().collect(),
-                skip: variable("URSCOPE_SKIP").into_iter().collect(),
-                ring: parsed("URSCOPE_RING", settings::ring_size),
-                device: parsed("URSCOPE_DEVICE", DeviceSource::parse).unwrap_or_default(),
-                whole_graphs: parsed("URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
-                driver: parsed("URSCOPE_DRIVER", settings::switch).unwrap_or(false),
-                sycl: parsed("URSCOPE_SYCL", settings::switch).unwrap_or(false),
-                stacks: parsed("URSCOPE_STACKS", settings::switch).unwrap_or(false),
-                spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
-                monotonic_clock: parsed("URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
-            }
-        })
+    /// Also returns what to tell the user of the values that were not understood.
+    pub fn from_environment() -> (Self, Vec<String>) {
+        let mut complaints = Vec::new();
+        let paused = parsed(&mut complaints, "URSCOPE_PAUSED", settings::switch).unwrap_or(false);
+        let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let mut sinks = parsed(&mut complaints, "URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
+        if recording.is_some() {
+            sinks = Some(Sinks { record: true, chrome: false, xpti: sinks.is_some_and(|sinks| sinks.xpti) });
+        }
+        let config = Self {
+            paused,
+            sinks: sinks.unwrap_or(Sinks { chrome: true, ..Sinks::default() }),
+            recording,
+            output: env::current_dir().unwrap_or_default().join(env::var_os("URSCOPE_OUTPUT").unwrap_or_default()),
+            output_is_named: variable("URSCOPE_OUTPUT").is_some(),
+            only: variable("URSCOPE_ONLY").into_iter().collect(),
+            skip: variable("URSCOPE_SKIP").into_iter().collect(),
+            ring: parsed(&mut complaints, "URSCOPE_RING", settings::ring_size),
+            device: parsed(&mut complaints, "URSCOPE_DEVICE", DeviceSource::parse).unwrap_or_default(),
+            whole_graphs: parsed(&mut complaints, "URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
+            driver: parsed(&mut complaints, "URSCOPE_DRIVER", settings::switch).unwrap_or(false),
+            sycl: parsed(&mut complaints, "URSCOPE_SYCL", settings::switch).unwrap_or(false),
+            stacks: parsed(&mut complaints, "URSCOPE_STACKS", settings::switch).unwrap_or(false),
+            spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
+            monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
+        };
+        (config, complaints)
     }
 }

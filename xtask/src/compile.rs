@@ -1,6 +1,6 @@
 //! Builds C and C++ programs against a release with the system's compiler, and keeps them until a source changes.
 
-use crate::{cache, quietly, root, runtime::Runtime};
+use crate::{cache, quietly, root, runtime::Installation};
 use anyhow::{Context, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{env, fs, path::Path, path::PathBuf, process::Command};
@@ -13,13 +13,14 @@ pub const SHARED: &[&str] = &["-shared", "-fPIC"];
 
 /// Runs `build` with the file to write, unless that has been done for this source and these flags.
 fn cached(
-    runtime: &Runtime,
+    runtime: &Installation,
     source: &Path,
     flags: &[&str],
     build: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let mut hash = DefaultHasher::new();
     (fs::read(source).with_context(|| source.display().to_string())?, flags, &runtime.prefix).hash(&mut hash);
+    ["CC", "CXX", "CFLAGS", "CXXFLAGS"].iter().filter_map(env::var_os).for_each(|value| value.hash(&mut hash));
     let mut beside = fs::read_dir(source.with_file_name(""))?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
     beside.sort();
     for header in beside.iter().filter(|path| path.extension().is_some_and(|it| it == "h" || it == "hpp")) {
@@ -37,14 +38,25 @@ fn cached(
     Ok(output)
 }
 
+/// The system's C or C++ compiler, or the one that `CC` or `CXX` names.
+fn compiler(is_cpp: bool) -> Result<Command> {
+    const TARGET: &str = "x86_64-unknown-linux-gnu";
+    let mut build = cc::Build::new();
+    build.cpp(is_cpp).host(TARGET).target(TARGET).opt_level(0).debug(false);
+    build.no_default_flags(true).cargo_metadata(false).cargo_warnings(false);
+    let mut command = build.try_get_compiler()?.to_command();
+    command.arg(if is_cpp { "-std=c++17" } else { "-std=gnu11" });
+    Ok(command)
+}
+
 /// Compiles `source`, a path from the root of the checkout, and returns the program or library.
-pub fn compile(runtime: &Runtime, source: impl AsRef<Path>, flags: &[&str]) -> Result<PathBuf> {
+pub fn compile(runtime: &Installation, source: impl AsRef<Path>, flags: &[&str]) -> Result<PathBuf> {
     let source = root().join(source);
     cached(runtime, &source, flags, |output| {
-        let (compiler, standard) =
-            if source.extension().is_some_and(|it| it == "c") { ("gcc", "-std=gnu11") } else { ("g++", "-std=c++17") };
-        let mut command = runtime.command(compiler)?;
-        command.args([standard, "-g1", "-pthread", "-Wno-deprecated-declarations"]);
+        let mut command = compiler(source.extension().is_none_or(|it| it != "c"))?;
+        // The linker looks there for what the runtime's own libraries need.
+        command.env("LD_LIBRARY_PATH", env::join_paths(runtime.library_path()?)?);
+        command.args(["-g1", "-pthread", "-Wno-deprecated-declarations"]);
         command.args(["-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-DCL_TARGET_OPENCL_VERSION=300"]);
         let include = runtime.prefix.join("include");
         for folder in [runtime.api_header()?.with_file_name(""), include.join("sycl"), include] {
@@ -73,7 +85,7 @@ pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
         "-Xsycl-target-backend",
         "--cuda-gpu-arch=sm_80",
     ];
-    cached(&Runtime::of(NVIDIA_RELEASE)?, &source, &flags, |output| {
+    cached(&Installation::of(NVIDIA_RELEASE)?, &source, &flags, |output| {
         let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
         // The compiler looks for its NVIDIA libraries one folder too deep.
         _ = std::os::unix::fs::symlink("../lib", bin.join("lib"));

@@ -1,6 +1,6 @@
 //! Intel's real Level Zero loader and PTI, on a stand-in for the GPU's driver.
 
-use crate::{cache, compile, quietly, runtime::Runtime};
+use crate::{cache, compile, quietly, runtime::Installation};
 use anyhow::{Context, Result};
 use std::{env, fs, path::Path, path::PathBuf, process::Command};
 
@@ -52,11 +52,14 @@ impl StandIn {
             &["-Wl,-Bsymbolic", "-isystem", include.to_str().context("the cache's path is not text")?],
         ]
         .concat();
-        Ok(Self { lib, driver: compile::compile(&Runtime::latest()?, "tests/programs/level_zero/driver.cpp", &flags)? })
+        Ok(Self {
+            lib,
+            driver: compile::compile(&Installation::latest()?, "tests/programs/level_zero/driver.cpp", &flags)?,
+        })
     }
 
     /// Makes it the only device of `command`, through version 1 or 2 of the adapter.
-    pub fn select(&self, command: &mut Command, runtime: &Runtime, adapter: u8) -> Result<()> {
+    pub fn select(&self, command: &mut Command, runtime: &Installation, adapter: u8) -> Result<()> {
         command.env("LD_LIBRARY_PATH", env::join_paths([self.lib.clone()].into_iter().chain(runtime.library_path()?))?);
         command.env("ZE_ENABLE_ALT_DRIVERS", &self.driver).env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
         command.env("SYCL_UR_USE_LEVEL_ZERO_V2", (adapter - 1).to_string());

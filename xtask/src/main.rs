@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use std::{env, fs, process::Command, thread};
-use xtask::{compile, import::import, root, runtime::Runtime, tools};
+use std::{env, fs, path::PathBuf, process::Command, thread};
+use xtask::{compile, import::import, root, runtime::Installation, tools};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -23,6 +23,11 @@ enum Task {
     },
     /// Build a wheel that runs on glibc 2.28, and print its path
     Wheel,
+    /// Write the layouts of CUPTI's, PTI's and XPTI's records, from their headers
+    Layouts {
+        /// The folder that holds pti/pti_view.h, such as /opt/intel/oneapi/pti/latest/include
+        pti: PathBuf,
+    },
     /// Write the schema of a release to ur-abi/schemas
     Import {
         /// Versions of PyPI's intel-sycl-rt, such as 2026.2.1 [default: those already imported]
@@ -42,7 +47,7 @@ fn run(command: &mut Command) -> Result<()> {
 }
 
 fn demo() -> Result<()> {
-    let runtime = Runtime::latest()?;
+    let runtime = Installation::latest()?;
     let mut traced = runtime.command(root().join("target/release/urscope"))?;
     run(cargo().args(["build", "--release", "--locked", "--target-dir", "target"]))?;
     eprintln!("Compiling examples/axpy.cpp");
@@ -80,12 +85,17 @@ fn main() -> Result<()> {
         Task::Lint => lint(),
         Task::Test { all, args } => test(all, &args),
         Task::Wheel => xtask::wheel::build(true).map(|wheel| println!("{}", wheel.display())),
+        Task::Layouts { pti } => {
+            let generator =
+                ["run", "--quiet", "--locked", "--package", "xtask", "--features", "layouts", "--bin", "layouts"];
+            run(cargo().args(generator).arg(std::path::absolute(pti)?))
+        }
         Task::Import { mut versions } => {
             if versions.is_empty() {
                 versions = ur_abi::RELEASES.iter().map(|release| release.schema().package).collect();
             }
             for version in versions {
-                let schema = import(&Runtime::install(version.trim())?)?;
+                let schema = import(&Installation::install(version.trim())?)?;
                 let path = root().join(format!("ur-abi/schemas/{}.json", schema.release));
                 fs::write(&path, schema.to_json())?;
                 eprintln!("{}: {} functions", path.display(), schema.functions.len());

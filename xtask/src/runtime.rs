@@ -8,13 +8,13 @@ use std::{env, ffi::OsStr, path::PathBuf, process::Command};
 const CPU_DEVICE: &str = "2026.2.1";
 
 #[derive(Debug, Clone)]
-pub struct Runtime {
+pub struct Installation {
     /// Of the `intel-sycl-rt` package, such as `2026.2.1`.
     pub version: String,
     pub prefix: PathBuf,
 }
 
-impl Runtime {
+impl Installation {
     pub fn install(version: &str) -> Result<Self> {
         let prefix = cache::libraries(&format!("sycl-{version}"), &format!("intel-sycl-rt=={version}"))?;
         Ok(Self { version: version.to_owned(), prefix })
@@ -59,3 +59,6 @@ impl Runtime {
         Ok(command)
     }
 }
+
+/// The name that the tests and the benchmarks use.
+pub type Runtime = Installation;

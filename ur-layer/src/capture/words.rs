@@ -1,7 +1,9 @@
 //! Writes a call's arguments as [`words`](ur_trace::format::words), leaving out those that are as they were last time.
 
-use super::stream::{Stream, put};
-use crate::{runtime::Runtime, unnoticed::guarded};
+use super::buffer::{ThreadBuffer, put};
+use crate::sys::shield::guarded;
+use std::{ops::Range, sync::OnceLock};
+use ur_host::foreign::load;
 use ur_trace::format::ops;
 use ur_trace::format::words::{CUT, MAX_BYTES, MAX_LINKS, MAX_WORDS, NULL, SHORTENED};
 
@@ -11,38 +13,17 @@ const PAGE: u64 = 4096;
 #[derive(Clone, Copy)]
 pub struct Words {
     pub(super) at: *mut u8,
-    pub(super) history: *mut u64,
-    /// How many words `history` has. The stream has room for that many to change.
-    pub(super) remembered: usize,
-    pub(super) index: usize,
+    history: *mut u64,
+    /// How many words `history` has. The buffer has room for that many to change.
+    remembered: usize,
+    index: usize,
 }
 
-/// # Safety
-/// There is a `T` at the address.
-#[inline(always)]
-pub unsafe fn load<T: Into<u64>>(address: u64) -> u64 {
-    // SAFETY: as for the caller.
-    unsafe { (address as *const T).read_unaligned().into() }
-}
+/// Finds the function that records a struct with this `stype`.
+pub type Link = fn(u64) -> unsafe fn(&mut Words, u64);
 
-/// `tag == case`, hidden from the compiler so that it builds no jump table, which is slow when it is not in the cache.
-#[inline(always)]
-pub fn is(tag: u64, case: u64) -> bool {
-    let mut difference = tag ^ case;
-    // SAFETY: the block is empty.
-    unsafe { std::arch::asm!("/* {0} */", inout(reg) difference, options(pure, nomem, nostack, preserves_flags)) };
-    difference == 0
-}
-
-/// A capacity, cut down to the count that the callee stored at `count`.
-///
-/// # Safety
-/// `count` is null, or there is a `T` at it.
-#[inline(always)]
-pub unsafe fn written<T: Into<u64>>(capacity: u64, count: u64) -> u64 {
-    // SAFETY: as for the caller.
-    if count == 0 { capacity } else { capacity.min(unsafe { load::<T>(count) }) }
-}
+/// That of the release in use. It is set before any slot leads to a wrapper.
+pub static LINK: OnceLock<Link> = OnceLock::new();
 
 /// Asks the kernel, because a length this large may be a bug that the adapter would refuse without reading.
 #[cold]
@@ -67,12 +48,12 @@ fn is_readable(address: u64, len: u64) -> bool {
 }
 
 /// # Safety
-/// The stream has room at `at` for each word of the history to change.
+/// The buffer has room at `at` for each word of the history to change.
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remembered: usize, word: u64) -> *mut u8 {
     if index >= remembered {
-        Stream::spill(word);
+        ThreadBuffer::spill(word);
         return at;
     }
     // SAFETY: as for the caller.
@@ -86,13 +67,32 @@ unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remem
 }
 
 impl Words {
+    /// # Safety
+    /// There is [`room`](super::buffer::room) for `history` at `at`.
+    #[inline(always)]
+    pub(super) unsafe fn begin(buffer: &ThreadBuffer, at: *mut u8, history: Range<usize>) -> Self {
+        Self { at, history: buffer.history().wrapping_add(history.start), remembered: history.len(), index: 0 }
+    }
+
+    /// # Safety
+    /// It was begun in this buffer.
+    #[inline(always)]
+    pub(super) unsafe fn finish(self, buffer: &ThreadBuffer) {
+        let spilled = self.index > self.remembered;
+        // SAFETY: as for the caller.
+        unsafe { buffer.commit(self.at, spilled) };
+        if spilled {
+            buffer.write_spilled(self.remembered);
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, word: u64) {
         // SAFETY: the index is checked against the history.
         if self.index >= self.remembered || unsafe { *self.history.add(self.index) } != word {
             // Between two launches the runtime evicts our code and its branch history. So the path for a word that
             // has not changed must be short and straight, and the rest is shared by all wrappers.
-            // SAFETY: the fields are as `Stream::words` made them.
+            // SAFETY: the fields are as `begin` made them.
             self.at = unsafe { changed(self.at, self.history, self.index, self.remembered, word) };
         }
         self.index += 1;
@@ -204,7 +204,7 @@ impl Words {
 
     #[cold]
     unsafe fn link(mut self, address: u64) -> Self {
-        let links = &Stream::current().links;
+        let links = &ThreadBuffer::current().links;
         // Adapters ignore most chains, so a `pNext` that was never set does no harm untraced. Real ones are nearly
         // always on the stack, where asking the kernel can be spared.
         let on_stack = address.wrapping_sub((&raw const links).addr() as u64) < 16 * PAGE;
@@ -216,7 +216,7 @@ impl Words {
         unsafe {
             let stype = load::<u32>(address);
             self.push(stype + 1);
-            (Runtime::in_use().generated.link)(stype)(&mut self, address);
+            LINK.get().expect("wrappers are installed after it")(stype)(&mut self, address);
         }
         links.set(links.get() - 1);
         self

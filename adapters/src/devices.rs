@@ -1,0 +1,162 @@
+//! Starts the sources, and passes calls through them.
+
+use crate::host::{Host, Options};
+use crate::source::{ActivitySource, Backend, Hooked, Next};
+use crate::{choice, events::Events, hook::Hook};
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use ur_abi::{Schema, Work};
+use ur_host::foreign::{guarded, load};
+use ur_trace::format::notes::Note;
+use ur_trace::format::spans::{Operation, Origin};
+use ur_trace::settings::DeviceSource;
+
+/// The sources of a process. There can be only one, since CUPTI and PTI serve one client.
+pub struct Devices {
+    host: &'static dyn Host,
+    schema: &'static Schema,
+    options: Options,
+    /// In the order that they started. There is one of each kind at most.
+    started: [OnceLock<&'static dyn ActivitySource>; 3],
+    /// In the child of a fork, whose devices are the parent's.
+    forked: AtomicBool,
+    events: OnceLock<Events>,
+    /// The lock also makes a second thread wait until the source is ready for its work.
+    backends: Mutex<Vec<Backend>>,
+    /// The nodes of the command buffers that are not finalized yet.
+    nodes: Mutex<FxHashMap<u64, Vec<Operation>>>,
+}
+
+impl Devices {
+    pub fn new(host: &'static dyn Host, schema: &'static Schema, options: Options) -> Self {
+        let (started, forked, events, backends, nodes) = Default::default();
+        Self { host, schema, options, started, forked, events, backends, nodes }
+    }
+
+    /// Makes a call that has a hook, by `invoke`.
+    ///
+    /// # Safety
+    /// `head` holds the program's arguments to the function that the hook was made for.
+    pub unsafe fn around(&'static self, hook: &Hook, origin: Origin, head: &mut [u64], invoke: Next) -> u32 {
+        if self.forked.load(Relaxed) {
+            return invoke(head);
+        }
+        let backend = match hook {
+            // SAFETY: the adapter is about to use the device too.
+            Hook::NewQueue(new) => guarded(|| unsafe { self.start_for(new.device.of(head)) }).flatten(),
+            Hook::Perform { context, .. } => guarded(|| self.backend_of(context.of(head))).flatten(),
+            _ => None,
+        };
+        let call = Hooked { hook, operation: hook.operation(origin, head), backend: backend.as_ref() };
+        let result = self.through(0, &call, head, invoke);
+        let is_followed_up = matches!(hook, Hook::NewContext { .. } | Hook::Append { .. } | Hook::Finalize { .. });
+        if result == 0 && (is_followed_up || call.operation.work == Work::Prefetch) {
+            guarded(|| self.follow_up(&call, head));
+        }
+        result
+    }
+
+    /// Records the work that has finished, without waiting for any.
+    pub fn collect(&self) {
+        self.collect_all(false);
+    }
+
+    /// To be called in the child of a fork.
+    pub fn after_fork(&self) {
+        self.forked.store(self.started[0].get().is_some(), Relaxed);
+    }
+
+    fn collect_all(&self, last: bool) {
+        if !self.forked.load(Relaxed) {
+            self.started.iter().map_while(OnceLock::get).for_each(|source| source.collect(last));
+        }
+    }
+
+    fn through(&self, from: usize, call: &Hooked, head: &mut [u64], invoke: Next) -> u32 {
+        match self.started.get(from).and_then(OnceLock::get) {
+            Some(source) => source.around(call, head, &mut |head| self.through(from + 1, call, head, invoke)),
+            None => invoke(head),
+        }
+    }
+
+    /// After a call that succeeded.
+    fn follow_up(&'static self, call: &Hooked, head: &[u64]) -> Option<()> {
+        match *call.hook {
+            Hook::Append { work, graph, .. } if work != Work::Other => {
+                self.nodes.lock().unwrap().entry(graph.of(head)).or_default().push(call.operation);
+            }
+            Hook::Finalize { graph } => {
+                let nodes = self.nodes.lock().unwrap().remove(&graph.of(head))?;
+                let mut object = self.host.object(graph.of(head))?;
+                // The address may have been that of a command buffer that was never finalized.
+                object.nodes = nodes.into_iter().filter(|node| node.origin.ticks >= object.ticks).collect();
+                self.host.note(&Note::Object(object));
+            }
+            Hook::NewContext { devices } if devices.count.of(head) as u32 != 0 && devices.first.of(head) != 0 => {
+                // SAFETY: the adapter has read the list.
+                unsafe { self.start_for(load::<u64>(devices.first.of(head))) };
+            }
+            Hook::Submit(submit) if submit.work == Work::Prefetch => {
+                match self.backend_of(call.operation.queue)?.source {
+                    DeviceSource::Cupti => self.host.explain("CUPTI does not time prefetches (--device events does)"),
+                    DeviceSource::Pti => self.host.explain("PTI does not time prefetches (--device events does)"),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Of a context or a queue, once its source has started.
+    fn backend_of(&self, handle: u64) -> Option<Backend> {
+        let name = self.host.object(handle)?.backend?;
+        self.backends.lock().unwrap().iter().find(|known| known.name == name).cloned()
+    }
+
+    /// Starts the source for this device's back end, unless that has been done.
+    ///
+    /// # Safety
+    /// The device is null, or the program is using it.
+    unsafe fn start_for(&'static self, device: u64) -> Option<Backend> {
+        if device == 0 {
+            return None;
+        }
+        // SAFETY: as for the caller.
+        let name = unsafe { self.host.backend_of(device) }?;
+        let mut backends = self.backends.lock().unwrap();
+        if let Some(known) = backends.iter().find(|known| known.name == name) {
+            return Some(known.clone());
+        }
+        let source = if let Some((kind, source)) = choice::start_library(&name, self.host, &self.options) {
+            self.add(source);
+            kind
+        } else {
+            if self.options.driver {
+                self.host.tell(&format!("driver calls on {name} are not recorded: that takes CUPTI or PTI"));
+            }
+            if self.host.is_recording() && self.events.get().is_none() {
+                let events = Events::new(self.host, self.schema)?;
+                self.add(self.events.get_or_init(|| events));
+            }
+            DeviceSource::Events
+        };
+        self.host.note(&Note::Activity { backend: name.clone(), source: source.name().into() });
+        backends.push(Backend { name, source });
+        backends.last().cloned()
+    }
+
+    fn add(&'static self, source: &'static dyn ActivitySource) {
+        static EXITING: OnceLock<&Devices> = OnceLock::new();
+        extern "C" fn at_exit() {
+            if let Some(devices) = EXITING.get() {
+                guarded(|| devices.collect_all(true));
+            }
+        }
+        self.started.iter().any(|place| place.set(source).is_ok());
+        EXITING.get_or_init(|| self);
+        // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
+        unsafe { libc::atexit(at_exit) };
+    }
+}

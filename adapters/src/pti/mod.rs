@@ -1,0 +1,321 @@
+//! Device activity on Level Zero. Each UR call pushes an external id, which PTI pairs with the correlation ids of the
+//! driver calls made meanwhile. It works with PTI 0.17 to 1.2.
+
+mod layouts;
+
+use crate::host::{Host, Options};
+use crate::source::{ActivitySource, Hooked, Next, Throttle};
+use crate::{buffers, hook::Hook, library};
+use anyhow::{Result, ensure};
+use layouts::*;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::{cell::Cell, collections::VecDeque, ffi::c_char, ptr::null};
+use ur_abi::{Space, Work};
+use ur_host::foreign::{Ledger, Record, c_text, guarded};
+use ur_trace::format::spans::{Device, Driver, Operation, Span};
+
+/// Kineto uses the first two.
+const OUR_KIND: u32 = PTI_VIEW_EXTERNAL_KIND_CUSTOM_3;
+/// Replays of one graph, and records without a call, that are remembered.
+const MAX_WAITING: usize = 1 << 14;
+
+#[repr(C)]
+struct Version {
+    major: u32,
+    minor: u32,
+    patch: u32,
+}
+
+struct Pti {
+    host: &'static dyn Host,
+    push: unsafe extern "C" fn(u32, u64) -> u32,
+    pop: unsafe extern "C" fn(u32, *mut u64) -> u32,
+    flush: unsafe extern "C" fn() -> u32,
+    next_record: unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> u32,
+    function_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> u32,
+    records_driver: bool,
+    ids: AtomicU64,
+    state: Mutex<State>,
+    throttle: Throttle,
+    /// PTI may have shut down.
+    finished: AtomicBool,
+}
+
+/// An operation, and the command buffer that it appends to.
+type Entry = (Operation, Option<u64>);
+
+#[derive(Default)]
+struct State {
+    by_external: Ledger<Entry>,
+    by_correlation: Ledger<Entry>,
+    /// By command buffer, each with when it began.
+    replays: FxHashMap<u64, VecDeque<(u64, Operation)>>,
+    /// Each thread has its own buffer, so work can be reported before the record that names its call.
+    early: Vec<Finished>,
+}
+
+struct Finished {
+    span: Device,
+    correlation: u32,
+    submitted_ns: u64,
+    name: String,
+}
+
+static PTI: OnceLock<Pti> = OnceLock::new();
+
+thread_local! {
+    static LOADING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is loading PTI. Unless it finds another tool in `XPTI_SUBSCRIBERS` just then, PTI rewrites the
+/// variables of XPTI and UR, so a host that answers `getenv` should name one.
+pub fn is_loading_pti() -> bool {
+    LOADING.get()
+}
+
+pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
+    LOADING.set(true);
+    let library = library::open(&ur_host::PTI);
+    LOADING.set(false);
+    let library = library?;
+    // SAFETY: these are PTI's signatures, and the callbacks are never unloaded.
+    unsafe {
+        let call = |name: &str, arguments: &[u64]| {
+            let result = library.call(name, arguments)?;
+            ensure!(result == 0, "{name} in {} returned {result}", library.path.display());
+            Ok(())
+        };
+        // Older ones tie no Level Zero call to an external id, or report a graph's kernels only once.
+        let version = library.function::<unsafe extern "C" fn() -> Version>("ptiVersion")?();
+        ensure!((version.major, version.minor) >= (0, 17), "{} is too old: 0.17 is needed", library.path.display());
+        let state = Pti {
+            host,
+            push: library.function("ptiViewPushExternalCorrelationId")?,
+            pop: library.function("ptiViewPopExternalCorrelationId")?,
+            flush: library.function("ptiFlushAllViews")?,
+            next_record: library.function("ptiViewGetNextRecord")?,
+            function_name: library.function("ptiViewGetApiIdName")?,
+            records_driver: options.driver,
+            ids: AtomicU64::new(1),
+            state: Mutex::default(),
+            throttle: Throttle::default(),
+            finished: AtomicBool::new(false),
+        };
+        let pti = PTI.get_or_init(|| state);
+        call("ptiViewSetCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
+        call("ptiViewSetTimestampCallback", &[timestamp as *const () as u64])?;
+        // External records come only with those of driver calls.
+        let kinds = [
+            PTI_VIEW_DEVICE_GPU_KERNEL,
+            PTI_VIEW_DEVICE_GPU_MEM_COPY,
+            PTI_VIEW_DEVICE_GPU_MEM_FILL,
+            PTI_VIEW_DEVICE_GPU_MEM_COPY_P2P,
+            PTI_VIEW_DRIVER_API,
+            PTI_VIEW_EXTERNAL_CORRELATION,
+        ];
+        let enable = || {
+            kinds.iter().try_for_each(|&kind| call("ptiViewEnable", &[kind.into()]))?;
+            if !options.driver {
+                call(
+                    "ptiViewEnableDriverApiClass",
+                    &[1, PTI_API_CLASS_GPU_OPERATION_CORE.into(), PTI_API_GROUP_LEVELZERO.into()],
+                )?;
+            }
+            anyhow::Ok(())
+        };
+        // If events take over, nothing must count twice.
+        enable().inspect_err(|_| kinds.iter().for_each(|&kind| _ = call("ptiViewDisable", &[kind.into()])))?;
+        Ok(pti)
+    }
+}
+
+extern "C" fn timestamp() -> u64 {
+    ur_host::monotonic_ns()
+}
+
+unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize) {
+    // SAFETY: PTI passes places for the answers.
+    unsafe { (*buffer, *size) = (buffers::lend(), buffers::SIZE) };
+}
+
+unsafe extern "C" fn on_buffer(buffer: *mut u8, _size: usize, used: usize) {
+    // SAFETY: PTI has filled that much of a buffer of ours, and is done with it.
+    unsafe {
+        guarded(|| {
+            let (pti, mut record) = (PTI.get()?, null());
+            while (pti.next_record)(buffer, used, &mut record) == 0 {
+                pti.record(Record(record));
+            }
+            pti.state.lock().unwrap().retry(pti.host, false);
+            Some(())
+        });
+        buffers::take_back(buffer);
+    }
+}
+
+fn space(kind: u32) -> Space {
+    match kind {
+        PTI_VIEW_MEMORY_TYPE_MEMORY | PTI_VIEW_MEMORY_TYPE_HOST => Space::Host,
+        PTI_VIEW_MEMORY_TYPE_DEVICE => Space::Device,
+        PTI_VIEW_MEMORY_TYPE_SHARED => Space::Shared,
+        _ => Space::Unknown,
+    }
+}
+
+impl State {
+    /// Records the work and returns `None`, unless its call is not known and there is still time to wait for that.
+    fn tie(&mut self, host: &dyn Host, mut finished: Finished, give_up: bool) -> Option<Finished> {
+        let span = &mut finished.span;
+        match self.by_correlation.get(finished.correlation.into(), |(_, graph)| graph.is_some()) {
+            // A node of a graph comes with the id of its append, on every replay.
+            Some((append, Some(graph))) => {
+                let sent = Some(finished.submitted_ns).filter(|&sent| sent > 0).unwrap_or(span.start);
+                let replays = self.replays.get(&graph);
+                span.submitted = replays
+                    .and_then(|it| it.get(it.partition_point(|(began, _)| *began <= sent).saturating_sub(1)))
+                    .map(|it| it.1);
+                span.appended = Some(append);
+            }
+            Some((operation, None)) => span.submitted = Some(operation),
+            None if !give_up => return Some(finished),
+            None => {}
+        }
+        if span.work == Work::Kernel && span.appended.or(span.submitted).is_none_or(|it| it.work != Work::Kernel) {
+            span.name = host.name(&finished.name);
+        }
+        host.record(&Span::Device(finished.span));
+        None
+    }
+
+    fn retry(&mut self, host: &dyn Host, last: bool) {
+        let early = std::mem::take(&mut self.early);
+        let excess = if last { early.len() } else { early.len().saturating_sub(MAX_WAITING) };
+        self.early =
+            early.into_iter().enumerate().filter_map(|(at, finished)| self.tie(host, finished, at < excess)).collect();
+    }
+}
+
+impl Pti {
+    /// # Safety
+    /// It is one of PTI's records.
+    unsafe fn record(&self, record: Record) {
+        let mut state = self.state.lock().unwrap();
+        // SAFETY: the fields are those of the struct that the kind names.
+        unsafe {
+            macro_rules! finished {
+                ($work:ident, $layout:ident $(, $field:ident: $value:expr)*) => {
+                    Finished {
+                        span: Device {
+                            start: record.get($layout::start_timestamp),
+                            end: record.get($layout::end_timestamp),
+                            work: Work::$work,
+                            $($field: $value,)*
+                            ..Device::default()
+                        },
+                        correlation: record.get($layout::correlation_id),
+                        submitted_ns: record.get($layout::submit_timestamp),
+                        name: String::new(),
+                    }
+                };
+            }
+            let side = |field| space(record.get(field));
+            let finished = match record.get(base::view_kind) {
+                PTI_VIEW_DEVICE_GPU_KERNEL => {
+                    Finished { name: record.text(kernel::name).into(), ..finished!(Kernel, kernel) }
+                }
+                PTI_VIEW_DEVICE_GPU_MEM_COPY => {
+                    let (from, to) = (side(copy::mem_src), side(copy::mem_dst));
+                    finished!(Copy, copy, bytes: record.get(copy::bytes), from: from, to: to)
+                }
+                PTI_VIEW_DEVICE_GPU_MEM_COPY_P2P => {
+                    let (from, to) = (side(peer_copy::mem_src), side(peer_copy::mem_dst));
+                    finished!(Copy, peer_copy, bytes: record.get(peer_copy::bytes), from: from, to: to)
+                }
+                PTI_VIEW_DEVICE_GPU_MEM_FILL => finished!(Fill, fill, bytes: record.get(fill::bytes)),
+                PTI_VIEW_EXTERNAL_CORRELATION if record.get(external::external_kind) == OUR_KIND => {
+                    if let Some(entry) = state.by_external.get(record.get(external::external_id), |_| false) {
+                        let correlation = record.get(external::correlation_id).into();
+                        state.by_correlation.insert(correlation, entry, entry.0.work != Work::Other);
+                    }
+                    return;
+                }
+                PTI_VIEW_DRIVER_API if self.records_driver => return self.record_driver_call(record, &mut state),
+                _ => return,
+            };
+            let early = state.tie(self.host, finished, false);
+            state.early.extend(early);
+        }
+    }
+
+    /// # Safety
+    /// It is the record of a driver call.
+    unsafe fn record_driver_call(&self, record: Record, state: &mut State) {
+        // SAFETY: as for the caller.
+        unsafe {
+            let correlation = record.get(driver_call::correlation_id).into();
+            let inside = state.by_correlation.get(correlation, |(it, _)| it.work != Work::Other);
+            let mut name: *const c_char = null();
+            (self.function_name)(PTI_API_GROUP_LEVELZERO, record.get(driver_call::api_id), &mut name);
+            self.host.record(&Span::Driver(Driver {
+                start: record.get(driver_call::start_timestamp),
+                end: record.get(driver_call::end_timestamp),
+                tid: record.get(driver_call::thread_id),
+                inside: inside.map(|(it, _)| it.origin),
+                name: self.host.name(&c_text(name)),
+                result: record.get(driver_call::return_code),
+                args: Vec::new(),
+            }));
+        }
+    }
+
+    /// Returns the external id for a call that needs one.
+    fn expect(&self, call: &Hooked, head: &[u64]) -> Option<u64> {
+        let operation = &call.operation;
+        let graph = match call.hook {
+            Hook::Append { graph, .. } => Some(graph.of(head)),
+            Hook::Submit(_) | Hook::Perform { .. } => None,
+            _ if self.records_driver => None,
+            _ => return None,
+        };
+        let (id, mut state) = (self.ids.fetch_add(1, Relaxed), self.state.lock().unwrap());
+        state.by_external.insert(id, (*operation, graph), operation.work != Work::Other);
+        if operation.work == Work::Graph {
+            let replays = state.replays.entry(operation.subject).or_default();
+            replays.drain(..replays.len().saturating_sub(MAX_WAITING));
+            replays.push_back((ur_host::monotonic_ns(), *operation));
+        }
+        Some(id)
+    }
+}
+
+impl ActivitySource for Pti {
+    fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
+        if self.finished.load(Relaxed) {
+            return next(head);
+        }
+        let result = match guarded(|| self.expect(call, head)).flatten() {
+            // SAFETY: plain calls.
+            Some(id) => unsafe {
+                (self.push)(OUR_KIND, id);
+                let result = next(head);
+                (self.pop)(OUR_KIND, &mut 0);
+                result
+            },
+            None => next(head),
+        };
+        if (matches!(call.hook, Hook::Wait { .. }) || call.hook.is_release()) && self.throttle.is_due() {
+            guarded(|| self.collect(false));
+        }
+        result
+    }
+
+    fn collect(&self, last: bool) {
+        if !self.finished.fetch_or(last, Relaxed) {
+            // SAFETY: a plain call.
+            unsafe { (self.flush)() };
+            self.state.lock().unwrap().retry(self.host, last);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The trait that each source of device activity implements.
+
+use crate::hook::Hook;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use ur_trace::{format::spans::Operation, settings::DeviceSource};
+
+/// Makes the call with these arguments, through the sources that are left.
+pub type Next<'a> = &'a mut dyn FnMut(&mut [u64]) -> u32;
+
+/// A back end that is in use, and the source that serves it.
+#[derive(Debug, Clone)]
+pub struct Backend {
+    /// Such as `level_zero`.
+    pub name: String,
+    pub source: DeviceSource,
+}
+
+/// A call that has a hook.
+pub struct Hooked<'a> {
+    pub hook: &'a Hook,
+    pub operation: Operation,
+    /// Known for a call that makes a queue, or does its work itself.
+    pub backend: Option<&'a Backend>,
+}
+
+/// Every source that has started sees every call that has a hook, whichever back end it is for.
+pub trait ActivitySource: Sync {
+    /// Runs a call, and must call `next`. `head` holds the arguments of the function that the hook was made for.
+    fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32;
+
+    /// Records the work that has finished, without waiting for any. `last` says that the process is exiting.
+    fn collect(&self, last: bool);
+}
+
+/// Lets a library that buffers its records be flushed after a wait, so that a crash or a hang loses few of them.
+#[derive(Default)]
+pub struct Throttle(AtomicU64);
+
+impl Throttle {
+    pub fn is_due(&self) -> bool {
+        let now = ur_host::monotonic_ns();
+        self.0.fetch_update(Relaxed, Relaxed, |last| (now > last + 250_000_000).then_some(now)).is_ok()
+    }
+}

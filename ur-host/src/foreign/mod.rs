@@ -1,0 +1,11 @@
+//! For working with the C libraries in a traced program: their functions, their structs and their ids.
+
+mod guard;
+mod ledger;
+mod module;
+mod record;
+
+pub use guard::guarded;
+pub use ledger::Ledger;
+pub use module::{Address, Module, find_in_modules, invoke, is_named, loaded_paths};
+pub use record::{Field, Record, c_text, load};

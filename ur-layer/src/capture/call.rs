@@ -1,0 +1,124 @@
+//! A call that needs more than recording, and the trait by which features take part in it.
+
+use super::buffer::ThreadBuffer;
+use super::fast::{Unwinding, Wrapper};
+use crate::{sys::clock, ur::slots};
+use ur_trace::format::{ops::blob, spans::Origin};
+
+/// Takes part in the calls to one function. Each is made once, with what it needs to know of that function.
+/// A panic must not leave a method, and `errno` must be as it was.
+pub trait Observer {
+    /// Before the entry is recorded. It may give the call its source.
+    #[inline(always)]
+    fn before(&self, _call: &mut LiveCall) {}
+
+    /// Makes the call, by `next`. Any argument that it changes in `head` it must put back.
+    #[inline(always)]
+    fn around(&self, _origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
+        next(head)
+    }
+
+    /// After the exit of a call that succeeded is recorded.
+    #[inline(always)]
+    fn succeeded(&self, _call: &LiveCall) {}
+}
+
+/// An observer that a function may not have. It is boxed so that a function's whole plan fits a cache line.
+impl<O: Observer> Observer for Option<Box<O>> {
+    #[inline(always)]
+    fn before(&self, call: &mut LiveCall) {
+        if let Some(observer) = self {
+            observer.before(call);
+        }
+    }
+
+    #[inline(always)]
+    fn around(&self, origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
+        match self {
+            Some(observer) => observer.around(origin, head, next),
+            None => next(head),
+        }
+    }
+
+    #[inline(always)]
+    fn succeeded(&self, call: &LiveCall) {
+        if let Some(observer) = self {
+            observer.succeeded(call);
+        }
+    }
+}
+
+/// A call in progress.
+pub struct LiveCall<'a> {
+    /// Its arguments, as words.
+    pub head: &'a mut [u64],
+    pub origin: Origin,
+    pub is_recorded: bool,
+    wrapper: &'a Wrapper,
+    buffer: &'static ThreadBuffer,
+    /// When the real function returned, so that our own work after it is not counted as the call's.
+    end: u64,
+}
+
+impl<'a> LiveCall<'a> {
+    /// # Safety
+    /// `head` holds the arguments of a call with the wrapper's signature.
+    #[inline(always)]
+    pub unsafe fn new(wrapper: &'a Wrapper, head: &'a mut [u64], is_recorded: bool) -> Self {
+        let origin = Origin { function: slots::position(wrapper.slot), ..Origin::default() };
+        Self { head, origin, is_recorded, wrapper, buffer: ThreadBuffer::current(), end: 0 }
+    }
+
+    /// Records the entry.
+    #[inline(always)]
+    pub fn begin(&mut self, observer: &impl Observer) {
+        observer.before(self);
+        if self.is_recorded {
+            // SAFETY: the head has the wrapper's signature.
+            self.origin.ticks = unsafe { (self.wrapper.enter)(self.buffer, self.head) };
+            (self.origin.thread, self.origin.call) = self.buffer.last_call().unwrap_or_default();
+            if self.origin.source != 0 {
+                self.buffer.blob(blob::SOURCE, &[&self.origin.source.to_le_bytes()]);
+            }
+        }
+    }
+
+    /// Calls the real function.
+    #[inline(always)]
+    pub fn invoke(&mut self, observer: &impl Observer) -> u32 {
+        let (wrapper, is_recorded, end) = (self.wrapper, self.is_recorded, &mut self.end);
+        let unwinding = is_recorded.then(|| Unwinding(wrapper.slot));
+        let result = observer.around(&self.origin, self.head, |head| {
+            // SAFETY: the head has the wrapper's signature.
+            let result = unsafe { (wrapper.invoke)(slots::real(wrapper.slot), head) };
+            if is_recorded {
+                *end = clock::now();
+            }
+            result
+        });
+        std::mem::forget(unwinding);
+        result
+    }
+
+    /// In place of [`Self::invoke`], for a call that someone else has just made.
+    pub fn returned(&mut self) {
+        self.end = clock::now();
+    }
+
+    /// In ticks, once it has returned.
+    pub fn end(&self) -> u64 {
+        if self.is_recorded { self.end } else { clock::now() }
+    }
+
+    /// Records the exit.
+    #[inline(always)]
+    pub fn finish(self, result: u32, observer: &impl Observer) {
+        if self.is_recorded {
+            // SAFETY: the head has the wrapper's signature, and the call has returned.
+            unsafe { (self.wrapper.exit)(self.buffer, self.end, result, self.head) };
+        }
+        if result == 0 {
+            observer.succeeded(&self);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Answers the `getenv` calls of loaders and of XPTI. The environment itself is never changed, so there is no race with
+//! other threads, and the program and its children see what the user set.
+
+use super::{posing, stream};
+use crate::config::LAYER;
+use crate::observe::xpti::framework;
+use crate::session::{lifecycle, start, state::STATE};
+use crate::sys::modules::{self, is_in};
+use crate::sys::shield::guarded;
+use crate::ur::release;
+use std::ffi::{CStr, CString, c_char};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use ur_abi::{Loader, Release};
+use ur_host::{foreign::Address, variable};
+
+type Getenv = unsafe extern "C" fn(*const c_char) -> *mut c_char;
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const c_char) -> *mut c_char;
+}
+
+/// Until [`prepare`] has run, glibc's other name for it serves: `dlsym` is not safe in a `malloc` that is starting up.
+static NEXT: AtomicPtr<()> = AtomicPtr::new(secure_getenv as *mut ());
+
+pub fn prepare() {
+    if let Some(next) = modules::shadowed("getenv", std::ptr::null()) {
+        NEXT.store(next.cast_mut(), Relaxed);
+    }
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
+    // Runtimes call it on their hot paths, so names that start with neither U nor X go straight on.
+    std::arch::naked_asm!(
+        "cmp byte ptr [rdi], 0x58",
+        "je 3f",
+        "cmp byte ptr [rdi], 0x55",
+        "jne 2f",
+        "3: mov rsi, [rsp]",
+        "jmp {ours}",
+        "2: jmp qword ptr [rip + {next}]",
+        ours = sym getenv_from,
+        next = sym NEXT,
+    )
+}
+
+/// `None` gives the real value, and an empty one stands for a variable that is not set.
+type Answer = Option<Vec<u8>>;
+
+unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c_char {
+    // SAFETY: `getenv` takes a C string.
+    let answer: Option<fn(Address) -> Answer> = match unsafe { CStr::from_ptr(name) }.to_bytes() {
+        b"UR_ENABLE_LAYERS" => Some(layers),
+        b"UR_ADAPTERS_FORCE_LOAD" => Some(adapters),
+        b"UR_ENABLE_LOADER_INTERCEPT" => Some(intercept),
+        b"XPTI_TRACE_ENABLE" => Some(|caller| for_xpti(caller, || "1".into())),
+        b"XPTI_FRAMEWORK_DISPATCHER" => {
+            Some(|caller| for_xpti(caller, || framework::dispatcher().into_os_string().into_vec()))
+        }
+        b"XPTI_SUBSCRIBERS" => Some(subscribers),
+        _ => None,
+    };
+    let ours = |answer: fn(Address) -> Answer| {
+        (!modules::is_ours(caller) && lifecycle::config().is_some()).then(|| answer(caller))?
+    };
+    match answer.and_then(|answer| guarded(|| ours(answer))?) {
+        // The caller may keep the pointer, and asks a few times in the life of a process.
+        Some(value) if !value.is_empty() => CString::new(value).map_or(std::ptr::null_mut(), CString::into_raw),
+        Some(_) => std::ptr::null_mut(),
+        // SAFETY: it is the next `getenv`.
+        None => unsafe { std::mem::transmute::<*mut (), Getenv>(NEXT.load(Relaxed))(name) },
+    }
+}
+
+fn own_path() -> Answer {
+    Some(modules::file_at(own_path as Address)?.into_os_string().into_vec())
+}
+
+/// Takes the third entrance if `caller` is in a library that has UR built in and no shared loader beside it.
+fn needs_stream(caller: Address) -> bool {
+    if STATE.is_ur_unseen()
+        && let Some((Loader { built_in: true, release: Some(release) }, path)) = modules::loader_at(caller)
+        && posing::inner_path(release, &path).is_none()
+    {
+        stream::adopt(release, &path);
+    }
+    stream::is_wanted()
+}
+
+/// The user's list without our name, in the syntax of the release that asks. Layers run in the outer loader only.
+fn layers(caller: Address) -> Answer {
+    if posing::is_starting_inner() {
+        return Some(Vec::new());
+    }
+    let ((loader, _), list) = (modules::loader_at(caller)?, variable("UR_ENABLE_LAYERS").unwrap_or_default());
+    let mut others: Vec<_> =
+        ur_trace::settings::items(&list).filter(|name| !name.eq_ignore_ascii_case(LAYER)).collect();
+    if needs_stream(caller) && !others.contains(&"UR_LAYER_TRACING") {
+        others.push("UR_LAYER_TRACING");
+    }
+    others.iter().for_each(|name| STATE.producer.layer_enabled(name.as_bytes()));
+    Some(others.join(loader.release.or(ur_abi::RELEASES.last()).map(Release::layer_separator)?).into())
+}
+
+/// Our own path, for a built-in loader. The inner loader gets the user's value.
+fn adapters(caller: Address) -> Answer {
+    let wanted = !posing::is_starting_inner() && !needs_stream(caller);
+    let (loader, path) = modules::loader_at(caller).filter(|(loader, _)| loader.built_in && wanted)?;
+    let offered = match loader.release {
+        Some(release) => posing::offer(caller, release, &path).map_err(|error| format!("{error:#}")),
+        None => Err(release::unknown(&path)),
+    };
+    if let Err(reason) = offered {
+        start::refuse(&reason);
+        return None;
+    }
+    own_path()
+}
+
+/// With it, the outer loader would dispatch through each handle, past the layer. The inner one honours it.
+fn intercept(caller: Address) -> Answer {
+    posing::is_outer(caller).then(Vec::new)
+}
+
+/// Whether the code at `caller` must take XPTI to be on, for the layer to subscribe.
+fn must_trace(caller: Address) -> bool {
+    let sycl = lifecycle::switch_on().sycl
+        && (is_in(caller, "libsycl.so") || is_in(caller, "libsycl-preview") || is_in(caller, "libxptifw"));
+    sycl || (needs_stream(caller) && (is_in(caller, "libxptifw") || modules::loader_at(caller).is_some()))
+}
+
+/// Switches XPTI on where we need it. The inner loader gets none, or subscribers would see its streams start and end.
+fn for_xpti(caller: Address, value: fn() -> Vec<u8>) -> Answer {
+    match posing::is_starting_inner() {
+        true => Some(Vec::new()),
+        false => must_trace(caller).then(value),
+    }
+}
+
+fn subscribers(caller: Address) -> Answer {
+    // PTI leaves the environment alone if it finds another tool here.
+    if ur_adapters::is_loading_pti() && is_in(caller, "libpti") {
+        return Some("liburscope.so".into());
+    }
+    let ours = own_path().filter(|_| is_in(caller, "libxptifw") && must_trace(caller))?;
+    // The user's subscribers stay asleep if they would have without us.
+    let enabled = variable("XPTI_TRACE_ENABLE").is_some_and(|it| matches!(&*it, "1" | "true"))
+        || lifecycle::switch_on().sinks.xpti;
+    let theirs = std::env::var_os("XPTI_SUBSCRIBERS").filter(|it| enabled && !it.is_empty());
+    Some(theirs.map(OsStringExt::into_vec).into_iter().chain([ours]).collect::<Vec<_>>().join(&b','))
+}

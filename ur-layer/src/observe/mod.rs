@@ -1,0 +1,11 @@
+//! The features that add to a call's record. Each has an observer for the functions that it cares about, which is made
+//! once from the function's effects, and each is lent the state that it keeps.
+
+pub mod adapters;
+pub mod devices;
+pub mod failures;
+pub mod locations;
+pub mod objects;
+pub mod sources;
+pub mod stacks;
+pub mod xpti;

@@ -1,0 +1,66 @@
+//! `--stacks`: the return addresses that led to a call. The reader gives them their names.
+
+use crate::capture::call::{LiveCall, Observer};
+use crate::store::Recorder;
+use crate::sys::{modules, per_process::PerProcess, shield::guarded};
+use rustc_hash::FxHashMap;
+use std::{path::PathBuf, sync::Mutex};
+use ur_abi::{Function, Work};
+use ur_host::foreign::Address;
+use ur_trace::format::notes::{Library, Note, Stack};
+
+const MAX_FRAMES: usize = 64;
+
+/// Whether a call gets its stack even if it succeeds: it launches, allocates, frees or makes something.
+pub fn are_taken_at(function: &Function) -> bool {
+    let makes = function.creates() && function.work().is_none();
+    makes
+        || function.work().is_some_and(|work| work != Work::Other)
+        || function.allocates().is_some()
+        || function.frees()
+}
+
+#[derive(Default)]
+pub struct StackTable {
+    /// By the source's id and then the return addresses.
+    stacks: FxHashMap<Box<[usize]>, u32>,
+    libraries: FxHashMap<PathBuf, u32>,
+}
+
+/// The id of this thread's stack, which stands for `source` too.
+#[inline(never)]
+pub fn take(table: &Mutex<StackTable>, source: u32) -> u32 {
+    let Some(recorder) = Recorder::get() else { return 0 };
+    let mut key = [source as usize; 1 + MAX_FRAMES];
+    // SAFETY: there is room for that many.
+    let depth = unsafe { libc::backtrace(key[1..].as_mut_ptr().cast(), MAX_FRAMES as i32) };
+    let key = &key[..=depth.max(0) as usize];
+    if let Some(&id) = table.lock().unwrap().stacks.get(key) {
+        return id;
+    }
+    // Without our lock, since these take the dynamic linker's.
+    let addresses = key[1..].iter().map(|&address| address as Address);
+    let frames: Vec<_> = addresses.filter(|&it| !modules::is_ours(it)).filter_map(modules::place_in_file).collect();
+    let mut known = table.lock().unwrap();
+    let mut library = |path| {
+        let id = known.libraries.len() as u32;
+        *known.libraries.entry(path).or_insert_with_key(|path| {
+            recorder.note(&Note::Library { id, library: Library::at(path) });
+            id
+        })
+    };
+    let frames = frames.into_iter().map(|(path, address)| (library(path), address)).collect();
+    let id = recorder.next_source_id();
+    recorder.note(&Note::Stack { id, stack: Stack { source, frames } });
+    known.stacks.insert(key.into(), id);
+    id
+}
+
+pub struct StackObserver(pub &'static PerProcess<Mutex<StackTable>>);
+
+impl Observer for StackObserver {
+    #[inline]
+    fn before(&self, call: &mut LiveCall) {
+        call.origin.source = guarded(|| take(self.0.get(), call.origin.source)).unwrap_or(0);
+    }
+}

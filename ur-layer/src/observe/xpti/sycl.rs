@@ -1,0 +1,209 @@
+//! `--sycl`: the nodes, edges, tasks and waits of SYCL's own stream.
+
+use super::events::Lookups;
+use super::layouts::{self, event};
+use crate::observe::locations::Locations;
+use crate::store::Recorder;
+use rustc_hash::FxHashMap;
+use std::{cell::Cell, sync::Mutex};
+use ur_abi::{Function, Region, Work};
+use ur_host::foreign::{Ledger, Record, c_text};
+use ur_trace::format::spans::{Edge, End, Metadata, Span, Sycl, SyclKind};
+
+const NODE: u16 = layouts::node_create;
+const EDGE: u16 = layouts::edge_create;
+const TASK_BEGIN: u16 = layouts::task_begin;
+const TASK_END: u16 = layouts::task_end;
+const WAIT_BEGIN: u16 = layouts::wait_begin;
+const WAIT_END: u16 = layouts::wait_end;
+pub const POINTS: &[u16] = &[NODE, EDGE, TASK_BEGIN, TASK_END, WAIT_BEGIN, WAIT_END];
+
+/// Tasks and waits inside one another. Deeper ones are not recorded.
+const MAX_DEPTH: usize = 8;
+/// Nodes whose task has not begun, for which edges are kept.
+const MAX_UNSTARTED: usize = 1 << 16;
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// Its latest task, or else its creation.
+    place: End,
+    has_begun: bool,
+    name: u32,
+    source: u32,
+}
+
+/// By XPTI's id. Before 2025.1 all the nodes from one line share an id, so the one before the latest is kept too.
+#[derive(Default)]
+pub struct SyclGraph {
+    nodes: Ledger<(Node, Option<Node>)>,
+    count: u64,
+    /// By the node that waits: the id and state of each node that it waits for.
+    edges: FxHashMap<u64, Vec<(u64, Node)>>,
+    /// Nodes whose shared event holds the metadata of both a memset and a memcpy. Their tasks show which they are.
+    undecided: FxHashMap<u64, (Node, Vec<(String, Metadata)>)>,
+}
+
+thread_local! {
+    /// The last of the two that this thread asked UR for.
+    static OPERATION: Cell<&'static str> = const { Cell::new("") };
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static OPEN: [Cell<Node>; MAX_DEPTH] = const { [const { Cell::new(Node { place: End { node: 0, tid: 0, ns: 0 }, has_begun: false, name: 0, source: 0 }) }; MAX_DEPTH] };
+}
+
+/// What SYCL calls the operation that it gives to this function, if it is a plain fill or copy of USM on a queue.
+pub fn operation_of(function: &Function) -> Option<&'static str> {
+    let effects = &function.effects;
+    let is_usm = |region: &Option<Region>| region.as_ref().is_some_and(|it| function.kind_of(Some(&it.at)).is_none());
+    match function.work()? {
+        _ if effects.queue.is_none() || effects.rows.is_some() || !is_usm(&effects.writes) => None,
+        Work::Fill => Some("memset"),
+        Work::Copy if is_usm(&effects.reads) => Some("memcpy"),
+        _ => None,
+    }
+}
+
+/// Of the task or wait in which this thread is making a call, or 0. `operation` is from [`operation_of`].
+pub fn source_of_task(operation: Option<&'static str>) -> u32 {
+    if let Some(operation) = operation {
+        OPERATION.set(operation);
+    }
+    DEPTH.get().checked_sub(1).and_then(|top| OPEN.with(|open| Some(open.get(top)?.get().source))).unwrap_or(0)
+}
+
+fn here(node: u64) -> End {
+    End { node, tid: ur_host::tid(), ns: ur_host::monotonic_ns() }
+}
+
+fn write(kind: SyclKind, node: &Node, end: u64, metadata: Vec<(u32, Metadata)>) {
+    let End { node: number, tid, ns: start } = node.place;
+    Recorder::span(&Span::Sycl(Sycl {
+        kind,
+        start,
+        end,
+        tid,
+        node: number,
+        name: node.name,
+        source: node.source,
+        metadata,
+    }));
+}
+
+/// Two operations, and the metadata that only each one has.
+const TRANSFERS: [(&str, [&str; 2]); 2] =
+    [("memset", ["value_set", "memory_ptr"]), ("memcpy", ["src_memory_ptr", "dest_memory_ptr"])];
+
+fn write_node(node: &Node, operation: Option<&str>, mut metadata: Vec<(String, Metadata)>) {
+    let is_the_others =
+        |key: &str| TRANSFERS.iter().any(|(name, keys)| operation.is_some_and(|it| it != *name) && keys.contains(&key));
+    metadata.retain(|(key, _)| !is_the_others(key));
+    metadata.extend(operation.map(|operation| ("operation".into(), Metadata::Text(Recorder::name(operation)))));
+    write(
+        SyclKind::Node,
+        node,
+        node.place.ns,
+        metadata.into_iter().map(|(key, value)| (Recorder::name(&key), value)).collect(),
+    );
+}
+
+impl SyclGraph {
+    unsafe fn create(&mut self, lookups: &Lookups, locations: &Locations, event: Record, label: &str) {
+        // SAFETY: it is a `trace_event_data_t`.
+        let (id, source, metadata) =
+            unsafe { (event.get(event::unique_id), lookups.source(event, locations), lookups.metadata(event)) };
+        // Newer releases say `memory_transfer_node::memset`.
+        let (kind, operation) =
+            label.split_once("::").map_or((label, None), |(kind, operation)| (kind, Some(operation)));
+        self.count += 1;
+        let node = Node { place: here(self.count), has_begun: false, name: Recorder::name(kind), source };
+        let before = self.nodes.get(id, |_| true).map(|(latest, _)| latest);
+        self.nodes.insert(id, (node, before), true);
+        match TRANSFERS.map(|(_, keys)| metadata.iter().any(|(key, _)| key == keys[0])) {
+            [true, true] => _ = self.undecided.insert(self.count, (node, metadata)),
+            [true, _] => write_node(&node, Some("memset"), metadata),
+            [_, true] => write_node(&node, Some("memcpy"), metadata),
+            _ => write_node(&node, operation, metadata),
+        }
+    }
+
+    /// An edge is written when its target's task begins, so that its arrow joins the two tasks.
+    fn connect(&mut self, from_id: u64, to_id: u64) -> Option<()> {
+        let ((latest, before), (to, _)) = (self.nodes.get(from_id, |_| true)?, self.nodes.get(to_id, |_| true)?);
+        let from = if from_id == to_id { before? } else { latest };
+        if self.edges.len() > MAX_UNSTARTED {
+            self.edges.clear();
+        }
+        let waits = self.edges.entry(to.place.node).or_default();
+        if waits.iter().all(|(_, other)| other.place.node != from.place.node) {
+            waits.push((from_id, from));
+        }
+        if to.has_begun {
+            self.write_edges(to.place);
+        }
+        Some(())
+    }
+
+    fn write_edges(&mut self, to: End) {
+        for (id, then) in self.edges.remove(&to.node).unwrap_or_default() {
+            let now =
+                self.nodes.get(id, |_| true).map(|(node, _)| node).filter(|node| node.place.node == then.place.node);
+            Recorder::span(&Span::Edge(Edge { from: now.unwrap_or(then).place, to }));
+        }
+    }
+
+    fn begin(&mut self, id: u64) -> Option<Node> {
+        let (node, before) = self.nodes.get(id, |_| true)?;
+        let node = Node { place: here(node.place.node), has_begun: true, ..node };
+        self.nodes.insert(id, (node, before), true);
+        self.write_edges(node.place);
+        Some(node)
+    }
+}
+
+/// Takes one notification from the stream.
+///
+/// # Safety
+/// The event and the user data are as XPTI passed them.
+pub unsafe fn handle(
+    graph: &Mutex<SyclGraph>,
+    locations: &Locations,
+    point: u16,
+    event: Option<Record>,
+    user_data: *const u8,
+) -> Option<()> {
+    let depth = DEPTH.get();
+    if matches!(point, TASK_END | WAIT_END) {
+        DEPTH.set(depth.checked_sub(1)?);
+        let open = OPEN.with(|open| Some(open.get(depth - 1)?.get())).filter(|open| open.place.ns > 0)?;
+        write(
+            if point == TASK_END { SyclKind::Task } else { SyclKind::Wait },
+            &open,
+            ur_host::monotonic_ns(),
+            Vec::new(),
+        );
+        let (node, metadata) = graph.lock().unwrap().undecided.remove(&open.place.node)?;
+        write_node(&node, Some(OPERATION.take()).filter(|it| !it.is_empty()), metadata);
+        return Some(());
+    }
+    if matches!(point, TASK_BEGIN | WAIT_BEGIN) {
+        DEPTH.set(depth + 1);
+        OPEN.with(|open| open.get(depth).map(Cell::take))?;
+    }
+    let lookups = Recorder::get().and(Lookups::get())?;
+    let mut graph = graph.lock().unwrap();
+    // SAFETY: the event is a `trace_event_data_t`, and a node's user data is its type.
+    unsafe {
+        let unknown = || Node {
+            place: here(0),
+            source: event.map_or(0, |event| lookups.source(event, locations)),
+            ..Node::default()
+        };
+        let open = match point {
+            NODE => return event.map(|event| graph.create(lookups, locations, event, &c_text(user_data.cast()))),
+            EDGE => return graph.connect(event?.get(event::source_id), event?.get(event::target_id)),
+            TASK_BEGIN => event.and_then(|event| graph.begin(event.get(event::unique_id))).unwrap_or_else(unknown),
+            _ => unknown(),
+        };
+        OPEN.with(|all| all[depth].set(open));
+    }
+    Some(())
+}

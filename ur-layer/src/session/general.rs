@@ -1,0 +1,49 @@
+//! The path of calls that need more than recording. It is one function for all signatures.
+
+use super::{state::STATE, tracing::Tracing};
+use crate::capture::{call::LiveCall, failure::Failure, fast::Wrapper};
+use crate::observe::stacks;
+use crate::ur::slots;
+use ur_trace::format::ops::blob;
+
+/// # Safety
+/// `head` holds the arguments of a call with the wrapper's signature.
+#[inline(never)]
+pub unsafe fn call(wrapper: &Wrapper, head: &mut [u64]) -> u32 {
+    let plan = Tracing::in_use().plan(wrapper.slot);
+    // SAFETY: as for the caller.
+    let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    call.begin(plan);
+    let result = call.invoke(plan);
+    call.finish(result, plan);
+    result
+}
+
+/// Records a call that someone else makes: its entry, or with a `result` its exit.
+///
+/// # Safety
+/// As for [`call`].
+pub unsafe fn overhear(tracing: &Tracing, wrapper: &Wrapper, head: &mut [u64], result: Option<u32>) {
+    let plan = tracing.plan(wrapper.slot);
+    // SAFETY: as for the caller.
+    let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    let Some(result) = result else { return call.begin(plan) };
+    call.returned();
+    call.finish(result, plan);
+}
+
+/// Adds to a call that failed, on either path. Returns whether the failure is routine.
+pub(super) fn explain(failure: &Failure) -> bool {
+    let tracing = Tracing::in_use();
+    let is_routine = tracing.failures.explain(failure);
+    if !STATE.config.get().is_some_and(|config| config.stacks) {
+        return is_routine;
+    }
+    // With `--stacks` every failure has one.
+    let [plan, _] = &tracing.plans[usize::from(slots::position(failure.slot))];
+    if plan.stack.is_none() {
+        let source = plan.source.as_ref().filter(|_| STATE.locations.are_wanted()).map_or(0, |it| it.source());
+        failure.buffer.blob(blob::SOURCE, &[&stacks::take(STATE.stacks.get(), source).to_le_bytes()]);
+    }
+    false
+}

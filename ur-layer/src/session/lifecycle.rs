@@ -1,0 +1,95 @@
+//! Switching on, fork and exit.
+
+use super::{state::STATE, tracing::Tracing};
+use crate::capture::buffer::ThreadBuffer;
+use crate::config::{self, Config};
+use crate::store::{Recorder, chrome};
+use crate::sys::stderr::{self, say};
+use crate::sys::{pause, shield::with_files};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{ffi::c_void, fs, process, ptr::null_mut};
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+static FIRST_PID: AtomicU32 = AtomicU32::new(0);
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, library: *mut c_void) -> libc::c_int;
+}
+
+/// `None` while the layer is off. It is switched on if the environment says so by now.
+pub fn config() -> Option<&'static Config> {
+    (STATE.config.get().is_some() || config::is_requested()).then(switch_on)
+}
+
+pub fn switch_on() -> &'static Config {
+    let config = STATE.config.get_or_init(|| {
+        stderr::prepare();
+        FIRST_PID.store(process::id(), Relaxed);
+        // SAFETY: the handlers only reset pointers.
+        unsafe {
+            dlmalloc::enable_alloc_after_fork();
+            libc::pthread_atfork(Some(pause::before_fork), None, Some(in_child));
+        }
+        let (config, complaints) = Config::from_environment();
+        complaints.iter().for_each(|complaint| say(complaint));
+        pause::set(config.paused);
+        config
+    });
+    if config.sinks.is_recorded() {
+        Recorder::enable(config);
+    }
+    config
+}
+
+extern "C" fn in_child() {
+    pause::after_fork();
+    if let Some(devices) = Tracing::get().and_then(|tracing| tracing.devices) {
+        devices.after_fork();
+    }
+    // SAFETY: the child has only this thread.
+    unsafe {
+        STATE.start_afresh();
+        Recorder::start_afresh();
+    }
+    ThreadBuffer::current().start_afresh();
+}
+
+/// SYCL calls UR from destructors that may run after this one. A handler that is added now runs after them all.
+extern "C" fn on_unload() {
+    if STATE.config.get().is_some() {
+        // SAFETY: the library is never unmapped.
+        unsafe { __cxa_atexit(at_the_very_end, null_mut(), null_mut()) };
+    }
+}
+
+extern "C" fn at_the_very_end(_: *mut c_void) {
+    with_files(|| match Recorder::existing() {
+        Some(Recorder { folder, .. }) => {
+            folder.note_exit();
+            folder.gather();
+            chrome::finish(folder, switch_on().sinks.record);
+        }
+        None if STATE.is_ur_unseen() && is_the_program() => {
+            say(&format!("no trace was written. {}", ur_trace::NO_CALLS))
+        }
+        None => {}
+    });
+}
+
+/// Whether the user set the variables for this process, and not for a parent or for the children of a wrapper.
+fn is_the_program() -> bool {
+    let parent = fs::read(format!("/proc/{}/environ", std::os::unix::process::parent_id())).unwrap_or_default();
+    // SAFETY: zero is a valid `rusage`, which the kernel fills.
+    let children = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    config().is_some_and(|config| config.recording.is_none() && config.sinks.is_recorded())
+        && process::id() == FIRST_PID.load(Relaxed)
+        && !String::from_utf8_lossy(&parent).contains(config::LAYER)
+        && children.ru_minflt == 0
+}

@@ -1,0 +1,96 @@
+//! What is done for the calls to one function.
+
+use super::state::STATE;
+use crate::capture::call::{LiveCall, Observer};
+use crate::config::Config;
+use crate::observe::stacks::{self, StackObserver};
+use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
+use crate::observe::{sources::SourceObserver, xpti::producer::XptiObserver};
+use crate::ur::release::{Entrance, ReleaseInUse};
+use ur_abi::Function;
+use ur_adapters::Devices;
+use ur_trace::format::spans::Origin;
+
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Plan {
+    pub record: bool,
+    /// It acts only while locations are wanted, which a program can ask for at any time.
+    pub source: Option<Box<SourceObserver>>,
+    pub stack: Option<Box<StackObserver>>,
+    xpti: Option<Box<XptiObserver>>,
+    device: Option<Box<DeviceObserver>>,
+    adapters: Option<Box<AdapterObserver>>,
+    objects: Option<Box<ObjectObserver>>,
+}
+
+impl Plan {
+    /// `kept` says that `--only` and `--skip` keep the function.
+    pub fn of(
+        function: &'static Function,
+        kept: bool,
+        in_use: &ReleaseInUse,
+        config: &Config,
+        devices: Option<&'static Devices>,
+    ) -> Self {
+        let (schema, is_streamed) = (&in_use.schema, in_use.entrance == Entrance::Stream);
+        let mut plan = Self { record: config.sinks.is_recorded() && kept, ..Self::default() };
+        if config.sinks.is_recorded() {
+            plan.adapters = AdapterObserver::of(function, &STATE.adapters).map(Box::new);
+            plan.objects = ObjectObserver::of(schema, function, !is_streamed, &STATE.objects).map(Box::new);
+        }
+        if plan.record && config.stacks && stacks::are_taken_at(function) {
+            plan.stack = Some(Box::new(StackObserver(&STATE.stacks)));
+        }
+        if config.sinks.xpti && kept && !is_streamed {
+            plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);
+        }
+        if let Some(devices) = devices {
+            plan.device = DeviceObserver::of(schema, function, config, devices).map(Box::new);
+        }
+        if plan.record || plan.device.is_some() {
+            plan.source = Some(Box::new(SourceObserver::of(function, &STATE.locations)));
+        }
+        plan
+    }
+
+    /// Objects keep their names through a pause, and the device sources keep track of queues and graphs.
+    pub fn while_paused(&self) -> Self {
+        let device = self.device.clone().filter(|device| device.hook.is_kept_in_pause());
+        let source = if device.is_some() { self.source.clone() } else { None };
+        Self { source, device, adapters: self.adapters.clone(), objects: self.objects.clone(), ..Self::default() }
+    }
+
+    /// Whether a call needs more than to be recorded, or left alone.
+    pub fn has_observers(&self) -> bool {
+        (self.source.is_some() && STATE.locations.are_wanted())
+            || self.stack.is_some()
+            || self.xpti.is_some()
+            || self.device.is_some()
+            || self.adapters.is_some()
+            || self.objects.is_some()
+    }
+}
+
+/// The order in which the observers see a call.
+impl Observer for Plan {
+    #[inline(always)]
+    fn before(&self, call: &mut LiveCall) {
+        if STATE.locations.are_wanted() {
+            self.source.before(call);
+        }
+        self.stack.before(call);
+        self.device.before(call);
+    }
+
+    #[inline(always)]
+    fn around(&self, origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
+        self.xpti.around(origin, head, |head| self.device.around(origin, head, &mut next))
+    }
+
+    #[inline(always)]
+    fn succeeded(&self, call: &LiveCall) {
+        self.adapters.succeeded(call);
+        self.objects.succeeded(call);
+    }
+}

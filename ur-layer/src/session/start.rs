@@ -1,0 +1,74 @@
+//! Starts tracing once the program's UR is known.
+
+use super::{general, lifecycle, plan::Plan, state::STATE, tracing::Tracing, wrappers::Generated};
+use crate::capture::{failure, words};
+use crate::store::{self, HandedSchema, Recorder};
+use crate::sys::{clock, stderr::say};
+use crate::ur::{release::ReleaseInUse, slots};
+use std::sync::atomic::Ordering::Relaxed;
+use ur_host::foreign::{Address, is_named, loaded_paths};
+use ur_trace::{format::notes, settings::Globs};
+
+/// Tells the user, once, why the program's calls go untraced.
+pub fn refuse(reason: &str) {
+    if !STATE.refused.swap(true, Relaxed) {
+        let text = format!("{reason}. Its calls go through unchanged, and none is recorded");
+        match lifecycle::config().is_some_and(|config| config.recording.is_some()) {
+            true => Recorder::tell(&text),
+            false => say(&text),
+        }
+    }
+}
+
+/// `real` finds the function that serves a name. Threads may race here, since waiting for one another could deadlock
+/// with the dynamic linker's lock, so every step can be done twice.
+pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) {
+    let (config, release) = (lifecycle::switch_on(), in_use.release);
+    let is_first = in_use.settle(real);
+    install();
+    if is_first {
+        for pattern in Globs::new(&config.only, &config.skip).unmatched(release.functions) {
+            Recorder::tell(&format!("{pattern:?} matches no function of UR {}", release.name));
+        }
+    }
+}
+
+/// Points each slot at the cheapest code that does what its plan asks. It does nothing until a release is in use.
+pub fn install() {
+    let (Some(in_use), Some(config)) = (ReleaseInUse::get(), STATE.config.get()) else { return };
+    let generated = Generated::of(in_use.release);
+    clock::choose(config.monotonic_clock);
+    if config.sycl {
+        STATE.locations.want();
+    }
+    store::hand_schema(HandedSchema { json: in_use.release.json, describe });
+    _ = words::LINK.set(generated.link);
+    _ = failure::EXPLAIN.set(general::explain);
+    for (wrapper, plans) in generated.wrappers.iter().zip(&Tracing::prepare(in_use, config).plans) {
+        let real = slots::real(wrapper.slot);
+        let target = |plan: &Plan| match plan.record {
+            _ if plan.has_observers() => wrapper.general,
+            true if clock::uses_cycles() => wrapper.fast,
+            true => wrapper.general,
+            false => real,
+        };
+        if !real.is_null() {
+            slots::lead(wrapper.slot, plans.each_ref().map(target));
+        }
+    }
+}
+
+fn describe() -> notes::Runtime {
+    let (Some(in_use), Some(config)) = (ReleaseInUse::get(), STATE.config.get()) else { return Default::default() };
+    notes::Runtime {
+        release: in_use.release.name.into(),
+        entrance: format!("{:?}", in_use.entrance).to_lowercase(),
+        loader: in_use.loader.as_ref().map(|loader| loader.path.to_string_lossy().into()).unwrap_or_default(),
+        only: config.only.clone(),
+        skip: config.skip.clone(),
+        ring: config.ring,
+        driver: config.driver,
+        sycl: config.sycl,
+        through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
+    }
+}

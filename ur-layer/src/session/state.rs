@@ -1,0 +1,52 @@
+//! What the observers keep between calls.
+
+use crate::config::Config;
+use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
+use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
+use crate::sys::per_process::PerProcess;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+pub struct State {
+    /// It is set when the layer is switched on.
+    pub config: OnceLock<Config>,
+    /// The program has a UR that is not traced.
+    pub refused: AtomicBool,
+    pub adapters: Adapters,
+    pub locations: Locations,
+    pub producer: Producer,
+    pub objects: PerProcess<ObjectTable>,
+    pub stacks: PerProcess<Mutex<StackTable>>,
+    pub sycl: PerProcess<Mutex<SyclGraph>>,
+}
+
+pub static STATE: State = State {
+    config: OnceLock::new(),
+    refused: AtomicBool::new(false),
+    adapters: Adapters::new(),
+    locations: Locations::new(),
+    producer: Producer::new(),
+    objects: PerProcess::new(),
+    stacks: PerProcess::new(),
+    sycl: PerProcess::new(),
+};
+
+impl State {
+    /// Whether the program has not been seen to use UR at all.
+    pub fn is_ur_unseen(&self) -> bool {
+        crate::ur::release::ReleaseInUse::get().is_none() && !self.refused.load(Relaxed)
+    }
+
+    /// Forgets what belongs to the parent's recording.
+    ///
+    /// # Safety
+    /// This is the child of a fork, which has one thread.
+    pub unsafe fn start_afresh(&self) {
+        // SAFETY: as for the caller.
+        unsafe {
+            self.objects.start_afresh();
+            self.stacks.start_afresh();
+            self.sycl.start_afresh();
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The wrappers that `build/` generates from the schemas, and the macros that they are written in.
+#![allow(unused_variables, unused_unsafe, clippy::identity_op, clippy::if_same_then_else)]
+
+use crate::capture::fast::{self, Wrapper};
+use crate::capture::signature::{Parameter, Signature, Triple};
+use crate::capture::words::{Link, Words};
+use crate::sys::processor::is;
+use crate::ur::{arguments::written, release};
+use std::{mem::transmute, ops::Range};
+use ur_abi::Release;
+use ur_host::foreign::{Address, load};
+use ur_trace::format::words::MAX_COUNT;
+
+/// For one of [`ur_abi::RELEASES`].
+pub struct Generated {
+    /// In the order of the schema's functions.
+    pub wrappers: &'static [&'static Wrapper],
+    pub link: Link,
+}
+
+impl Generated {
+    pub fn of(release: &Release) -> &'static Self {
+        &RELEASES[release::number(release)]
+    }
+}
+
+macro_rules! fields {
+    ($name:ident, |$w:ident, $p:ident| $body:block) => {
+        #[inline(always)]
+        unsafe fn $name($w: &mut Words, $p: u64) {
+            // SAFETY: the caller has a struct of this type at the address.
+            unsafe { $body }
+        }
+    };
+}
+
+macro_rules! wrapper {
+    ($module:ident, $slot:literal, $head:literal, $places:literal, $follows:literal, $inputs:expr, $outputs:expr,
+     ($($arg:ident @ $offset:literal: $ty:ty),*), |$w:ident, $a:ident| $in:block, $out:block) => {
+        mod $module {
+            use super::*;
+
+            struct This;
+
+            // SAFETY (all blocks): the head holds this function's arguments, and the program vouches for its pointers.
+            impl Signature for This {
+                const SLOT: usize = $slot;
+                const FOLLOWS_INPUTS: bool = $follows;
+                const INPUTS: Range<usize> = $inputs;
+                const OUTPUTS: Range<usize> = $outputs;
+                const HEAD: usize = $head;
+                const PLACES: u64 = $places;
+
+                #[inline(always)]
+                unsafe fn inputs($w: &mut Words, $a: &[u64]) {
+                    unsafe { $in }
+                }
+
+                #[inline(always)]
+                unsafe fn outputs($w: &mut Words, $a: &[u64]) {
+                    unsafe { $out }
+                }
+
+                #[inline(always)]
+                unsafe fn invoke(real: Address, head: &[u64]) -> u32 {
+                    let real = unsafe { transmute::<Address, unsafe extern "C-unwind" fn($($ty),*) -> u32>(real) };
+                    unsafe { real($(<$ty>::take(&head[$offset..])),*) }
+                }
+            }
+
+            #[inline(always)]
+            #[allow(clippy::too_many_arguments, unused_mut)]
+            fn head($($arg: $ty),*) -> [u64; $head] {
+                let mut head = [0; $head];
+                $($arg.put(&mut head[$offset..]);)*
+                head
+            }
+
+            unsafe extern "C-unwind" fn fast($($arg: $ty),*) -> u32 {
+                unsafe { fast::fast::<This>(&head($($arg),*)) }
+            }
+
+            unsafe extern "C-unwind" fn general($($arg: $ty),*) -> u32 {
+                unsafe { crate::session::general::call(&WRAPPER, &mut head($($arg),*)) }
+            }
+
+            pub static WRAPPER: Wrapper = Wrapper::of::<This>(fast as Address, general as Address);
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/wrappers.rs"));

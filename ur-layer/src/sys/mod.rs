@@ -1,0 +1,10 @@
+//! The processor, the kernel and the dynamic linker. Nothing here knows of UR's calls or of recordings.
+
+pub mod clock;
+pub mod mapping;
+pub mod modules;
+pub mod pause;
+pub mod per_process;
+pub mod processor;
+pub mod shield;
+pub mod stderr;

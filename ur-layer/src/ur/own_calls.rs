@@ -1,0 +1,94 @@
+//! The layer's own calls to the adapters. They go through the loader's tables, below UR's layers, so that logs,
+//! subscribers and validation see only the program's calls.
+
+use super::release::{ReleaseInUse, api_version};
+use std::sync::OnceLock;
+use ur_abi::{OwnCall, Schema};
+use ur_host::foreign::{Address, Module, invoke};
+
+/// More than any table has.
+const MAX_ENTRIES: usize = 128;
+
+/// The entries that `getter` gives.
+pub fn table(loader: &Module, schema: &Schema, getter: &str) -> Option<[Address; MAX_ENTRIES]> {
+    let version = api_version(schema)?;
+    let mut entries = [std::ptr::null(); MAX_ENTRIES];
+    // SAFETY: all getters have this signature.
+    let result = unsafe {
+        let getter =
+            std::mem::transmute::<Address, unsafe extern "C" fn(u32, *mut Address) -> u32>(loader.symbol(getter)?);
+        getter(version, entries.as_mut_ptr())
+    };
+    (result == 0).then_some(entries)
+}
+
+/// Calls a function whose parameters are all integers and pointers. `None` if the adapter lacks it.
+///
+/// # Safety
+/// The arguments are valid for it.
+pub unsafe fn call(function: OwnCall, arguments: &[u64]) -> Option<u32> {
+    static FOUND: [OnceLock<usize>; OwnCall::COUNT] = [const { OnceLock::new() }; OwnCall::COUNT];
+    let found = &FOUND[function as usize];
+    if found.get().is_none() {
+        let in_use = ReleaseInUse::get()?;
+        let (getter, index) = function.place(&in_use.schema)?;
+        let entries = table(in_use.loader.as_ref()?, &in_use.schema, &getter);
+        _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
+    }
+    // SAFETY: as for the caller.
+    unsafe { invoke(std::ptr::with_exposed_provenance(*found.get()?), arguments) }
+}
+
+/// The answer to a `GetInfo` query, whatever its length. `subject` is the handles that come before the query.
+///
+/// # Safety
+/// The handles are alive.
+pub unsafe fn query(function: OwnCall, subject: &[u64], constant: &str) -> Option<Vec<u8>> {
+    let query = ReleaseInUse::get()?.schema.value(constant)?.into();
+    // SAFETY: as for the caller, and the buffer has the size that is passed.
+    let ask =
+        |rest: [u64; 3]| unsafe { call(function, &[subject, &[query], &rest].concat()) }.filter(|&result| result == 0);
+    let mut len = 0_u64;
+    ask([0, 0, (&raw mut len).expose_provenance() as u64])?;
+    let mut answer = vec![0_u8; len.min(ur_trace::format::words::MAX_BYTES) as usize];
+    ask([answer.len() as u64, answer.as_mut_ptr().expose_provenance() as u64, 0]).map(|_| answer)
+}
+
+/// [`query`], for a string.
+///
+/// # Safety
+/// The handles are alive.
+pub unsafe fn text(function: OwnCall, subject: &[u64], constant: &str) -> Option<String> {
+    // SAFETY: as for the caller.
+    as_text(&unsafe { query(function, subject, constant) }?)
+}
+
+pub fn as_text(answer: &[u8]) -> Option<String> {
+    Some(String::from_utf8_lossy(answer.split(|&byte| byte == 0).next()?).trim().to_owned())
+}
+
+/// Such as `level_zero`, from the answer to a query for a back end.
+pub fn as_backend(constant: &str, answer: &[u8]) -> Option<String> {
+    let schema = &ReleaseInUse::get()?.schema;
+    let query = schema.enums.iter().flat_map(|item| &item.values).find(|query| query.name == constant)?;
+    let Some(ur_abi::Type::Enum(backends)) = &query.ty else { return None };
+    let backend = schema.enums[backends.index].constant(u32::from_le_bytes(*answer.first_chunk()?))?;
+    Some(backend.name.split_once("BACKEND_")?.1.to_lowercase())
+}
+
+/// # Safety
+/// The handle is alive.
+pub unsafe fn backend(function: OwnCall, handle: u64, constant: &str) -> Option<String> {
+    // SAFETY: as for the caller.
+    as_backend(constant, &unsafe { query(function, &[handle], constant) }?)
+}
+
+/// # Safety
+/// The device is alive.
+pub unsafe fn backend_of_device(device: u64) -> Option<String> {
+    // SAFETY: as for the caller.
+    unsafe {
+        let platform = query(OwnCall::DeviceGetInfo, &[device], "UR_DEVICE_INFO_PLATFORM")?;
+        backend(OwnCall::PlatformGetInfo, u64::from_le_bytes(*platform.first_chunk()?), "UR_PLATFORM_INFO_BACKEND")
+    }
+}

@@ -1,0 +1,145 @@
+//! The fields and constants that urscope uses of each library.
+
+pub struct Wanted {
+    pub library: &'static str,
+    /// From the root of the checkout.
+    pub output: &'static str,
+    pub header: &'static str,
+    pub language: &'static [&'static str],
+    /// For each: the name of its module in the output, its name in C, and its fields.
+    pub structs: &'static [(&'static str, &'static str, &'static str)],
+    /// For each enum: its name in C, the type to give its constants, and the constants.
+    pub enums: &'static [(&'static str, &'static str, &'static str)],
+}
+
+/// The activity records are the versions that CUDA 12.0 has. Later ones begin with the same fields.
+pub const CUPTI: Wanted = Wanted {
+    library: "CUPTI",
+    output: "adapters/src/cupti/layouts.rs",
+    header: "cupti.h",
+    language: &["-xc"],
+    structs: &[
+        ("activity", "CUpti_Activity", "kind"),
+        ("kernel", "CUpti_ActivityKernel9", "start end correlationId name graphNodeId"),
+        ("copy", "CUpti_ActivityMemcpy5", "srcKind dstKind bytes start end correlationId graphNodeId"),
+        ("peer_copy", "CUpti_ActivityMemcpyPtoP4", "srcKind dstKind bytes start end correlationId graphNodeId"),
+        ("fill", "CUpti_ActivityMemset4", "bytes start end correlationId graphNodeId"),
+        ("graph", "CUpti_ActivityGraphTrace", "correlationId start end"),
+        (
+            "callback",
+            "CUpti_CallbackData",
+            "callbackSite functionName functionParams functionReturnValue context correlationData correlationId",
+        ),
+        ("resource", "CUpti_ResourceData", "resourceDescriptor"),
+        ("graph_data", "CUpti_GraphData", "node originalNode"),
+        (
+            "launch",
+            "cuLaunchKernel_params_st",
+            "f gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream",
+        ),
+        ("launch_ex", "cuLaunchKernelEx_params_st", "config f"),
+        (
+            "launch_config",
+            "CUlaunchConfig_st",
+            "gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream",
+        ),
+        ("graph_launch", "cuGraphLaunch_params_st", "hGraph hStream"),
+        ("memcpy", "cuMemcpy_params_st", "dst src ByteCount"),
+        ("memcpy_2d", "cuMemcpy2D_v2_params_st", "pCopy"),
+        ("copy_2d", "CUDA_MEMCPY2D_st", "srcHost srcDevice dstHost dstDevice WidthInBytes Height"),
+        ("memcpy_3d", "cuMemcpy3D_v2_params_st", "pCopy"),
+        ("copy_3d", "CUDA_MEMCPY3D_st", "srcHost srcDevice dstHost dstDevice WidthInBytes Height Depth"),
+        ("memset", "cuMemsetD8_v2_params_st", "dstDevice N"),
+        ("alloc", "cuMemAlloc_v2_params_st", "dptr bytesize"),
+        ("alloc_pitch", "cuMemAllocPitch_v2_params_st", "dptr WidthInBytes Height"),
+        ("free", "cuMemFree_v2_params_st", "dptr"),
+    ],
+    enums: &[
+        ("CUptiResult", "u32", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"),
+        ("CUpti_ApiCallbackSite", "u32", "CUPTI_API_ENTER"),
+        ("CUpti_CallbackDomain", "u32", "CUPTI_CB_DOMAIN_DRIVER_API CUPTI_CB_DOMAIN_RESOURCE"),
+        (
+            "CUpti_CallbackIdResource",
+            "u32",
+            "CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED",
+        ),
+        (
+            "CUpti_ActivityKind",
+            "u32",
+            "CUPTI_ACTIVITY_KIND_MEMCPY CUPTI_ACTIVITY_KIND_MEMSET CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL \
+             CUPTI_ACTIVITY_KIND_MEMCPY2 CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
+        ),
+        (
+            "CUpti_ActivityMemoryKind",
+            "u8",
+            "CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE CUPTI_ACTIVITY_MEMORY_KIND_PINNED CUPTI_ACTIVITY_MEMORY_KIND_DEVICE \
+             CUPTI_ACTIVITY_MEMORY_KIND_ARRAY CUPTI_ACTIVITY_MEMORY_KIND_MANAGED \
+             CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC",
+        ),
+    ],
+};
+
+const PTI_COPY: &str = "_mem_src _mem_dst _correlation_id _start_timestamp _end_timestamp _submit_timestamp _bytes";
+
+pub const PTI: Wanted = Wanted {
+    library: "PTI",
+    output: "adapters/src/pti/layouts.rs",
+    header: "pti/pti_view.h",
+    language: &["-xc++"],
+    structs: &[
+        ("base", "pti_view_record_base", "_view_kind"),
+        ("kernel", "pti_view_record_kernel", "_name _correlation_id _start_timestamp _end_timestamp _submit_timestamp"),
+        ("copy", "pti_view_record_memory_copy", PTI_COPY),
+        ("peer_copy", "pti_view_record_memory_copy_p2p", PTI_COPY),
+        (
+            "fill",
+            "pti_view_record_memory_fill",
+            "_correlation_id _start_timestamp _end_timestamp _submit_timestamp _bytes",
+        ),
+        ("external", "pti_view_record_external_correlation", "_correlation_id _external_id _external_kind"),
+        (
+            "driver_call",
+            "pti_view_record_api",
+            "_start_timestamp _end_timestamp _api_id _thread_id _correlation_id _return_code",
+        ),
+    ],
+    enums: &[
+        (
+            "_pti_view_kind",
+            "u32",
+            "PTI_VIEW_DEVICE_GPU_KERNEL PTI_VIEW_DRIVER_API PTI_VIEW_EXTERNAL_CORRELATION PTI_VIEW_DEVICE_GPU_MEM_COPY \
+             PTI_VIEW_DEVICE_GPU_MEM_FILL PTI_VIEW_DEVICE_GPU_MEM_COPY_P2P",
+        ),
+        (
+            "_pti_view_memory_type",
+            "u32",
+            "PTI_VIEW_MEMORY_TYPE_MEMORY PTI_VIEW_MEMORY_TYPE_HOST PTI_VIEW_MEMORY_TYPE_DEVICE \
+             PTI_VIEW_MEMORY_TYPE_SHARED",
+        ),
+        ("_pti_view_external_kind", "u32", "PTI_VIEW_EXTERNAL_KIND_CUSTOM_3"),
+        ("_pti_api_group_id", "u32", "PTI_API_GROUP_LEVELZERO"),
+        ("_pti_api_class", "u32", "PTI_API_CLASS_GPU_OPERATION_CORE"),
+    ],
+};
+
+pub const XPTI: Wanted = Wanted {
+    library: "XPTI",
+    output: "ur-layer/src/observe/xpti/layouts.rs",
+    header: "xpti/xpti_data_types.h",
+    language: &["-xc++", "-std=c++17"],
+    structs: &[
+        ("payload", "payload_t", "name source_file line_no column_no"),
+        ("event", "trace_event_data_t", "unique_id source_id target_id"),
+        ("object_data", "object_data_t", "size data type_"),
+        ("function_with_args", "function_with_args_t", "function_id function_name args_data ret_data user_data"),
+    ],
+    enums: &[
+        (
+            "trace_point_type_t",
+            "u16",
+            "node_create edge_create task_begin task_end wait_begin wait_end function_with_args_begin \
+             function_with_args_end",
+        ),
+        ("metadata_type_t", "u8", "string signed_integer unsigned_integer boolean"),
+    ],
+};
