@@ -9,6 +9,7 @@ mod entrances;
 mod every_function;
 mod exports;
 mod jobs;
+mod layering;
 mod releases;
 mod safety;
 mod schemas;
