@@ -88,13 +88,17 @@ fn the_program_cannot_tell() {
             let counts =
                 log.split("Retained ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<i64>().unwrap());
             let (leaked, excess): (Vec<i64>, Vec<i64>) = counts.partition(|&count| count > 0);
-            (log.matches("nonexistent").count(), leaked.iter().sum::<i64>(), excess.iter().sum::<i64>())
+            // A new queue may get the address of such an event, traced or not. The check then says that it exists, drops
+            // its making, and so finds one release too many. That making is counted back in here.
+            let [missing, dropped] = ["nonexistent", "already exists"].map(|text| log.matches(text).count() as i64);
+            (missing - dropped, leaked.iter().sum::<i64>(), excess.iter().sum::<i64>() + dropped)
         };
         let untraced = leaks(lab.command(&program));
         assert_eq!(leaks(lab.record("", &program)), untraced);
-        let mut without_reuse = lab.record("", &program);
-        without_reuse.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
-        assert_eq!(leaks(without_reuse), untraced);
+        for mut other_heap in [lab.command(&program), lab.record("", &program)] {
+            other_heap.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+            assert_eq!(leaks(other_heap), untraced);
+        }
     }
 }
 
