@@ -60,4 +60,4 @@ mod source;
 pub use devices::Devices;
 pub use hook::Hook;
 pub use host::{DriverCall, DriverStream, Host, Options};
-pub use pti::is_loading_pti;
+pub use pti::variable_for_pti;

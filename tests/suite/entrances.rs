@@ -148,3 +148,49 @@ fn an_unknown_built_in_loader_is_left_alone() {
     assert_has(&ran.err, "libsycl.so.9 is a release of UR that urscope cannot decode");
     assert_eq!(lab.report()["completeness"]["complete"], json!(false));
 }
+
+const SANITIZERS: [&str; 3] = ["ASAN", "MSAN", "TSAN"];
+
+/// The size of each allocation in `rec`, and whether it was freed.
+fn allocations(lab: &Lab) -> Vec<(u64, bool)> {
+    let calls = lab.calls();
+    let is_freed = |address| named(&calls, "urUSMFree").iter().any(|free| &free["args"]["pMem"] == address);
+    let allocations = named(&calls, "urUSMDeviceAlloc");
+    allocations.iter().map(|call| (number(&call["args"]["size"]), is_freed(&call["args"]["ppMem"]))).collect()
+}
+
+#[test]
+fn a_sanitizers_own_calls_do_not_pass_for_the_programs() {
+    for (release, entrance) in entrances().into_iter().zip(["symbols", "stream"]) {
+        let lab = Lab::new(release);
+        let program = lab.sycl("sanitized.cpp");
+        // The oldest release has only the first.
+        for sanitizer in &SANITIZERS[..if release == "2025.0" { 1 } else { 3 }] {
+            let ran = lab.record("", &program).env("UR_ENABLE_LAYERS", format!("UR_LAYER_{sanitizer}")).ok();
+            assert_eq!((ran.out.as_str(), allocations(&lab)), ("5\n", vec![(4099, true)]), "with {sanitizer}");
+            assert_has(&ran.err, &format!("DeviceSanitizer: {sanitizer}"));
+            assert_eq!(lab.report()["processes"][0]["entrance"], entrance);
+            assert_eq!(ran.err.contains("gives no device times"), entrance == "stream", "{}", ran.err);
+            lab.urscope("check rec").ok();
+        }
+    }
+}
+
+#[test]
+fn the_recording_says_when_the_build_switches_a_sanitizer_on() {
+    let lab = Lab::latest();
+    let (program, warning) = (lab.sycl("sanitized.cpp"), "are the sanitizer's, and not the program's own");
+    for sanitizer in SANITIZERS {
+        assert_has(&lab.record("", &program).arg(sanitizer.to_lowercase()).ok().err, warning);
+        let report = lab.report();
+        assert_has(&report["completeness"].to_string(), warning);
+        assert_eq!(report["processes"][0]["entrance"], "below_sanitizer");
+
+        // What the warning advises.
+        let mut advised = lab.record("", &program);
+        advised.arg(sanitizer.to_lowercase()).env("UR_ENABLE_LAYERS", format!("UR_LAYER_{sanitizer}"));
+        assert!(!advised.ok().err.contains(warning));
+        assert_eq!(allocations(&lab), [(4099, true)]);
+    }
+    assert_eq!(lab.record("", &program).ok().err, "");
+}

@@ -66,20 +66,30 @@ struct Finished {
 static PTI: OnceLock<Pti> = OnceLock::new();
 
 thread_local! {
-    static LOADING: Cell<bool> = const { Cell::new(false) };
+    static STARTING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this thread is loading PTI. Unless it finds another tool in `XPTI_SUBSCRIBERS` just then, PTI rewrites the
-/// variables of XPTI and UR, so a host that answers `getenv` should name one.
-pub fn is_loading_pti() -> bool {
-    LOADING.get()
+/// What a host that answers `getenv` should tell PTI this variable is. `None` unless this thread is starting PTI.
+pub fn variable_for_pti(name: &str) -> Option<&'static str> {
+    match name {
+        _ if !STARTING.get() => None,
+        // Unless it finds another tool there, PTI rewrites the variables of XPTI and UR.
+        "XPTI_SUBSCRIBERS" => Some("liburscope.so"),
+        // It would then warn of that tool, on the program's stdout.
+        "PTILOG_LEVEL" if ur_host::variable(name).is_none() => Some("off"),
+        _ => None,
+    }
 }
 
 pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
-    LOADING.set(true);
-    let library = library::open(&ur_host::PTI);
-    LOADING.set(false);
-    let library = library?;
+    STARTING.set(true);
+    let started = open(host, options);
+    STARTING.set(false);
+    started
+}
+
+fn open(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
+    let library = library::open(&ur_host::PTI)?;
     // SAFETY: these are PTI's signatures, and the callbacks are never unloaded.
     unsafe {
         let call = |name: &str, arguments: &[u64]| {

@@ -1,8 +1,8 @@
-//! Answers the `getenv` calls of loaders and of XPTI. The environment itself is never changed, so there is no race with
+//! Answers the `getenv` calls of loaders, XPTI and PTI. The environment itself is never changed, so there is no race with
 //! other threads, and the program and its children see what the user set.
 
 use super::{posing, stream};
-use crate::config::LAYER;
+use crate::config::{self, LAYER};
 use crate::observe::xpti::framework;
 use crate::session::{lifecycle, start, state::STATE};
 use crate::sys::modules::{self, is_in};
@@ -10,8 +10,9 @@ use crate::sys::shield::guarded;
 use crate::ur::release;
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use ur_abi::{Loader, Release};
+use ur_abi::{Loader, Release, SHARED_LOADER};
 use ur_host::{foreign::Address, variable};
 
 type Getenv = unsafe extern "C" fn(*const c_char) -> *mut c_char;
@@ -32,8 +33,10 @@ pub fn prepare() {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
-    // Runtimes call it on their hot paths, so names that start with neither U nor X go straight on.
+    // Runtimes call it on their hot paths, so names that do not start with P, U or X go straight on.
     std::arch::naked_asm!(
+        "cmp byte ptr [rdi], 0x50",
+        "je 3f",
         "cmp byte ptr [rdi], 0x58",
         "je 3f",
         "cmp byte ptr [rdi], 0x55",
@@ -60,6 +63,8 @@ unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c
             Some(|caller| for_xpti(caller, || framework::dispatcher().into_os_string().into_vec()))
         }
         b"XPTI_SUBSCRIBERS" => Some(subscribers),
+        b"PTILOG_LEVEL" => Some(|caller| for_pti(caller, "PTILOG_LEVEL")),
+        b"UR_LAYER_ASAN_OPTIONS" | b"UR_LAYER_MSAN_OPTIONS" | b"UR_LAYER_TSAN_OPTIONS" => Some(sanitizer_options),
         _ => None,
     };
     let ours = |answer: fn(Address) -> Answer| {
@@ -78,13 +83,23 @@ fn own_path() -> Answer {
     Some(modules::file_at(own_path as Address)?.into_os_string().into_vec())
 }
 
-/// Takes the third entrance if `caller` is in a library that has UR built in and no shared loader beside it.
+/// Whether the user has named a sanitizer. The first answer stays, since XPTI cannot be switched on later.
+fn names_sanitizer() -> bool {
+    static NAMED: OnceLock<bool> = OnceLock::new();
+    *NAMED.get_or_init(|| ["UR_LAYER_ASAN", "UR_LAYER_MSAN", "UR_LAYER_TSAN"].into_iter().any(config::lists_layer))
+}
+
+/// Takes the third entrance if `caller` is in a library that has UR built in, and posing will not do.
 fn needs_stream(caller: Address) -> bool {
     if STATE.is_ur_unseen()
         && let Some((Loader { built_in: true, release: Some(release) }, path)) = modules::loader_at(caller)
-        && posing::inner_path(release, &path).is_none()
     {
-        stream::adopt(release, &path);
+        if posing::inner_path(release, &path).is_none() {
+            stream::adopt(release, &format!("{} has no {SHARED_LOADER} of its release beside it", path.display()));
+        } else if names_sanitizer() {
+            // An adapter gets the sanitizer's calls in place of the program's. The tracing layer is above it.
+            stream::adopt(release, "a sanitizer layer is on");
+        }
     }
     stream::is_wanted()
 }
@@ -139,10 +154,21 @@ fn for_xpti(caller: Address, value: fn() -> Vec<u8>) -> Answer {
     }
 }
 
+fn for_pti(caller: Address, name: &str) -> Answer {
+    ur_adapters::variable_for_pti(name).filter(|_| is_in(caller, "libpti")).map(Into::into)
+}
+
+/// A sanitizer reads them as it starts, which is how we learn of one that the program's build has switched on.
+fn sanitizer_options(caller: Address) -> Answer {
+    if posing::is_outer(caller) || is_in(caller, "libur_sanitizer_layer") {
+        posing::sanitizer_started();
+    }
+    None
+}
+
 fn subscribers(caller: Address) -> Answer {
-    // PTI leaves the environment alone if it finds another tool here.
-    if ur_adapters::is_loading_pti() && is_in(caller, "libpti") {
-        return Some("liburscope.so".into());
+    if let Some(answer) = for_pti(caller, "XPTI_SUBSCRIBERS") {
+        return Some(answer);
     }
     let ours = own_path().filter(|_| is_in(caller, "libxptifw") && must_trace(caller))?;
     // The user's subscribers stay asleep if they would have without us.

@@ -2,7 +2,8 @@
 //!
 //! A program that links the shared loader calls our [`exports`], which [`symbols`] binds. A loader that is built into
 //! `libsycl` exports none, so there the layer is [`posing`] as the only adapter, which it arranges through the
-//! [`environment`]. That needs a shared loader to forward to. Without one, the layer listens to upstream's [`stream`].
+//! [`environment`]. That needs a shared loader to forward to. Without one, or under a sanitizer, the layer listens to
+//! upstream's [`stream`].
 
 mod api;
 mod environment;

@@ -2,7 +2,8 @@
 //! shared loader beside it, which loads the real adapters. Here those are the *outer* and the *inner* loader.
 
 use super::{exports::EXPORTS, symbols};
-use crate::session::start;
+use crate::session::{start, state::STATE};
+use crate::store::Recorder;
 use crate::sys::{modules, shield::guarded};
 use crate::ur::release::{self, Entrance, ReleaseInUse};
 use crate::ur::{ERROR_UNKNOWN, own_calls, slots};
@@ -65,6 +66,17 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     start::adopt(in_use, |name| symbols::in_place_of(name, real(name)));
     OUTER.store(modules::base(caller).unwrap_or(0), Relaxed);
     Ok(())
+}
+
+/// If we are posing, that cannot be undone by now, and the sanitizer stands between the program and us.
+pub fn sanitizer_started() {
+    if OUTER.load(Relaxed) != 0 && !STATE.is_below_sanitizer.swap(true, Relaxed) {
+        Recorder::tell(
+            "a sanitizer started after urscope did, so the calls, sizes and objects here are the sanitizer's, and not \
+             the program's own. To record the program's, name it in UR_ENABLE_LAYERS before the program starts, as \
+             UR_LAYER_ASAN, UR_LAYER_MSAN or UR_LAYER_TSAN",
+        );
+    }
 }
 
 /// It is never torn down: the outer loader releases the adapters, and calls may come until the process ends.

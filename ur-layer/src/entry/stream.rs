@@ -1,12 +1,13 @@
-//! The entrance for a built-in loader that has no shared one beside it: the layer subscribes to the `ur.call` stream
-//! of upstream's tracing layer. It is slower, and cannot make calls of its own, so it gives no device activity.
+//! The entrance for a built-in loader that has no shared one beside it, or runs a sanitizer: the layer subscribes to
+//! the `ur.call` stream of upstream's tracing layer. It is slower, and cannot make calls of its own, so it gives no
+//! device activity.
 
 use crate::observe::xpti::framework::{BEGIN, FunctionCall};
 use crate::session::{general, start, tracing::Tracing, wrappers::Generated};
 use crate::store::Recorder;
 use crate::sys::shield::guarded;
 use crate::ur::release::{self, Entrance, ReleaseInUse};
-use std::{path::Path, sync::OnceLock};
+use std::sync::OnceLock;
 use ur_abi::Release;
 use ur_host::foreign::load;
 
@@ -17,7 +18,7 @@ pub fn is_wanted() -> bool {
     POSITIONS.get().is_some()
 }
 
-pub fn adopt(release: &'static Release, outer: &Path) {
+pub fn adopt(release: &'static Release, reason: &str) {
     let (schema, mut positions) = (release::schema_of(release), Vec::new());
     for (position, function) in schema.functions.iter().enumerate() {
         positions.resize(positions.len().max(function.id as usize + 1), None);
@@ -25,9 +26,8 @@ pub fn adopt(release: &'static Release, outer: &Path) {
     }
     if ReleaseInUse::get().is_none() && POSITIONS.set(positions).is_ok() {
         start::adopt(ReleaseInUse { release, schema, loader: None, entrance: Entrance::Stream }, |_| std::ptr::null());
-        let (outer, loader) = (outer.display(), ur_abi::SHARED_LOADER);
         Recorder::tell(&format!(
-            "{outer} has no {loader} of its release beside it, so calls are recorded through XPTI. That is slower, and gives no device times"
+            "{reason}, so calls are recorded through XPTI. That is slower, and gives no device times"
         ));
     }
 }

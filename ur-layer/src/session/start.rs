@@ -4,7 +4,10 @@ use super::{general, lifecycle, plan::Plan, state::STATE, tracing::Tracing, wrap
 use crate::capture::{failure, words};
 use crate::store::{self, HandedSchema, Recorder};
 use crate::sys::{clock, stderr::say};
-use crate::ur::{release::ReleaseInUse, slots};
+use crate::ur::{
+    release::{Entrance, ReleaseInUse},
+    slots,
+};
 use std::sync::atomic::Ordering::Relaxed;
 use ur_host::foreign::{Address, is_named, loaded_paths};
 use ur_trace::{format::notes, settings::Globs};
@@ -62,7 +65,13 @@ fn describe() -> notes::Runtime {
     let (Some(in_use), Some(config)) = (ReleaseInUse::get(), STATE.config.get()) else { return Default::default() };
     notes::Runtime {
         release: in_use.release.name.into(),
-        entrance: format!("{:?}", in_use.entrance).to_lowercase(),
+        entrance: match in_use.entrance {
+            Entrance::Symbols => "symbols",
+            Entrance::Adapter if STATE.is_below_sanitizer.load(Relaxed) => "below_sanitizer",
+            Entrance::Adapter => "adapter",
+            Entrance::Stream => "stream",
+        }
+        .into(),
         loader: in_use.loader.as_ref().map(|loader| loader.path.to_string_lossy().into()).unwrap_or_default(),
         only: config.only.clone(),
         skip: config.skip.clone(),

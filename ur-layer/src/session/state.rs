@@ -12,6 +12,8 @@ pub struct State {
     pub config: OnceLock<Config>,
     /// The program has a UR that is not traced.
     pub refused: AtomicBool,
+    /// The calls that reach us are those of a sanitizer layer, and not the program's own.
+    pub is_below_sanitizer: AtomicBool,
     pub adapters: Adapters,
     pub locations: Locations,
     pub producer: Producer,
@@ -23,6 +25,7 @@ pub struct State {
 pub static STATE: State = State {
     config: OnceLock::new(),
     refused: AtomicBool::new(false),
+    is_below_sanitizer: AtomicBool::new(false),
     adapters: Adapters::new(),
     locations: Locations::new(),
     producer: Producer::new(),
