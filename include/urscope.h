@@ -26,7 +26,11 @@ enum urscope_kind {
     URSCOPE_FILL = 3,
     URSCOPE_GRAPH = 4,
     URSCOPE_RANGE = 5,
-    URSCOPE_MARK = 6
+    URSCOPE_MARK = 6,
+    URSCOPE_PREFETCH = 7,
+    URSCOPE_MAP = 8,
+    URSCOPE_UNMAP = 9,
+    URSCOPE_NATIVE = 10
 };
 
 /* Fields that do not apply to a kind are zero. */
@@ -38,7 +42,7 @@ typedef struct urscope_event {
     uint64_t end_ns;
     uint64_t call;        /* a call's id; for device work, the id of the call that submitted it */
     uint64_t correlation; /* the innermost id that was pushed around that call */
-    uint64_t bytes;       /* copied or filled */
+    uint64_t bytes;       /* copied, filled, prefetched or mapped */
     uint32_t tid;         /* the kernel's id of the thread */
     uint32_t result;      /* a call's ur_result_t */
     uint32_t device;      /* N of device#N and queue#N, as `urscope print` shows them */

@@ -22,7 +22,11 @@ ActivityType type_of(uint32_t kind) {
     switch (kind) {
     case URSCOPE_CALL: return ActivityType::XPU_RUNTIME;
     case URSCOPE_KERNEL:
+    case URSCOPE_NATIVE:
     case URSCOPE_GRAPH: return ActivityType::CONCURRENT_KERNEL;
+    case URSCOPE_PREFETCH:
+    case URSCOPE_MAP:
+    case URSCOPE_UNMAP:
     case URSCOPE_COPY: return ActivityType::GPU_MEMCPY;
     case URSCOPE_FILL: return ActivityType::GPU_MEMSET;
     default: return ActivityType::ENUM_COUNT;

@@ -1,6 +1,6 @@
 // A stand-in for an Intel GPU's driver, under the real Level Zero loader, UR adapters and PTI.
-// Work runs on the calling thread as soon as it is submitted. Copies and fills are real, a kernel only takes
-// KERNEL_NS, and a module is a magic number and the names of its kernels with a space between them.
+// Work runs on the calling thread as soon as it is submitted. Copies and fills are real, a kernel or a prefetch
+// only takes KERNEL_NS, and a module is a magic number and the names of its kernels with a space between them.
 #include <ze_ddi.h>
 #include <zes_ddi.h>
 #include <zet_ddi.h>
@@ -30,6 +30,10 @@ uint64_t host_time() {
 }
 
 uint64_t device_time() { return host_time() - CLOCK_LAG_NS; }
+
+void take_time() {
+  for (const uint64_t end = host_time() + KERNEL_NS; host_time() < end;) {}
+}
 
 // The loader may look at the first words of a handle.
 struct Opaque {
@@ -236,10 +240,9 @@ void fill(ze_command_list_dditable_t &table) {
     append(list, signal, [=] { *to = device_time(); });
   });
   answer(table.pfnAppendLaunchKernel, [](auto list, auto, auto, auto signal, auto...) {
-    append(list, signal, [] {
-      for (const uint64_t end = host_time() + KERNEL_NS; host_time() < end;) {}
-    });
+    append(list, signal, take_time);
   });
+  answer(table.pfnAppendMemoryPrefetch, [](auto list, auto, auto) { append(list, nullptr, take_time); });
   answer(table.pfnAppendMemoryCopy, [](auto list, auto to, auto from, auto size, auto signal, auto...) {
     append(list, signal, [=] { std::memmove(to, from, size); });
   });

@@ -4,8 +4,8 @@ use super::*;
 use std::process::Command;
 use xtask::level_zero::{StandIn, pti};
 
-/// How long the stand-in takes for a kernel.
-const KERNEL_NS: u64 = 200_000;
+/// How long the stand-in takes for a kernel, or a prefetch.
+pub const KERNEL_NS: u64 = 200_000;
 
 /// Records `devices.cpp` through this version of the adapter.
 pub fn record(lab: &Lab, flags: &str, adapter: u8, pti_version: &str) -> Option<Command> {
@@ -31,7 +31,9 @@ fn pti_ties_each_node_of_each_replay() {
     {
         let lab = Lab::new(release);
         let Some(mut command) = record(&lab, "", adapter, version) else { return };
-        assert_eq!(command.ok().err, "");
+        let ran = command.ok();
+        // The stand-in runs no kernel.
+        assert_eq!((ran.out.as_str(), ran.err.as_str()), ("0 16843009\n", ""));
         let traced = Traced::read(&lab, "pti");
         assert_eq!(traced.report["api"][0]["backend"], "level_zero");
         traced.check_plain_work();

@@ -1,8 +1,9 @@
-//! What the device did, from each source. They all trace `devices.cpp`.
+//! What the device did, from each source. Most of these trace `devices.cpp`.
 
 mod cuda;
 mod events;
 pub mod level_zero;
+mod transfers;
 
 use crate::support::*;
 use serde_json::{Value, json};

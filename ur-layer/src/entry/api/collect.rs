@@ -28,6 +28,21 @@ pub struct Item {
 
 pub type Visit = unsafe extern "C-unwind" fn(*const Item, *mut ()) -> i32;
 
+/// Its `urscope_kind`.
+fn kind(work: Work) -> Option<u32> {
+    Some(match work {
+        Work::Kernel => 1,
+        Work::Copy => 2,
+        Work::Fill => 3,
+        Work::Graph => 4,
+        Work::Prefetch => 7,
+        Work::Map => 8,
+        Work::Unmap => 9,
+        Work::Native => 10,
+        Work::Other => return None,
+    })
+}
+
 /// With its times still on the recording's clock.
 fn item(event: &Event) -> Option<(Item, String)> {
     Some(match event {
@@ -40,7 +55,7 @@ fn item(event: &Event) -> Option<(Item, String)> {
         }
         Event::Device(span) if span.suspect.is_none() => {
             let item = Item {
-                kind: 1 + span.span.work.min(Work::Graph) as u32,
+                kind: kind(span.span.work)?,
                 start_ns: span.start,
                 end_ns: span.end,
                 call: span.call().unwrap_or(0),
