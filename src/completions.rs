@@ -1,7 +1,6 @@
 //! `urscope completions`.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use std::{io, io::Write, process::ExitCode};
 
 /// Print a script that has a shell complete urscope's commands and flags
@@ -14,9 +13,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self, mut flags: clap::Command) -> Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "urscope", &mut script);
+        clap_complete::generate(self.shell, &mut flags, "urscope", &mut script);
         io::stdout().write_all(&script)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
 use tempfile::NamedTempFile;
 use ur_trace::Timeline;
-use ur_trace::export::{chrome, kineto, parquet, perfetto};
+use ur_trace::export::{chrome, is_export, kineto, parquet, perfetto};
 
 /// Convert a recording for another tool
 #[derive(clap::Args)]
@@ -50,11 +50,27 @@ impl Export {
     }
 }
 
-/// A file that is already at `path` stays until the new one is whole.
-fn beside(path: &Path) -> io::Result<NamedTempFile> {
+/// Whether a file that urscope did not write has anything in it that a write to this path would destroy.
+fn is_anothers(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0) && !is_export(path)
+}
+
+fn spare(path: &Path) -> Result<()> {
+    ensure!(!is_anothers(path), "urscope did not write {}: remove it, or choose another name", path.display());
+    Ok(())
+}
+
+/// An export that is already at `path` stays until the new one is whole.
+fn beside(path: &Path) -> Result<NamedTempFile> {
+    spare(path)?;
     let folder = std::path::absolute(path)?.with_file_name("");
     fs::create_dir_all(&folder)?;
-    NamedTempFile::new_in(folder)
+    Ok(NamedTempFile::new_in(folder)?)
+}
+
+fn put_in_place(file: NamedTempFile, path: &Path) -> Result<()> {
+    spare(path)?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
@@ -63,11 +79,12 @@ fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>
     }
     // Such as a pipe, or /dev/stdout.
     if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
+        spare(path)?;
         return Ok(write(&mut fs::File::create(path)?)?);
     }
     let mut file = beside(path)?;
     write(file.as_file_mut())?;
-    Ok(file.persist(path).map(drop)?)
+    put_in_place(file, path)
 }
 
 /// What an earlier export left for ranks that this one lacks would be read as part of it.
@@ -108,7 +125,7 @@ fn by_rank(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
                 let paths = parquet::TABLES.map(|(table, _)| path.join(format!("{table}/rank={rank}/data.parquet")));
                 let files = [beside(&paths[0])?, beside(&paths[1])?, beside(&paths[2])?];
                 parquet::write(timeline, [files[0].reopen()?, files[1].reopen()?, files[2].reopen()?])?;
-                files.into_iter().zip(paths).try_for_each(|(file, path)| Ok(file.persist(path).map(drop)?))
+                files.into_iter().zip(paths).try_for_each(|(file, path)| put_in_place(file, &path))
             })
         }
     }

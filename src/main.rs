@@ -9,6 +9,7 @@ mod doctor;
 mod export;
 mod gather;
 mod layer_path;
+mod output;
 mod pause;
 mod print;
 mod reading;
@@ -19,9 +20,9 @@ mod table;
 mod view;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use output::say;
 use std::{io, process::ExitCode};
-use ur_trace::names::printable;
 
 /// Traces the oneAPI Unified Runtime calls of SYCL programs
 #[derive(Parser)]
@@ -57,21 +58,6 @@ enum Command {
     Completions(completions::Completions),
 }
 
-/// One line on stderr. It may hold the traced program's text.
-fn say(text: &str) {
-    use io::Write;
-    // A closed stderr must not change the exit status.
-    _ = writeln!(io::stderr(), "urscope: {}", printable(text));
-}
-
-/// Prints the outcome of `check` or `diff`, whose status holds even if the reader of a pipe has gone.
-fn conclude(printed: &[u8], found: bool) -> Result<ExitCode> {
-    match io::Write::write_all(&mut io::stdout(), printed) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::from(u8::from(found))),
-    }
-}
-
 fn dispatch() -> Result<ExitCode> {
     let Cli { verbose, command } = Cli::parse();
     if verbose {
@@ -90,7 +76,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::Pause(target) => target.set(true),
         Command::Resume(target) => target.set(false),
         Command::Gather(command) => command.run(),
-        Command::Completions(command) => command.run(),
+        Command::Completions(command) => command.run(Cli::command()),
         Command::Doctor(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::LayerPath(command) => command.run(),

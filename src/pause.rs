@@ -1,6 +1,6 @@
 //! `urscope pause` and `urscope resume`.
 
-use crate::say;
+use crate::output::say;
 use anyhow::{Context, Result, ensure};
 use std::{io::Write, mem::offset_of, os::unix::fs::FileExt, path::PathBuf, process::ExitCode};
 use ur_trace::format::{PAUSED, extent::Status, notes::Note, private_file};

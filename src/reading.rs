@@ -1,6 +1,6 @@
 //! What the readers share: their flags, the progress bar, and what they say of gaps.
 
-use crate::say;
+use crate::output::say;
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::{atomic::Ordering::Relaxed, mpsc};
@@ -58,6 +58,10 @@ impl Cut {
             let has =
                 ranks.first().zip(ranks.last()).map(|(first, last)| format!("its ranks go from {first} to {last}"));
             bail!("{} has no such rank: {}", folder.display(), has.unwrap_or("it is not of a parallel job".into()));
+        }
+        if let [first, rest @ ..] = &recording.earlier_ranks[..] {
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            say(&format!("left out of {}, as part of an earlier run: rank {first}{more}", folder.display()));
         }
         for it in &recording.processes {
             let (release, entrance, is_kept) =

@@ -1,10 +1,10 @@
 //! `urscope run`: record, report and export in one go.
 
 use crate::record::{Record, exit_code};
-use crate::{export, export::Format, reading, report, say};
+use crate::{export, export::Format, output::say, reading, report};
 use anyhow::{Result, bail, ensure};
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
-use ur_trace::{Filter, Recording, Timeline};
+use ur_trace::{Filter, Recording, Timeline, export::is_export};
 
 /// Trace a program, print where the time went, and write a trace for Perfetto
 #[derive(clap::Args)]
@@ -26,6 +26,16 @@ fn outputs(named: PathBuf) -> (PathBuf, PathBuf) {
     }
 }
 
+/// `app.json`, and if that is taken `app.urscope.json`, `app.urscope-2.json` and so on.
+fn names(wanted: &Path) -> impl Iterator<Item = PathBuf> {
+    let extension = wanted.extension().unwrap_or_default().display();
+    (0..).map(move |attempt| match attempt {
+        0 => wanted.to_owned(),
+        1 => wanted.with_extension(format!("urscope.{extension}")),
+        _ => wanted.with_extension(format!("urscope-{attempt}.{extension}")),
+    })
+}
+
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let (folder, trace) = outputs(self.record.output());
@@ -33,12 +43,18 @@ impl Run {
         if let Some(taken) = traces.iter().find(|trace| trace.exists() && !self.record.force) {
             bail!("{} already exists: choose another name with -o, or add --force", taken.display());
         }
+        // With --force, these are of the run before.
+        let stale: Vec<_> =
+            traces.iter().flat_map(|it| names(it).take(2)).filter(|it| self.record.force && is_export(it)).collect();
         let status = self.record.record(&folder)?;
         match ur_host::rank().filter(|&(_, ranks)| ranks != Some(1)) {
             // No rank knows when the others have ended.
             Some((0, _)) => say(&format!("when the job has ended, run: urscope report {}", quoted(&folder))),
             Some(_) => {}
-            None => summarise(&folder, &traces).unwrap_or_else(|error| say(&format!("{error:#}"))),
+            None => {
+                stale.iter().filter(|trace| is_export(trace)).for_each(|trace| _ = fs::remove_file(trace));
+                summarise(&folder, &traces).unwrap_or_else(|error| say(&format!("{error:#}")))
+            }
         }
         Ok(exit_code(status))
     }
@@ -50,8 +66,6 @@ fn quoted(path: &Path) -> String {
 
 fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
     let (recording, filter) = (Recording::open(folder)?, Filter::default());
-    // With --force, they are of the run before.
-    [json, compact].iter().for_each(|trace| _ = fs::remove_file(trace));
     if recording.size() == 0 {
         // Any other reason has been given by the layer.
         ensure!(!recording.processes.is_empty(), ur_trace::NO_CALLS);
@@ -61,11 +75,15 @@ fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
     let summary = reading::with_progress(&recording, || ur_analysis::report::Summary::of(&timeline, None));
     _ = report::text::write(&summary, &mut io::stderr().lock());
     let events = summary.calls + summary.device.kernels.iter().map(|kernel| kernel.row.calls).sum::<u64>();
-    let (format, trace) = if events > MAX_JSON_EVENTS { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
+    let (format, wanted) = if events > MAX_JSON_EVENTS { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
     if format == Format::Perfetto {
         say(&format!(
             "{events} events would make JSON too large for the viewer, so the trace is in Perfetto's own format"
         ));
+    }
+    let trace = &names(wanted).find(|name| name.symlink_metadata().is_err()).expect("they never end");
+    if trace != wanted {
+        say(&format!("{} is not urscope's to replace, so the trace has another name", wanted.display()));
     }
     export::write(&timeline, format, trace)?;
     let quoted = quoted(folder);

@@ -1,8 +1,8 @@
 //! `urscope view`. Perfetto's page fetches the trace from a server here, so nothing is uploaded.
 
 use crate::export::{self, Format};
+use crate::output::say;
 use crate::reading::{Reading, mention_gaps};
-use crate::say;
 use anyhow::{Result, anyhow, ensure};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs, io::Read, thread};

@@ -5,7 +5,7 @@ mod peers;
 mod way;
 mod worker;
 
-use crate::{doctor, layer_path, say, table::table};
+use crate::{doctor, layer_path, output::say, table::table};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde::Serialize;

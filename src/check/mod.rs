@@ -46,6 +46,6 @@ impl Check {
             Format::Text => text::write(&outcome, self.coverage, &mut printed)?,
             Format::Json => writeln!(printed, "{}", serde_json::to_string_pretty(&outcome)?)?,
         }
-        crate::conclude(&printed, outcome.findings.iter().any(|finding| finding.severity == Severity::Error))
+        crate::output::conclude(&printed, outcome.findings.iter().any(|finding| finding.severity == Severity::Error))
     }
 }

@@ -24,7 +24,7 @@ fn finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
     let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
     let rank = finding.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     writeln!(out, "{severity}[{}]: {rank}{}", finding.rule.name(), printable(&finding.message))?;
-    [&finding.at].into_iter().chain(&finding.history).try_for_each(|it| step(out, it))?;
+    [&finding.at].into_iter().chain(&finding.history).filter(|it| it.call > 0).try_for_each(|it| step(out, it))?;
     if finding.count > 1 && finding.cost_ns.is_none() {
         writeln!(out, "  and {} more like it", finding.count - 1)?;
     }

@@ -2,8 +2,8 @@
 
 mod text;
 
+use crate::output::say;
 use crate::reading::{Cut, with_progress};
-use crate::say;
 use anyhow::{Context, Result, ensure};
 use std::{io::Write, path::PathBuf, process::ExitCode};
 use ur_analysis::diff::{Comparison, Run, Slower, slower};
@@ -88,6 +88,6 @@ impl Diff {
         for (recording, _) in &opened {
             recording.gaps().iter().for_each(|gap| say(&format!("{}: {gap}", recording.folder.display())));
         }
-        crate::conclude(&printed, differ)
+        crate::output::conclude(&printed, differ)
     }
 }

@@ -1,11 +1,11 @@
 //! Runs the program with the signals that it would have had without us, and outlives it.
 
+use super::witness::{Witness, take_pending};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::{fmt, io, mem::MaybeUninit, ptr::null_mut, sync::OnceLock};
 
-/// Sent to us, they are meant for the program.
-const FORWARDED: [i32; 6] = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
 /// Rust ignores the first. We need the second at its default, and must not die of the third.
 const CHANGED: [i32; 3] = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGXFSZ];
 
@@ -45,43 +45,86 @@ impl fmt::Display for CannotStart {
 
 impl std::error::Error for CannotStart {}
 
-fn awaited() -> libc::sigset_t {
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` fills the set.
-    unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
-        FORWARDED.iter().chain([&libc::SIGCHLD]).for_each(|&signal| _ = libc::sigaddset(set.as_mut_ptr(), signal));
-        set.assume_init()
-    }
+pub struct Program {
+    child: Child,
+    witness: Option<Witness>,
 }
 
-/// To be called before any thread starts, so that they all block the signals that [`wait`] takes.
-pub fn spawn(command: &mut Command) -> Result<Child, CannotStart> {
+/// To be called before any thread starts, so that they all block the signals that [`Program::wait`] takes.
+pub fn spawn(command: &mut Command) -> Result<Program, CannotStart> {
     let &(mask, handlers) = INHERITED.get().expect("it is set before main");
+    _ = SigSet::all().thread_block();
     // SAFETY: plain calls, which are all allowed between `fork` and `exec`.
     unsafe {
-        libc::pthread_sigmask(libc::SIG_BLOCK, &awaited(), null_mut());
         command.pre_exec(move || {
             CHANGED.into_iter().zip(handlers).for_each(|(signal, handler)| _ = libc::signal(signal, handler));
             libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         });
     }
-    command.spawn().map_err(|error| CannotStart(command.get_program().to_string_lossy().into(), error))
+    let child = command.spawn().map_err(|error| CannotStart(command.get_program().to_string_lossy().into(), error))?;
+    Ok(Program { child, witness: Witness::start() })
 }
 
-pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
+impl Program {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Gives the program a signal that we got, unless it has one of its own, or this one was not meant for it.
+    fn forward(&mut self, info: &libc::siginfo_t) {
+        let (signal, pid) = (info.si_signo, self.id() as i32);
+        // SAFETY: plain calls. The child is not reaped yet, so its pid is still its own.
+        unsafe {
+            let is_of_kernel = info.si_code > 0;
+            if is_of_kernel && [libc::SIGCHLD, libc::SIGXCPU].contains(&signal) {
+                return;
+            }
+            let was_for_all = self.witness.as_mut().map_or(is_of_kernel, |witness| witness.got_too(signal));
+            let is_our_own = !is_of_kernel && [pid, libc::getpid()].contains(&info.si_pid());
+            if is_our_own || (was_for_all && libc::getpgid(pid) == libc::getpgrp()) {
+                return;
+            }
+            if info.si_code == libc::SI_QUEUE {
+                libc::sigqueue(pid, signal, info.si_value())
+            } else {
+                libc::kill(pid, signal)
+            };
         }
-        // SAFETY: zero is a valid `siginfo_t`. The child is not reaped yet, so its pid is still its own.
+    }
+
+    fn is_stopped(&self) -> bool {
+        // SAFETY: zero is a valid `siginfo_t`, and stays if there is nothing to report.
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
-            let signal = libc::sigwaitinfo(&awaited(), &mut info);
-            // What the terminal sends, or the program sends to its group, has reached the program already.
-            if FORWARDED.contains(&signal) && info.si_code != libc::SI_KERNEL && info.si_pid() != child.id() as i32 {
-                libc::kill(child.id() as i32, signal);
+            libc::waitid(libc::P_PID, self.id(), &mut info, libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT);
+            info.si_pid() != 0
+        }
+    }
+
+    /// Until the program ends, every signal that we get is meant for it.
+    pub fn wait(mut self) -> io::Result<ExitStatus> {
+        let mut stop = None;
+        loop {
+            if let Some(status) = self.child.try_wait()? {
+                return Ok(status);
+            }
+            // After Ctrl-Z the shell waits for us to stop. But the program may catch that, and go on.
+            if let Some(signal) = stop.take_if(|_| self.is_stopped()) {
+                _ = raise(signal).and_then(|()| SigSet::from(signal).thread_unblock());
+                _ = SigSet::all().thread_block();
+            }
+            let mut info = MaybeUninit::uninit();
+            // SAFETY: it fills `info` if it succeeds.
+            if unsafe { libc::sigwaitinfo(SigSet::all().as_ref(), info.as_mut_ptr()) } > 0 {
+                // SAFETY: as above.
+                let info = unsafe { info.assume_init() };
+                self.forward(&info);
+                match Signal::try_from(info.si_signo) {
+                    Ok(signal @ (Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU)) => stop = Some(signal),
+                    Ok(Signal::SIGCONT) => stop = None,
+                    _ => {}
+                }
             }
         }
     }
@@ -89,9 +132,6 @@ pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
 
 /// After the program's end, a new Ctrl-C stops us. One that is pending was meant for the program.
 pub fn restore_signals() {
-    // SAFETY: plain calls.
-    unsafe {
-        while libc::sigtimedwait(&awaited(), null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }) > 0 {}
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &awaited(), null_mut());
-    }
+    while take_pending(SigSet::all().as_ref(), 0) {}
+    _ = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
 }

@@ -2,10 +2,12 @@
 
 mod child;
 mod folder;
+mod job;
+mod witness;
 
 pub use child::CannotStart;
 
-use crate::{layer_path, say};
+use crate::{layer_path, output::say};
 use anyhow::Result;
 use folder::Folder;
 use std::os::unix::process::ExitStatusExt;
@@ -26,7 +28,7 @@ pub struct Record {
     /// The folder to create for the recording. %p stands for a process id
     #[arg(short, long, value_name = "REC", env = "URSCOPE_OUTPUT", default_value = DEFAULT_OUTPUT)]
     output: PathBuf,
-    /// Replace a recording that is already there
+    /// Replace a recording that is already there. Files that urscope did not write stay
     #[arg(short, long)]
     pub force: bool,
     /// Where device times come from: auto, cupti, pti, events or off
@@ -122,19 +124,19 @@ impl Record {
 
     /// Runs the program to its end. Once it has started, no failure of ours hides its status.
     pub fn record(&self, output: &Path) -> Result<ExitStatus> {
-        let output = &match ur_host::rank() {
-            Some((rank, ranks)) => {
-                tracing::info!(rank, ranks, "part of a parallel job");
-                folder::of_rank(output, rank, ranks.filter(|_| self.force))?
-            }
-            None => output.to_owned(),
-        };
-        let mut command = self.traced_command(output)?;
         let monotonic = env::var("URSCOPE_CLOCK").is_ok_and(|name| settings::monotonic_clock(&name).unwrap_or(false));
         let uses_cycles = !monotonic && ur_host::has_usable_cycles();
         let mut start = ur_host::start(uses_cycles);
         start.command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        let folder = Folder::create(output, self.force, &Note::Run(start))?;
+        let output = &match start.rank {
+            Some(rank) => {
+                tracing::info!(rank, ranks = start.ranks, job = start.job, "part of a parallel job");
+                job::rank_folder(output, rank, &start, self.force)?
+            }
+            None => output.to_owned(),
+        };
+        let mut command = self.traced_command(output)?;
+        let folder = Folder::create(output, self.force, start)?;
         let child = child::spawn(&mut command)?;
         let pid = child.id();
         tracing::info!(pid, recording = ?output, clock = if uses_cycles { "cycles" } else { "monotonic" }, "started");
@@ -145,7 +147,7 @@ impl Record {
         let packing = thread::spawn(move || {
             // SAFETY: a plain call. On Linux it lowers the priority of this thread alone.
             unsafe { libc::nice(10) };
-            folder.keep();
+            let lock = folder.keep();
             let mut busy = false;
             // An error leaves the extents as they are, and they read just as well.
             while has_ended.recv_timeout(if busy { Duration::ZERO } else { PACKING }) == Err(RecvTimeoutError::Timeout)
@@ -157,12 +159,13 @@ impl Record {
             if let Err(error) = packer.finish() {
                 say(&format!("cannot finish the recording: {error}"));
             }
+            lock
         });
-        let status = child::wait(child)?;
+        let status = child.wait()?;
         let ending = Ending { pid, code: status.code(), signal: status.signal(), at: ur_host::pair(uses_cycles) };
         tracing::info!(%status, "the program ended");
         drop(ended);
-        _ = packing.join();
+        let _lock = packing.join();
         if let Err(error) = Note::Ended(ending).append(output) {
             say(&format!("cannot write to {}: {error}", output.display()));
         }

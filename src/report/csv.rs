@@ -49,5 +49,8 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     for (section, failures) in [("failure", &summary.failures), ("probe", &summary.probes)] {
         failures.iter().try_for_each(|it| write(section, &it.result, &it.function, vec![it.calls.to_string()]))?;
     }
+    for launch in &summary.unfinished {
+        write("unfinished", &launch.call.to_string(), launch.kernel.as_ref().unwrap_or(&launch.function), Vec::new())?;
+    }
     Ok(writer.into_inner()?)
 }

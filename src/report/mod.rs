@@ -2,6 +2,7 @@
 
 mod csv;
 pub mod text;
+mod unfinished;
 
 use crate::reading::{Reading, mention_gaps, with_progress};
 use anyhow::Result;

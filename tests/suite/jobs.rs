@@ -42,6 +42,8 @@ fn an_mpi_job_is_one_recording_whose_report_compares_its_ranks() {
     assert_has(&lab.urscope("report rec --rank 9").exits(2).err, "its ranks go from 0 to 3");
     assert_has(&command.ran().err, "already holds a recording");
     fs::remove_dir_all(lab.path("rec/rank-0")).unwrap();
+    // Had rank 0 started, it would wait for the others for ever.
+    assert_eq!(command.ran().err.matches("already holds a recording").count(), 4);
     assert_eq!(ranks("rec"), json!([1, 2, 3]));
     assert_eq!(named(&lab.events("rec/rank-3"), "known").len(), 3);
 }
@@ -66,13 +68,63 @@ fn each_launchers_variable_gives_the_rank() {
         &["PALS_RANKID"],
         &["SLURM_PROCID", "SLURM_STEP_ID"],
         &["RANK", "WORLD_SIZE"],
+        &["FLUX_TASK_RANK"],
     ];
     for (rank, names) in launchers.into_iter().enumerate() {
-        let values = [rank.to_string(), "6".into()];
+        let values = [rank.to_string(), "7".into()];
         lab.record("", lab.direct("direct.cpp")).envs(names.iter().zip(values)).ok();
         assert_eq!(lab.events(&format!("rec --rank {rank}"))[0]["rank"], rank);
     }
-    assert_eq!(items(&lab.report()["job"]["ranks"]).len(), 6);
+    assert_eq!(items(&lab.report()["job"]["ranks"]).len(), 7);
+}
+
+/// Runs these ranks one after another. `variables` is as a shell has them, with `#` for the rank.
+fn launch(lab: &Lab, flags: &str, ranks: &[u32], variables: &str) -> Vec<Option<i32>> {
+    let run = |rank: &u32| {
+        let variables = variables.replace('#', &rank.to_string());
+        let mut command = lab.urscope(&format!("record -o rec {flags} -- true"));
+        command.envs(variables.split(' ').map(|it| it.split_once('=').unwrap())).ran().code
+    };
+    ranks.iter().map(run).collect()
+}
+
+fn ranks(lab: &Lab) -> Value {
+    column(&lab.report()["job"]["ranks"], "rank")
+}
+
+#[test]
+fn force_never_mixes_two_runs() {
+    for [first, second] in [
+        ["PALS_RANKID=# PALS_APID=a", "PALS_RANKID=# PALS_APID=b"],
+        ["PALS_RANKID=#", "PALS_RANKID=#"],
+        ["FLUX_TASK_RANK=# FLUX_JOB_SIZE=4", "FLUX_TASK_RANK=# FLUX_JOB_SIZE=2"],
+    ] {
+        let lab = Lab::latest();
+        launch(&lab, "", &[0, 1, 2, 3], first);
+        assert_eq!(launch(&lab, "--force", &[1, 0], second), [Some(0); 2]);
+        assert_eq!(ranks(&lab), json!([0, 1]), "{second}");
+    }
+}
+
+#[test]
+fn all_ranks_refuse_if_any_would() {
+    let lab = Lab::latest();
+    launch(&lab, "", &[1], "PMIX_RANK=# PMIX_NAMESPACE=a");
+    assert_eq!(launch(&lab, "", &[0, 1, 2], "PMIX_RANK=# PMIX_NAMESPACE=b"), [Some(2); 3]);
+}
+
+#[test]
+fn the_innermost_launcher_gives_the_rank_and_the_size() {
+    for variables in [
+        "PMIX_RANK=# PMIX_NAMESPACE=prterun-1 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1",
+        "OMPI_COMM_WORLD_RANK=# OMPI_COMM_WORLD_SIZE=3 RANK=0 WORLD_SIZE=1",
+        "RANK=# WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1",
+        "FLUX_TASK_RANK=# FLUX_JOB_SIZE=3 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1",
+    ] {
+        let lab = Lab::latest();
+        launch(&lab, "--force", &[2, 1, 0], variables);
+        assert_eq!(ranks(&lab), json!([0, 1, 2]), "{variables}");
+    }
 }
 
 #[test]

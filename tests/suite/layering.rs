@@ -9,7 +9,7 @@ use std::{fs, path::Path};
 use xtask::root;
 
 /// The source folders that have no circle.
-const CRATES: &[&str] = &["adapters/src", "ur-host/src", "ur-layer/src"];
+const CRATES: &[&str] = &["adapters/src", "src", "ur-analysis/src", "ur-host/src", "ur-layer/src", "ur-trace/src"];
 /// Each part of the layer uses only those before it.
 const LAYERS: [&str; 8] = ["sys", "config", "store", "ur", "capture", "observe", "session", "entry"];
 
@@ -194,10 +194,9 @@ fn in_circles(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_imports_go_in_a_circle() {
-    for folder in CRATES {
-        let circles = in_circles(&root().join(folder));
-        assert!(circles.is_empty(), "in {folder}, these use one another: {circles:#?}");
-    }
+    let circles = CRATES.iter().map(|folder| (folder, in_circles(&root().join(folder))));
+    let circles: Vec<_> = circles.filter(|(_, circles)| !circles.is_empty()).collect();
+    assert!(circles.is_empty(), "these use one another: {circles:?}");
 }
 
 #[test]

@@ -20,10 +20,12 @@
 
 pub mod check;
 pub mod diff;
+mod ending;
 pub mod model;
 pub mod report;
 #[cfg(test)]
 mod tests;
+pub mod unfinished;
 
 /// Such as `1 launch` or `2 launches`.
 pub fn count(number: u64, thing: &str) -> String {

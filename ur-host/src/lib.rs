@@ -18,7 +18,7 @@ pub mod foreign;
 mod job;
 mod libraries;
 
-pub use job::rank;
+pub use job::{job, rank};
 pub use libraries::*;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -92,6 +92,8 @@ pub fn start(uses_cycles: bool) -> Start {
         unix_ns: unix_ns(),
         rank: rank().map(|(rank, _)| rank),
         ranks: rank().and_then(|(_, ranks)| ranks),
+        job: job(),
+        ..Start::default()
     }
 }
 

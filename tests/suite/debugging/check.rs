@@ -178,8 +178,8 @@ fn what_a_recording_lacks_gives_no_error() {
     runs.push(("--paused".into(), &annotated, &[]));
     for (flags, program, arguments) in runs {
         lab.record(&flags, program).args(arguments).ran();
-        assert_clean(&lab);
-        assert!(!items(&check(&lab, "")["limits"]).is_empty(), "{flags}");
+        let outcome = check(&lab, "--disable crash");
+        assert!(errors(&outcome).is_empty() && !items(&outcome["limits"]).is_empty(), "{flags}: {outcome}");
     }
     // The reader's filter hides findings, and makes none.
     lab.record("", &tour).ok();

@@ -4,3 +4,4 @@ mod check;
 mod diff;
 mod failures;
 mod recipes;
+mod stuck;

@@ -1,10 +1,13 @@
 //! No trace is lost, and no program is harmed.
 
 mod bugs;
+mod completeness;
 mod damage;
 mod endings;
+mod files;
 mod machine;
 mod processes;
+mod signals;
 mod transparency;
 
 use crate::support::*;

@@ -11,8 +11,8 @@ use ur_trace::timeline::CallView;
 /// Of one rule at one place. More are only counted.
 const MAX_LISTED: usize = 100;
 
-/// A call that a finding names.
-#[derive(Debug, Serialize)]
+/// A call that a finding names. Its id is 0 if there is none.
+#[derive(Debug, Default, Serialize)]
 pub struct Cited {
     /// Such as `allocated`.
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -53,16 +53,17 @@ pub struct Findings<'a> {
     listed: FxHashMap<(Rule, Severity, u16, u64), (usize, usize)>,
 }
 
+impl Cited {
+    pub(super) fn new(process: &Process, what: &'static str, mark: Mark) -> Self {
+        let function = process.release.schema.functions[usize::from(mark.function)].name.clone();
+        let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
+        Self { what, call: mark.id, function, start_ns: mark.start, source, stack }
+    }
+}
+
 impl<'a> Findings<'a> {
     pub fn new(process: &'a Process, disabled: &'a [Rule]) -> Self {
         Self { process, disabled, all: Vec::new(), listed: FxHashMap::default() }
-    }
-
-    fn cite(&self, what: &'static str, mark: Mark) -> Cited {
-        let (process, function) =
-            (self.process, self.process.release.schema.functions[usize::from(mark.function)].name.clone());
-        let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
-        Cited { what, call: mark.id, function, start_ns: mark.start, source, stack }
     }
 
     fn add(
@@ -83,8 +84,10 @@ impl<'a> Findings<'a> {
         }
         (*listed, *last) = (*listed + 1, self.all.len());
         let ((message, history), start) = (describe(), &self.process.start);
-        let (at, history) =
-            (self.cite("", at), history.into_iter().map(|(what, mark)| self.cite(what, mark)).collect());
+        let (at, history) = (
+            Cited::new(self.process, "", at),
+            history.into_iter().map(|(what, mark)| Cited::new(self.process, what, mark)).collect(),
+        );
         self.all.push(Finding {
             rule,
             severity,

@@ -3,6 +3,7 @@
 mod adapter;
 mod advice;
 mod checker;
+mod crash;
 mod findings;
 mod handles;
 mod memory;

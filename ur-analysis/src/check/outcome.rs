@@ -1,6 +1,7 @@
 //! What `check` says of a recording. Its fields are those of `--format json`.
 
 use super::checker::Checker;
+use super::crash;
 use super::findings::Finding;
 use super::rules::Rule;
 use rayon::prelude::*;
@@ -31,9 +32,14 @@ impl Outcome {
     /// Every call is followed. `filter` chooses those that findings may be about.
     pub fn of(recording: &Recording, filter: &Filter, disabled: &[Rule]) -> Self {
         let all = filter.ranks_alone();
-        let parts = Timeline::new(recording, &all).split();
+        let timeline = Timeline::new(recording, &all);
+        let parts = timeline.split();
         let outcomes = parts.par_iter().map(|part| Self::of_process(part, filter, disabled));
         let mut outcome = outcomes.reduce(Self::default, Self::merge);
+        let runs = recording.runs.iter().filter(|run| filter.ranks.holds(run.start.rank.unwrap_or(0)));
+        outcome
+            .findings
+            .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(&timeline, run)));
         outcome.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
         outcome.limits.extend(recording.gaps());
         outcome

@@ -44,6 +44,7 @@ rules! {
     HotAllocation "hot-allocation" "Memory is allocated and freed in a loop",
     WaitPerLaunch "wait-per-launch" "Every launch is followed by a wait",
     TinyCopies "tiny-copies" "Many copies of a few bytes",
+    Crash "crash" "The program crashed, or was killed",
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

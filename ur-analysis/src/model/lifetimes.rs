@@ -127,11 +127,12 @@ impl<'a> Known<'a> {
             // Most adapters wait at a queue's last release.
             if it.references == 0
                 && let State::Queue(queue) = std::mem::take(&mut it.state)
+                && !self.needs_proof
             {
                 self.order.take_as_ended(&queue.all);
             }
         }
-        if let Some(param) = &effects.exposes {
+        if let Some(param) = effects.exposes.as_ref().filter(|_| !self.needs_proof) {
             // From now on the program can wait without our seeing it.
             self.order.end(&self.behind(&args, param));
             self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|it| it.is_shared = true);

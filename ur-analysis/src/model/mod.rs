@@ -43,6 +43,19 @@ impl<'a> Model<'a> {
         Self { blind: known.sight.blind.clone(), known, filter, running: BTreeMap::new() }
     }
 
+    /// Makes it err the other way: work is pending until a wait, a query or [`Self::saw_end`] proves that it has ended.
+    pub fn needing_proof(mut self) -> Self {
+        self.known.needs_proof = true;
+        self
+    }
+
+    /// The device has reported the end of this task, and so of those before it in its lane.
+    pub fn saw_end(&mut self, task: Task) {
+        if self.known.order.squeezed == 0 {
+            self.known.order.end(&task.into());
+        }
+    }
+
     /// Brings what is known up to this time.
     fn advance(&mut self, now: u64) {
         let known = &mut self.known;

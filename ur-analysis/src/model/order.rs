@@ -21,6 +21,12 @@ pub struct Task {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Frontier(Vec<Task>);
 
+impl From<Task> for Frontier {
+    fn from(task: Task) -> Self {
+        Self(vec![task])
+    }
+}
+
 impl Frontier {
     pub fn tasks(&self) -> &[Task] {
         &self.0

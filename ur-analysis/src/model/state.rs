@@ -1,7 +1,7 @@
 //! All that is known of a process at one moment.
 
 use super::memory::Memory;
-use super::objects::Objects;
+use super::objects::{Objects, Queue};
 use super::order::Order;
 use super::sight::{Sight, Unknowns};
 use rustc_hash::FxHashMap;
@@ -15,6 +15,10 @@ pub struct Known<'a> {
     pub kernels: KernelArgs,
     pub sight: Sight,
     pub unknowns: Unknowns<'a>,
+    /// Work counts as ended only where that is proved, and not wherever the program may know it.
+    pub(super) needs_proof: bool,
+    /// Where proof is needed, the queues that were not seen to be made. They are taken to be out of order.
+    pub(super) other_queues: FxHashMap<u64, Queue>,
     /// By the handle of a command: its graph, and the number of its node.
     pub(super) commands: FxHashMap<u64, (u64, u64)>,
     /// By thread and kind, how many objects it has made.
@@ -23,9 +27,22 @@ pub struct Known<'a> {
 
 impl<'a> Known<'a> {
     pub(super) fn new(process: &'a Process) -> Self {
-        let (objects, memory, order, kernels, unknowns, commands, ordinals) = Default::default();
+        let (objects, memory, order, kernels, unknowns, needs_proof, other_queues, commands, ordinals) =
+            Default::default();
         let sight = Sight::of(process);
-        let mut known = Self { process, objects, memory, order, kernels, sight, unknowns, commands, ordinals };
+        let mut known = Self {
+            process,
+            objects,
+            memory,
+            order,
+            kernels,
+            sight,
+            unknowns,
+            needs_proof,
+            other_queues,
+            commands,
+            ordinals,
+        };
         known.trust_from(0);
         known
     }

@@ -2,7 +2,7 @@
 
 use super::access::{Access, Place, Through};
 use super::facts::Facts;
-use super::objects::{Graph, Queue, State};
+use super::objects::{Graph, Object, Queue, State};
 use super::order::Frontier;
 use super::state::Known;
 use ur_abi::{Action, Function, Poll, Ref};
@@ -25,11 +25,12 @@ fn says_ended(args: &Args, poll: &Poll) -> bool {
 }
 
 impl<'a> Known<'a> {
-    /// A queue whose work the program can wait for only through UR.
+    /// A queue whose work the program can wait for only through UR, or if proof is needed, any.
     fn queue(&mut self, handle: u64) -> Option<&mut Queue> {
-        match &mut self.objects.live_mut(handle).filter(|it| !it.is_shared && self.sight.order)?.state {
-            State::Queue(queue) => Some(queue),
-            _ => None,
+        let is_followed = |it: &&mut Object| self.needs_proof || (!it.is_shared && self.sight.order);
+        match self.objects.live_mut(handle).filter(is_followed).map(|it| &mut it.state) {
+            Some(State::Queue(queue)) => Some(queue),
+            _ => self.needs_proof.then(|| self.other_queues.entry(handle).or_default()),
         }
     }
 
@@ -46,7 +47,7 @@ impl<'a> Known<'a> {
         args.values(param, |handle| match self.objects.get(handle).map(|it| &it.state) {
             Some(State::Event(work)) => all.join(work),
             Some(State::Queue(queue)) => all.join(&queue.all),
-            _ => {}
+            _ => self.other_queues.get(&handle).into_iter().for_each(|queue| all.join(&queue.all)),
         });
         all
     }
@@ -127,6 +128,9 @@ impl<'a> Known<'a> {
                 && self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size);
             self.unknowns.foreign_pointers += u64::from(is_foreign);
             facts.task.inspect(|&task| self.memory.give(address, task, facts.mark, &self.order));
+        }
+        if self.needs_proof && call.end.is_none() {
+            return;
         }
         self.order.end(&facts.waited);
         if let Some(poll) = effects.polls.as_ref().filter(|poll| says_ended(&args, poll)) {

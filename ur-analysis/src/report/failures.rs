@@ -28,6 +28,8 @@ pub struct Failures {
     all: FxHashMap<(usize, u32), Failure>,
     /// A build whose log the layer could not read without taking it from the program.
     lacks_log: Option<(usize, u32)>,
+    /// A wait has failed, which is how a device reports a fault.
+    pub has_fault: bool,
 }
 
 impl Failures {
@@ -41,6 +43,8 @@ impl Failures {
     }
 
     fn add(&mut self, call: &CallView) {
+        let effects = &call.declaration().effects;
+        self.has_fault |= effects.waits.is_some() || call.args().value(&effects.blocking) > Some(0);
         let key = (call.function, call.result.unwrap_or(0));
         let failure = self.all.entry(key).or_insert_with(|| Failure {
             function: call.name().into(),

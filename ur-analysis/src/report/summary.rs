@@ -6,7 +6,8 @@ use super::groups::{By, Grouped};
 use super::ranks::Job;
 use super::tally::{InFlight, MemoryUse, Tally};
 use super::times::{Row, Times};
-use crate::count;
+use crate::ending::{self, signal_name};
+use crate::unfinished::Launch;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -36,6 +37,12 @@ pub struct Summary {
     /// Queries whose error is their answer.
     pub probes: Vec<Failure>,
     pub in_flight: Vec<InFlight>,
+    /// The launches that are not known to have ended, oldest first, in each process that is running, did not exit
+    /// normally, or had a wait fail. At most 1,000 of each are listed.
+    pub unfinished: Vec<Launch>,
+    pub unfinished_count: u64,
+    /// Whether a crash or a failed wait may be due to any of several of them.
+    pub has_several_suspects: bool,
     pub completeness: Completeness,
     /// By function, the name that every release has for it, where that is not its own.
     #[serde(skip)]
@@ -151,10 +158,6 @@ fn process(tally: &Tally) -> ProcessRow {
     }
 }
 
-fn signal_name(signal: i32) -> String {
-    nix::sys::signal::Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.as_str().into())
-}
-
 impl Summary {
     /// See [`ur_abi::Function::portable_name`].
     pub fn portable_name<'a>(&'a self, function: &'a str) -> &'a str {
@@ -177,11 +180,10 @@ impl Summary {
         let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
         let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
         let device = Activity::of(&tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>());
-        let mut gaps = recording.gaps();
-        if device.unmeasured > 0 && !is_live {
-            gaps.push(format!("the device's time is missing for {}", count(device.unmeasured, "launch")));
-        }
+        let gaps = recording.gaps();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
+        let mut unfinished: Vec<_> = tallies.iter().flat_map(|tally| tally.unfinished.0.clone()).collect();
+        unfinished.sort_by_key(|launch| launch.start_ns);
         messages.sort();
         messages.dedup();
         messages.retain(|message| !gaps.contains(message));
@@ -208,6 +210,12 @@ impl Summary {
                 .flat_map(|tally| &tally.process.release.schema.functions)
                 .filter_map(|it| Some((it.name.clone(), it.effects.like.clone()?)))
                 .collect(),
+            unfinished,
+            unfinished_count: tallies.iter().map(|tally| tally.unfinished.1).sum(),
+            has_several_suspects: tallies.iter().any(|tally| {
+                let has_crashed = ending::signal_of(recording, tally.process).is_some_and(ending::is_crash);
+                tally.unfinished.1 > 1 && !tally.process.runtime.sync && (has_crashed || tally.failures.has_fault)
+            }),
             completeness: Completeness {
                 complete: gaps.is_empty(),
                 lost_calls: recording.lost_calls(),

@@ -4,6 +4,7 @@ use super::device::DeviceTally;
 use super::failures::Failures;
 use super::groups::{By, Groups};
 use super::times::Times;
+use crate::unfinished::{self, Launch};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{collections::BTreeMap, convert::Infallible};
@@ -45,6 +46,8 @@ pub struct Tally<'a> {
     pub driver: FxHashMap<&'a str, Times>,
     pub memory: BTreeMap<Space, MemoryUse>,
     pub groups: Groups,
+    /// The oldest, and how many there are.
+    pub unfinished: (Vec<Launch>, u64),
     /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
     outer_ends: FxHashMap<u32, u64>,
     last_outer: (u32, u64),
@@ -69,6 +72,7 @@ impl<'a> Tally<'a> {
             driver: FxHashMap::default(),
             memory: BTreeMap::new(),
             groups: Groups::new(by),
+            unfinished: Default::default(),
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
         };
@@ -83,6 +87,9 @@ impl<'a> Tally<'a> {
             },
         );
         tally.device.unmeasured = outcome.unmeasured;
+        if process.exit.is_none() || tally.failures.has_fault || !process.failed_syncs.is_empty() {
+            tally.unfinished = unfinished::launches(timeline);
+        }
         tally
     }
 

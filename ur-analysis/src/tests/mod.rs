@@ -4,3 +4,4 @@ mod built;
 mod check;
 mod diff;
 mod naive;
+mod unfinished;

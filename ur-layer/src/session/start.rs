@@ -79,5 +79,6 @@ fn describe() -> notes::Runtime {
         driver: config.driver,
         sycl: config.sycl,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
+        ..Default::default()
     }
 }

@@ -42,13 +42,15 @@ pub struct ProcessFolder {
 impl ProcessFolder {
     pub(super) fn open(config: &Config) -> Result<Self> {
         clock::choose(config.monotonic_clock);
-        let start = ur_host::start(clock::uses_cycles());
+        let start = notes::Start { is_member: true, ..ur_host::start(clock::uses_cycles()) };
         let place = Place::claim(config)?;
         // An `exec` keeps the pid, so the time tells its images apart.
         let host = start.host.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        let folder = place.recording.join(format!("{host}-{}-{}.process", start.pid, start.unix_ns));
+        let name = format!("{host}-{}-{}.process", start.pid, start.unix_ns);
+        let folder = place.recording.join(&name);
         let cannot = || format!("cannot write to {}", place.recording.display());
         format::private_folder().create(&folder).with_context(cannot)?;
+        Note::Member { folder: name }.append(&place.recording).with_context(cannot)?;
         Note::Process(start).append(&folder).with_context(cannot)?;
         let live = spool::choose(&folder, config);
         let status = Mapping::create(&live.join(format::STATUS), size_of::<Status>()).with_context(cannot)?;

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail};
 use std::os::unix::ffi::OsStrExt;
 use std::{fs, io::ErrorKind, path::Path, path::PathBuf, process};
 use ur_trace::format::private_folder;
+use ur_trace::recording::is_process;
 use ur_trace::settings::{with_pid, with_suffix};
 
 pub struct Place {
@@ -16,6 +17,16 @@ pub struct Place {
 fn create_parent(path: &Path) -> Result<()> {
     let parent = path.parent().unwrap_or(path);
     fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))
+}
+
+/// `wanted`, and the names to try if that is taken.
+pub fn names_like(wanted: &Path) -> impl Iterator<Item = PathBuf> {
+    let extension = wanted.extension().map(|it| format!(".{}", it.display())).unwrap_or_default();
+    (0..1000).map(move |attempt| match attempt {
+        0 => wanted.to_owned(),
+        1 => with_suffix(&wanted.with_extension(""), &format!("-{}{extension}", process::id())),
+        _ => with_suffix(&wanted.with_extension(""), &format!("-{}-{attempt}{extension}", process::id())),
+    })
 }
 
 impl Place {
@@ -30,9 +41,8 @@ impl Place {
             return Self::claim_trace(&if is_folder { default("json") } else { output });
         }
         // The processes of one run share a recording. Another folder that is in use gets one made inside it.
-        let ours = |entry: fs::DirEntry| entry.path().extension().is_some_and(|it| it == "process");
         let in_use = fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_some())
-            && !fs::read_dir(&output)?.flatten().any(ours);
+            && !fs::read_dir(&output)?.flatten().any(|entry| is_process(&entry.path()));
         let recording = if in_use || !config.output_is_named { default("rec") } else { output };
         private_folder()
             .recursive(true)
@@ -44,13 +54,7 @@ impl Place {
     /// Calls go to `<trace>.rec` until the exit. Making that folder claims the name among processes.
     fn claim_trace(wanted: &Path) -> Result<Self> {
         create_parent(wanted)?;
-        let extension = wanted.extension().map(|it| format!(".{}", it.display())).unwrap_or_default();
-        for attempt in 0..1000 {
-            let trace = match attempt {
-                0 => wanted.to_owned(),
-                1 => with_suffix(&wanted.with_extension(""), &format!("-{}{extension}", process::id())),
-                _ => with_suffix(&wanted.with_extension(""), &format!("-{}-{attempt}{extension}", process::id())),
-            };
+        for trace in names_like(wanted) {
             let recording = with_suffix(&trace, ".rec");
             match private_folder().create(&recording) {
                 Ok(()) if trace.symlink_metadata().is_err() => return Ok(Self { recording, trace: Some(trace) }),

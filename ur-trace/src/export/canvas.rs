@@ -1,7 +1,7 @@
 //! Lays a timeline out for a viewer: slices on tracks, arrows and counters. A [`Canvas`] writes those in its format.
 
 use super::details::{self, Members};
-use super::tracks::Tracks;
+use super::tracks::{Track, Tracks};
 use crate::args::Visitor;
 use crate::timeline::{CallView, DeviceView};
 use crate::{Event, Timeline};
@@ -9,9 +9,6 @@ use std::io;
 
 /// The category of a call.
 pub const CALL: &str = "ur.call";
-
-/// A pid and a tid.
-pub type Track = (u32, u32);
 
 #[derive(Clone, Copy)]
 pub struct Slice<'a> {

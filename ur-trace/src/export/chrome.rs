@@ -1,6 +1,8 @@
 //! Chrome's trace event JSON, which Perfetto opens.
 
-use super::canvas::{CALL, Canvas, Slice, Track, draw};
+use super::canvas::{CALL, Canvas, Slice, draw};
+use super::signature::CHROME;
+use super::tracks::Track;
 use crate::Timeline;
 use crate::args::{Group, Leaf, Visitor, json::Json, push_number};
 use std::io::{self, Write};
@@ -25,8 +27,7 @@ impl<'a> Chrome<'a> {
     /// `members` go at the top level, each with a comma after it.
     pub fn new(timeline: &Timeline, members: &str, out: &'a mut dyn Write) -> Self {
         let start = timeline.recording().start_unix_ns;
-        let first =
-            format!(r#"{{"ph":"M","ts":0,"pid":0,"tid":0,"name":"urscope","args":{{"start_unix_ns":"{start}"}}}}"#);
+        let first = format!(r#"{CHROME}"args":{{"start_unix_ns":"{start}"}}}}"#);
         Self { buffer: format!(r#"{{{members}"displayTimeUnit":"ns","traceEvents":[{first}"#).into(), out, flows: 0 }
     }
 

@@ -9,8 +9,11 @@ pub mod kineto;
 pub mod parquet;
 #[cfg(feature = "tools")]
 pub mod perfetto;
+mod signature;
 pub mod text;
 mod tracks;
+
+pub use signature::is_export;
 
 use crate::{Event, Timeline, timeline::Bookmark};
 use std::io::{self, Write};

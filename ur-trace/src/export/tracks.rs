@@ -1,6 +1,5 @@
 //! Which track each slice goes on. Viewers drop slices that overlap on a track without nesting.
 
-use super::canvas::Track;
 use crate::Timeline;
 use crate::names::printable;
 use crate::timeline::{DeviceView, ObjectName};
@@ -9,6 +8,9 @@ use std::collections::HashSet;
 
 /// Above any id that Linux gives out.
 const SPARE_IDS: u32 = 1 << 22;
+
+/// A pid and a tid.
+pub type Track = (u32, u32);
 
 pub struct Tracks {
     /// By process: the real pid, unless another image or host has that.

@@ -25,6 +25,8 @@ pub const SPOOL: &str = "spool";
 pub const PAUSED: &str = "paused";
 /// With a number after it, the folder in which one rank of a job has a whole recording of its own.
 pub const RANK: &str = "rank-";
+/// How the name of a file or folder starts that the command has not finished with.
+pub const PARTIAL: &str = ".urscope-";
 /// The extension of an extent as the layer wrote it.
 pub const RAW: &str = "raw";
 

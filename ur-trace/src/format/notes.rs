@@ -1,6 +1,6 @@
 //! Facts that are rare, and must outlive rings and filters. Each line is a CRC-32 in hex, a space and JSON.
 
-use super::{NOTES, extent::Pair, private_file, spans::Operation};
+use super::{NOTES, extent::Pair, private_file, spans::Operation, spans::Origin};
 use serde::{Deserialize, Serialize};
 use std::{io, io::Write, path::Path};
 
@@ -11,6 +11,10 @@ pub enum Note {
     Run(Start),
     /// The program that the command started has ended.
     Ended(Ending),
+    /// In the notes of a recording: a process has made a folder of this name in it.
+    Member {
+        folder: String,
+    },
     /// A process made its first call.
     Process(Start),
     Runtime(Runtime),
@@ -52,6 +56,11 @@ pub enum Note {
     Unmeasured {
         reason: String,
     },
+    /// With `--sync`, the wait after this launch gave this result.
+    SyncFailed {
+        origin: Origin,
+        result: u32,
+    },
     /// Something that the user was told.
     Message {
         text: String,
@@ -80,6 +89,12 @@ pub struct Start {
     pub rank: Option<u32>,
     /// How many the job has, if its launcher says.
     pub ranks: Option<u32>,
+    /// What its launcher calls this run of the job, if anything.
+    pub job: Option<String>,
+    /// For a run: how many recordings `--force` has replaced in this folder.
+    pub replaced: u32,
+    /// For a process: it has added a [`Note::Member`] to its recording.
+    pub is_member: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -103,6 +118,8 @@ pub struct Runtime {
     pub ring: Option<u64>,
     pub driver: bool,
     pub sycl: bool,
+    /// Each launch returns only when the layer has waited for its work.
+    pub sync: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
 }

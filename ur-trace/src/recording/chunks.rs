@@ -1,6 +1,7 @@
 //! Finds and loads the extents of a process, raw or packed, even while they are being written and packed.
 
-use super::{Damage, check_version, entries};
+use super::damage::Damage;
+use super::folders::{check_version, entries};
 use crate::format::extent::{Frame, Header, IN_RING, MAGIC, MAX_SIZE};
 use crate::format::{PACKED, RAW, SPOOL};
 use anyhow::{Context, Result, ensure};

@@ -8,12 +8,13 @@ impl Recording {
         self.processes.iter().fold(0, |sum, process| sum.saturating_add(process.status.lost_calls))
     }
 
-    /// One sentence for each reason. Damage inside an extent is known only once that has been read.
+    /// One sentence for each reason. Damage inside an extent, and a missing span, are known only after reading.
     pub fn gaps(&self) -> Vec<String> {
         let mut gaps: Vec<_> = self.damage.list().iter().map(|damage| format!("damaged: {damage}")).collect();
         if self.processes.is_empty() {
             gaps.push(crate::NO_CALLS.into());
         }
+        let mut unmeasured = 0;
         for process in &self.processes {
             let (pid, status, runtime) = (process.start.pid, process.status, &process.runtime);
             if status.errno != 0 || status.lost_calls != 0 {
@@ -27,6 +28,13 @@ impl Recording {
             } else if process.threads.is_empty() {
                 gaps.extend(process.messages.iter().cloned());
             }
+            let missing = process.missing.get().copied().unwrap_or_default();
+            unmeasured += if process.is_live { 0 } else { missing.launches };
+            if missing.sycl {
+                gaps.push(
+                    "--sycl recorded nothing. Is XPTI_FRAMEWORK_DISPATCHER or XPTI_TRACE_ENABLE set wrongly?".into(),
+                );
+            }
             if process.ring_has_turned() {
                 gaps.push(format!("the ring of process {pid} kept only its latest calls"));
             }
@@ -37,9 +45,22 @@ impl Recording {
                 gaps.extend(globs.iter().map(|glob| format!("it was made with {flag} {glob}")));
             }
         }
-        let (ranks, size) = (self.ranks(), self.starts().filter_map(|start| start.ranks).max().unwrap_or(0));
-        if ranks.len() < size as usize {
-            gaps.push(format!("it holds {} of the job's {size} ranks", ranks.len()));
+        if unmeasured > 0 {
+            gaps.push(format!(
+                "the device's time is missing for {unmeasured} launch{}",
+                if unmeasured == 1 { "" } else { "es" }
+            ));
+        }
+        let (ranks, size) = (self.ranks(), self.starts().filter_map(|start| start.ranks).max());
+        let least = ranks.last().map_or(0, |&last| last as usize + 1);
+        match size {
+            Some(size) if ranks.len() < size as usize => {
+                gaps.push(format!("it holds {} of the job's {size} ranks", ranks.len()))
+            }
+            None if ranks.len() < least => {
+                gaps.push(format!("it holds {} of the job's {least} or more ranks", ranks.len()))
+            }
+            _ => {}
         }
         let mut seen = std::collections::HashSet::new();
         gaps.retain(|gap| seen.insert(gap.clone()));

@@ -1,29 +1,40 @@
 //! Opens a recording: finds its processes, their extents and their clocks. No call is decoded here.
 
+mod alignment;
 mod chunks;
 mod clock;
+mod contents;
+mod damage;
+mod folders;
+mod frame;
 mod gaps;
 mod pack;
 mod process;
 mod release;
+mod run;
 mod stacks;
 #[cfg(feature = "tools")]
 mod symbols;
 
 pub use chunks::Chunk;
 pub use clock::Clock;
+pub use contents::{Contents, is_process};
+pub use damage::Damage;
+pub use folders::{first_note, rank_folders};
+pub use frame::Frame;
 pub use pack::{Packer, gather};
-pub use process::{Noted, Process, Thread};
+pub use process::{Missing, Noted, Process, Thread};
 pub use release::{MemoryRole, Release, Role, Subject};
-pub use stacks::Frame;
+pub use run::Run;
 
-use crate::format::{self, NOTES, notes::Ending, notes::Note, notes::Start};
-use anyhow::{Context, Result, bail, ensure};
+use crate::format::{NOTES, notes::Note, notes::Start};
+use anyhow::{Context, Result, bail};
+use folders::{process_folders, read_notes};
 #[cfg(feature = "tools")]
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, atomic::AtomicU64};
-use std::{fs, io::BufRead, io::BufReader, path::Path, path::PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::{fs, path::Path, path::PathBuf};
 
 /// A call's id is its thread's position in the recording times this, plus its own position in the thread, from 1.
 pub const CALLS_PER_THREAD: u64 = 10_000_000_000;
@@ -38,86 +49,16 @@ pub struct Recording {
     /// The Unix time from which all other times count.
     pub start_unix_ns: u64,
     pub damage: Damage,
+    /// The ranks whose folders an earlier run left in this job's. They are not read.
+    pub earlier_ranks: Vec<u32>,
     /// Bytes of extents decoded so far, out of [`Self::size`].
     pub progress: AtomicU64,
-}
-
-#[derive(Debug, Default)]
-pub struct Run {
-    pub folder: PathBuf,
-    pub start: Start,
-    pub ending: Option<Ending>,
-    pub clock: Clock,
-}
-
-/// What could not be read. More is found as extents are decoded.
-#[derive(Debug, Default)]
-pub struct Damage(Mutex<BTreeSet<String>>);
-
-impl Damage {
-    pub fn add(&self, file: &Path, what: impl std::fmt::Display) {
-        self.0.lock().unwrap().insert(format!("{}: {what}", file.display()));
-    }
-
-    pub fn list(&self) -> Vec<String> {
-        self.0.lock().unwrap().iter().cloned().collect()
-    }
-}
-
-fn check_version(version: u8) -> Result<()> {
-    let known = format::VERSION;
-    ensure!(version <= known, "it has format version {version}, and this urscope reads up to {known}: upgrade urscope");
-    Ok(())
-}
-
-/// The intact notes in `folder`.
-fn read_notes(folder: &Path, damage: &Damage) -> Result<Vec<Note>> {
-    let path = folder.join(NOTES);
-    let file = match fs::File::open(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-        file => file.with_context(|| format!("cannot read {}", path.display()))?,
-    };
-    let mut notes = Vec::new();
-    for (line, number) in BufReader::new(file).split(b'\n').zip(1..) {
-        match Note::parse(&line?) {
-            Some(note) => notes.push(note),
-            None => damage.add(&path, format!("line {number} is damaged")),
-        }
-        if let Some(Note::Run(start) | Note::Process(start)) = notes.last() {
-            check_version(start.format)?;
-        }
-    }
-    Ok(notes)
-}
-
-/// The paths in `folder`, sorted.
-fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
-}
-
-/// The folders of the processes that recorded into `folder`.
-fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process");
-    Ok(entries(folder)?.into_iter().filter(is_process).collect())
-}
-
-/// The rank that `folder` is for, if it is named as that of one.
-fn rank_of(folder: &Path) -> Option<u32> {
-    folder.file_name()?.to_str()?.strip_prefix(format::RANK)?.parse().ok()
-}
-
-/// The ranks that have a folder in `job`, with those folders.
-pub fn rank_folders(job: &Path) -> Vec<(u32, PathBuf)> {
-    entries(job).unwrap_or_default().into_iter().filter_map(|path| Some((rank_of(&path)?, path))).collect()
 }
 
 impl Recording {
     /// Whether urscope made this folder, for one run or one rank.
     pub fn is_at(folder: &Path) -> bool {
-        let first_note = || BufReader::new(fs::File::open(folder.join(NOTES)).ok()?).split(b'\n').next()?.ok();
-        Self::has_processes(folder) || matches!(first_note().and_then(|line| Note::parse(&line)), Some(Note::Run(_)))
+        Self::has_processes(folder) || matches!(first_note(folder), Some(Note::Run(_)))
     }
 
     pub fn has_processes(folder: &Path) -> bool {
@@ -143,16 +84,27 @@ impl Recording {
         let folders: Vec<_> =
             [folder.to_owned()].into_iter().chain(rank_folders(folder).into_iter().map(|it| it.1)).collect();
         let read = |folder: &PathBuf| {
-            let mut runs = Vec::<Run>::new();
+            let (mut runs, mut members) = (Vec::<Run>::new(), BTreeSet::new());
             for note in read_notes(folder, &recording.damage)? {
                 match (note, runs.last_mut()) {
                     (Note::Run(start), _) => runs.push(Run { folder: folder.clone(), start, ..Run::default() }),
                     (Note::Ended(ending), Some(run)) => run.ending = Some(ending),
+                    (Note::Member { folder: name }, _) => _ = members.insert(folder.join(name)),
                     _ => {}
                 }
             }
             let open = |path: &PathBuf| Process::open(path, &releases, &recording.damage);
-            Ok((runs, process_folders(folder)?.iter().map(open).collect::<Result<Vec<_>>>()?))
+            let processes = process_folders(folder)?.iter().map(open).collect::<Result<Vec<_>>>()?;
+            processes.iter().for_each(|process| _ = members.remove(&process.folder));
+            members.iter().for_each(|lost| recording.damage.add(lost, "the folder of this process is missing"));
+            if processes.iter().any(|it| it.start.is_member)
+                && fs::metadata(folder.join(NOTES)).map_or(0, |it| it.len()) == 0
+            {
+                recording
+                    .damage
+                    .add(&folder.join(NOTES), "it is missing, with the list of processes and how the run ended");
+            }
+            Ok((runs, processes))
         };
         #[cfg(feature = "tools")]
         let parts: Result<Vec<_>> = folders.par_iter().map(read).collect();
@@ -165,11 +117,38 @@ impl Recording {
         if recording.processes.is_empty() && recording.runs.is_empty() {
             bail!(recording.damage.list().pop().unwrap_or("the folder holds no recording".into()));
         }
+        recording.leave_out_earlier_ranks();
         Ok(recording.arranged())
     }
 
+    /// Where a launcher does not say how many ranks there are, `--force` cannot know which to remove.
+    fn leave_out_earlier_ranks(&mut self) {
+        let Some(latest) =
+            self.runs.iter().map(|run| &run.start).filter(|it| it.rank.is_some()).max_by_key(|it| it.unix_ns).cloned()
+        else {
+            return;
+        };
+        let is_earlier = |run: &mut Run| match (&run.start.job, &latest.job) {
+            (Some(job), Some(latest)) => job != latest,
+            _ => {
+                let ended = run
+                    .ending
+                    .as_ref()
+                    .map(|it| run.start.unix_ns.saturating_add(it.at.ns.saturating_sub(run.start.at.ns)));
+                latest.ranks.is_none()
+                    && run.start.replaced < latest.replaced
+                    && ended.is_some_and(|it| it < latest.unix_ns)
+            }
+        };
+        let earlier: HashMap<_, _> =
+            self.runs.extract_if(.., is_earlier).map(|run| (run.folder, run.start.rank)).collect();
+        self.processes.retain(|process| process.folder.parent().is_none_or(|it| !earlier.contains_key(it)));
+        self.earlier_ranks = earlier.into_values().flatten().collect();
+        self.earlier_ranks.sort_unstable();
+    }
+
     fn arranged(mut self) -> Self {
-        clock::align(&mut self);
+        self.start_unix_ns = alignment::align(&mut self.runs, &mut self.processes);
         self.processes.sort_by_key(Process::start_ns);
         self.number_threads();
         let endings = self

@@ -2,7 +2,7 @@
 //! runs. A recording is whole at every step, so the packer may be killed, or never run.
 
 use super::chunks::{is_mapped, raw_files, read_at};
-use super::{entries, process_folders};
+use super::folders::{entries, process_folders};
 use crate::format::extent::{Frame, Header, IN_RING};
 use crate::format::{PACKED, RAW, SPOOL, STATUS, notes::Note, private_file};
 use std::collections::{BTreeMap, BTreeSet};

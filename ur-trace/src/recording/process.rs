@@ -1,8 +1,9 @@
 //! One process image: its notes, and its extents by thread.
 
-use super::{Chunk, Clock, Damage, Frame, Release, chunks, read_notes, release::Releases};
+use super::{Chunk, Clock, Damage, Frame, Release, chunks, folders::read_notes, release::Releases};
 use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
 use crate::format::notes::{Library, Note, Object, Runtime, Source, Stack, Start};
+use crate::format::spans::Origin;
 use crate::format::{NOTES, PACKED, SPOOL, STATUS};
 use crate::names::KernelName;
 use anyhow::Result;
@@ -37,10 +38,23 @@ pub struct Process {
     pub(super) libraries: FxHashMap<u32, Library>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
+    /// See [`Note::SyncFailed`].
+    pub failed_syncs: Vec<(Origin, u32)>,
+    /// It is known once a timeline has read the whole process.
+    pub missing: OnceLock<Missing>,
     pub messages: Vec<String>,
     pub status: Status,
     /// It was still running when the recording was opened.
     pub is_live: bool,
+}
+
+/// What was asked for, and is not among a process's spans.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Missing {
+    /// Launches that succeeded while a source of device activity was on.
+    pub launches: u64,
+    /// SYCL submitted work, and its own stream told of none.
+    pub sycl: bool,
 }
 
 #[derive(Debug)]
@@ -84,10 +98,13 @@ impl Noted {
 impl Process {
     pub(super) fn open(folder: &Path, releases: &Releases, damage: &Damage) -> Result<Self> {
         let mut process = Self { folder: folder.to_owned(), ..Self::default() };
-        if let Ok(status) = fs::File::open(Self::status_file(folder)) {
-            process.is_live = chunks::is_mapped(&status) == Some(true);
-            process.status = chunks::read_at(&status, 0).unwrap_or_default();
-        }
+        // A second try finds one that was being gathered.
+        let read_status = || {
+            let file = fs::File::open(Self::status_file(folder)).ok()?;
+            Some((chunks::is_mapped(&file) == Some(true), chunks::read_at(&file, 0).ok()?))
+        };
+        let status = read_status().or_else(read_status);
+        (process.is_live, process.status) = status.unwrap_or_default();
         // Extents first: the notes of a live process then cover every call that is read.
         let mut chunks = chunks::index(folder, damage)?;
         for note in read_notes(folder, damage)? {
@@ -96,6 +113,8 @@ impl Process {
         if let Some(spool) = fs::read_link(folder.join(SPOOL)).ok().filter(|spool| !spool.exists()) {
             let (spool, host) = (spool.display(), &process.start.host);
             damage.add(folder, format!("its latest calls are still in {spool} on {host}: run `urscope gather` there"));
+        } else if status.is_none() && !chunks.is_empty() && read_status().is_none() {
+            damage.add(&folder.join(STATUS), "it is missing, so it is not known whether calls were lost");
         }
         process.objects.values_mut().for_each(|history| history.sort_by_key(|noted| noted.object.ticks));
 
@@ -172,7 +191,8 @@ impl Process {
                     damage.add(&path, format!("it has {len} of its {bytes} bytes"));
                 }
             }
-            Note::Run(_) | Note::Ended(_) | Note::Unknown => {}
+            Note::SyncFailed { origin, result } => self.failed_syncs.push((origin, result)),
+            Note::Run(_) | Note::Ended(_) | Note::Member { .. } | Note::Unknown => {}
         }
     }
 

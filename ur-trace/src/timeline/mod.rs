@@ -3,22 +3,27 @@
 mod bookmark;
 mod call;
 mod cursor;
+mod event;
+mod filter;
 mod memory;
 mod objects;
 mod scopes;
 mod spans;
 mod state;
 mod thread;
+mod view;
 
 pub use bookmark::Bookmark;
-pub use call::{AdapterMessage, Call, CallView};
+pub use call::{AdapterMessage, Call};
+pub use event::Event;
+pub use filter::Filter;
 pub use memory::MemoryView;
 pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
 pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
+pub use view::CallView;
 
 use crate::recording::{Process, Recording, Thread};
-use crate::settings::{Globs, Ranks};
 use bookmark::ProcessMark;
 use spans::SpanReader;
 use state::State;
@@ -29,47 +34,6 @@ use thread::ThreadReader;
 pub type Said = AdapterMessage;
 #[deprecated = "it is now `ObjectName`"]
 pub type Object<'a> = ObjectName<'a>;
-
-pub enum Event<'a> {
-    Call(CallView<'a>),
-    Device(DeviceView<'a>),
-    Driver(DriverView<'a>),
-    Sycl(SyclView<'a>),
-    Edge(EdgeView<'a>),
-    /// Or a mark.
-    Range(RangeView<'a>),
-    Memory(MemoryView<'a>),
-}
-
-/// Which events a reader wants. Ids and the names of objects do not depend on it.
-#[derive(Debug, Clone, Default)]
-pub struct Filter {
-    /// They match an event's own name, its kernel's, or that of the call that it came from.
-    pub names: Globs,
-    /// Events that overlap this window are kept.
-    pub from_ns: u64,
-    pub to_ns: Option<u64>,
-    pub failed: bool,
-    pub ranks: Ranks,
-}
-
-impl Filter {
-    /// For readers that must see every call, and apply the rest of the filter themselves.
-    pub fn ranks_alone(&self) -> Self {
-        Self { ranks: self.ranks.clone(), ..Self::default() }
-    }
-
-    pub fn keeps(&self, call: &CallView) -> bool {
-        let in_window = call.end.is_none_or(|end| end >= self.from_ns) && self.to_ns.is_none_or(|to| call.start <= to);
-        let is_named = || self.names.keeps(&[call.name(), call.kernel().map_or("", |it| &it.short)]);
-        in_window && (!self.failed || call.failed()) && (self.names.keeps_all() || is_named())
-    }
-
-    /// How much it keeps of a run that ends at `end_ns`.
-    pub fn window(&self, end_ns: u64) -> u64 {
-        end_ns.min(self.to_ns.unwrap_or(u64::MAX)).saturating_sub(self.from_ns)
-    }
-}
 
 /// What is known once a timeline has been read.
 #[derive(Debug, Default)]
@@ -129,9 +93,14 @@ impl<'a> Timeline<'a> {
         ranks
     }
 
+    /// Of the process at this position in the recording alone.
+    pub fn only(&self, process: usize) -> Self {
+        Self { processes: vec![process], ..*self }
+    }
+
     /// One timeline per process, for readers that can take them in parallel.
     pub fn split(&self) -> Vec<Self> {
-        self.processes.iter().map(|&process| Self { processes: vec![process], ..*self }).collect()
+        self.processes.iter().map(|&process| self.only(process)).collect()
     }
 
     pub fn recording(&self) -> &'a Recording {
@@ -215,7 +184,14 @@ impl<'a> Timeline<'a> {
             queue.extend(later.map(|start| Reverse((start, at))));
         }
         // The spans of the last launches may be beyond the window.
-        let unmeasured = if queue.is_empty() { states.iter().map(|(state, _)| state.unmeasured()).sum() } else { 0 };
+        let mut unmeasured = 0;
+        for (state, _) in states.iter().filter(|_| queue.is_empty()) {
+            let missing = state.missing();
+            unmeasured += missing.launches;
+            if bookmark.is_none() {
+                _ = state.process.missing.set(missing);
+            }
+        }
         if let Some(bookmark) = bookmark {
             let marks = states
                 .into_iter()

@@ -6,7 +6,7 @@ use super::scopes::{Scope, Scopes};
 use super::spans::{Placed, SpanView};
 use super::{Call, CallView, Event, Filter, Objects};
 use crate::format::spans::{Label, Origin, Span};
-use crate::recording::Process;
+use crate::recording::{Missing, Process};
 use rustc_hash::FxHashMap;
 
 pub(super) struct State<'a> {
@@ -20,6 +20,8 @@ pub(super) struct State<'a> {
     kept: Vec<Option<bool>>,
     /// The launches that await a span, as one bit per id.
     awaited: FxHashMap<u64, u64>,
+    has_launches: bool,
+    has_sycl_spans: bool,
 }
 
 impl<'a> State<'a> {
@@ -28,12 +30,28 @@ impl<'a> State<'a> {
         let kept = functions.map(|(it, role)| {
             (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&it.name]))
         });
-        let (memory, scopes, awaited) = Default::default();
-        Self { process, process_index, filter, objects, memory, scopes, kept: kept.collect(), awaited }
+        let (memory, scopes, awaited, has_launches, has_sycl_spans) = Default::default();
+        Self {
+            process,
+            process_index,
+            filter,
+            objects,
+            memory,
+            scopes,
+            kept: kept.collect(),
+            awaited,
+            has_launches,
+            has_sycl_spans,
+        }
     }
 
-    pub fn unmeasured(&self) -> u64 {
-        self.awaited.values().map(|bits| u64::from(bits.count_ones())).sum()
+    /// Once all has been read.
+    pub fn missing(&self) -> Missing {
+        let runtime = &self.process.runtime;
+        Missing {
+            launches: self.awaited.values().map(|bits| u64::from(bits.count_ones())).sum(),
+            sycl: runtime.sycl && runtime.through_sycl && self.has_launches && !self.has_sycl_spans,
+        }
     }
 
     #[inline(always)]
@@ -43,8 +61,11 @@ impl<'a> State<'a> {
         if role.creates_short_lived {
             self.objects.create(process, call);
         }
-        if role.launches && call.result == Some(0) && !process.activity.is_empty() {
-            *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
+        if role.launches && call.result == Some(0) {
+            self.has_launches = true;
+            if !process.activity.is_empty() {
+                *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
+            }
         }
         let view = CallView { call, process, process_index, objects: &self.objects, scopes: &self.scopes };
         let named = self.kept[call.function]
@@ -95,6 +116,7 @@ impl<'a> State<'a> {
 
     pub fn span<E>(&mut self, placed: &Placed, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let filter = self.filter;
+        self.has_sycl_spans |= matches!(placed.span, Span::Sycl(_));
         let (kept, event) = match &placed.span {
             Span::Device(span) => {
                 let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));

@@ -2,7 +2,8 @@
 
 mod wire;
 
-use super::canvas::{Canvas, Slice, Track, draw};
+use super::canvas::{Canvas, Slice, draw};
+use super::tracks::Track;
 use crate::Timeline;
 use crate::args::{self, Group, Leaf, Visitor};
 use flate2::{Compression, write::ZlibEncoder};
@@ -317,6 +318,7 @@ impl Canvas for Perfetto<'_> {
 }
 
 pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(super::signature::PERFETTO)?;
     let (wire, ids, new, tracks, counters, described, lists, text, pieces) = Default::default();
     let mut perfetto = Perfetto {
         wire,

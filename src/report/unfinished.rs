@@ -1,0 +1,45 @@
+//! The report's opening after a hang or a fault.
+
+use std::io::{self, Write};
+use ur_analysis::{count, report::Summary, unfinished::Launch};
+use ur_trace::names::printable;
+
+const MAX_SHOWN: usize = 10;
+
+fn line(launch: &Launch, is_one_of_several: bool) -> String {
+    let Launch { call, queue, .. } = launch;
+    let what = match &launch.kernel {
+        Some(kernel) => format!("{kernel}({:.300})", launch.arguments.join(", ")),
+        None => format!("{} ({})", launch.work.name(), launch.function),
+    };
+    let owner = launch.rank.map_or(format!(" of process {}", launch.pid), |rank| format!(" of rank {rank}"));
+    let owner = if is_one_of_several { &owner } else { "" };
+    let source = launch.source.as_ref().map(|source| format!(", at {source}")).unwrap_or_default();
+    let fault = launch.fault.as_ref().map(|result| format!(": the wait for it gave {result}")).unwrap_or_default();
+    printable(&format!("#{call} {what} on {queue}{owner}, after {:.6} s{source}{fault}", launch.start_ns as f64 / 1e9))
+}
+
+pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let (all, shown) = (summary.unfinished_count, &summary.unfinished[..summary.unfinished.len().min(MAX_SHOWN)]);
+    match all {
+        0 => return Ok(()),
+        1 => writeln!(out, "1 launch is not known to have ended:")?,
+        _ => writeln!(out, "{} are not known to have ended, oldest first:", count(all, "launch"))?,
+    }
+    shown.iter().try_for_each(|launch| writeln!(out, "  {}", line(launch, summary.processes.len() > 1)))?;
+    if all > shown.len() as u64 {
+        writeln!(out, "  and {} more.", all - shown.len() as u64)?;
+    }
+    if summary.has_several_suspects {
+        writeln!(
+            out,
+            "If the device faulted, it may be in any of them. `record --sync` waits after each launch, and so names one."
+        )?;
+    } else if all > 1 && summary.device.sources.is_empty() {
+        writeln!(out, "With no device times, only a wait shows that work has ended.")?;
+    }
+    if shown.iter().all(|launch| launch.source.is_none()) {
+        writeln!(out, "For source lines, record with --sycl or --stacks.")?;
+    }
+    writeln!(out)
+}

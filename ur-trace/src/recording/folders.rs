@@ -1,0 +1,63 @@
+//! Lists the folders of a recording, and reads their notes.
+
+use super::damage::Damage;
+use crate::format::{self, NOTES, notes::Note};
+use anyhow::{Context, Result, ensure};
+use std::io::{BufRead, BufReader, Read};
+use std::{fs, path::Path, path::PathBuf};
+
+pub(super) fn check_version(version: u8) -> Result<()> {
+    let known = format::VERSION;
+    ensure!(version <= known, "it has format version {version}, and this urscope reads up to {known}: upgrade urscope");
+    Ok(())
+}
+
+/// The intact notes in `folder`.
+pub(super) fn read_notes(folder: &Path, damage: &Damage) -> Result<Vec<Note>> {
+    let path = folder.join(NOTES);
+    let file = match fs::File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+        file => file.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let mut notes = Vec::new();
+    for (line, number) in BufReader::new(file).split(b'\n').zip(1..) {
+        match Note::parse(&line?) {
+            Some(note) => notes.push(note),
+            None => damage.add(&path, format!("line {number} is damaged")),
+        }
+        if let Some(Note::Run(start) | Note::Process(start)) = notes.last() {
+            check_version(start.format)?;
+        }
+    }
+    Ok(notes)
+}
+
+/// The paths in `folder`, sorted.
+pub(super) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The folders of the processes that recorded into `folder`.
+pub(super) fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process");
+    Ok(entries(folder)?.into_iter().filter(is_process).collect())
+}
+
+/// The rank that `folder` is for, if it is named as that of one.
+pub(super) fn rank_of(folder: &Path) -> Option<u32> {
+    folder.file_name()?.to_str()?.strip_prefix(format::RANK)?.parse().ok()
+}
+
+/// The ranks that have a folder in `job`, with those folders.
+pub fn rank_folders(job: &Path) -> Vec<(u32, PathBuf)> {
+    entries(job).unwrap_or_default().into_iter().filter_map(|path| Some((rank_of(&path)?, path))).collect()
+}
+
+/// The note that says what this folder is, if it has one.
+pub fn first_note(folder: &Path) -> Option<Note> {
+    // It holds a command line, which is at most a few megabytes.
+    let file = fs::File::open(Some(folder.join(NOTES)).filter(|path| path.is_file())?).ok()?.take(64 << 20);
+    Note::parse(&BufReader::new(file).split(b'\n').next()?.ok()?)
+}

@@ -1,0 +1,103 @@
+//! A call, and what the rest of the recording says about it.
+
+use super::{Call, ObjectName, Objects, Scope, scopes::Scopes};
+use crate::decode::Args;
+use crate::format::notes::Source;
+use crate::names::KernelName;
+use crate::recording::Process;
+use std::borrow::Cow;
+use ur_abi::{Action, Function, Ref};
+
+#[derive(Clone, Copy)]
+pub struct CallView<'a> {
+    pub call: &'a Call,
+    pub process: &'a Process,
+    /// Its position in the recording.
+    pub process_index: usize,
+    pub(super) objects: &'a Objects,
+    pub(super) scopes: &'a Scopes,
+}
+
+impl std::ops::Deref for CallView<'_> {
+    type Target = Call;
+
+    #[inline]
+    fn deref(&self) -> &Call {
+        self.call
+    }
+}
+
+impl<'a> CallView<'a> {
+    #[inline]
+    pub fn declaration(&self) -> &'a Function {
+        &self.process.release.schema.functions[self.function]
+    }
+
+    #[inline]
+    pub fn name(&self) -> &'a str {
+        &self.declaration().name
+    }
+
+    #[inline]
+    pub fn args(&self) -> Args<'a> {
+        self.call.args(&self.process.release)
+    }
+
+    pub fn result_name(&self) -> Option<Cow<'a, str>> {
+        Some(self.process.release.result(self.result?))
+    }
+
+    /// The object behind a handle in its inputs, or in its outputs.
+    pub fn object<'b>(&'b self, kind: &'b Ref, handle: u64, output: bool) -> ObjectName<'b> {
+        let at = if output { self.end.unwrap_or(self.start) } else { self.start };
+        self.objects.get(self.process, kind, handle, at)
+    }
+
+    /// The kernel that it takes.
+    #[inline]
+    pub fn kernel(&self) -> Option<&'a KernelName> {
+        let word = self.process.release.roles[self.function].kernel?;
+        self.process.noted(self.args().word(word), self.start)?.name()
+    }
+
+    #[inline]
+    pub fn source(&self) -> Option<&'a Source> {
+        (self.origin != 0).then(|| self.process.source(self.origin))?
+    }
+
+    #[inline]
+    pub fn scope(&self) -> Scope<'a> {
+        self.scopes.at(self.tid, self.start)
+    }
+
+    /// Whether it failed only in the way that answers a question: whether something is supported, or exists.
+    pub fn is_probe(&self) -> bool {
+        let answers = [
+            "UNSUPPORTED",
+            "INVALID_ENUMERATION",
+            "NOT_FOUND",
+            "NOT_AVAILABLE",
+            "INVALID_VALUE",
+            "INVALID_KERNEL_NAME",
+        ];
+        let function = self.declaration();
+        let is_open_question = function.effects.action == Some(Action::Probe);
+        let is_answer = |name: Cow<str>| {
+            answers.iter().any(|it| name.contains(it))
+                || (is_open_question && !name.contains("NULL") && !name.contains("SIZE"))
+        };
+        // SYCL tries the experimental form of a build first, and then the usual one.
+        let is_first_try =
+            |name: Cow<str>| function.builds() && function.effects.like.is_some() && name.contains("UNSUPPORTED");
+        self.failed()
+            && self
+                .result_name()
+                .is_some_and(|name| if function.is_query() { is_answer(name) } else { is_first_try(name) })
+    }
+
+    /// A position in [`Process::backends`]. `None` for the loader's own calls.
+    #[inline]
+    pub fn backend(&self) -> Option<usize> {
+        self.objects.backend(self.process, self.call)
+    }
+}
