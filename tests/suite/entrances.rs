@@ -166,9 +166,12 @@ fn a_sanitizers_own_calls_do_not_pass_for_the_programs() {
         let program = lab.sycl("sanitized.cpp");
         // The oldest release has only the first.
         for sanitizer in &SANITIZERS[..if release == "2025.0" { 1 } else { 3 }] {
-            let ran = lab.record("", &program).env("UR_ENABLE_LAYERS", format!("UR_LAYER_{sanitizer}")).ok();
+            let mut command = lab.record("", &program);
+            command.env("UR_ENABLE_LAYERS", format!("UR_LAYER_{sanitizer}"));
+            let ran = command.env("UR_LOG_SANITIZER", "level:debug;output:stderr").ok();
             assert_eq!((ran.out.as_str(), allocations(&lab)), ("5\n", vec![(4099, true)]), "with {sanitizer}");
-            assert_has(&ran.err, &format!("DeviceSanitizer: {sanitizer}"));
+            // The sanitizer saw the allocation too.
+            assert_has(&ran.err, "==== urUSMDeviceAlloc");
             assert_eq!(lab.report()["processes"][0]["entrance"], entrance);
             assert_eq!(ran.err.contains("gives no device times"), entrance == "stream", "{}", ran.err);
             lab.urscope("check rec").ok();
