@@ -7,10 +7,10 @@ mod way;
 use criterion::{Criterion, criterion_group, criterion_main};
 use std::time::Duration;
 use way::{Target, Way};
-use xtask::runtime::Runtime;
+use xtask::runtime::Installation;
 
 fn calls(criterion: &mut Criterion) {
-    let runtime = Runtime::latest().unwrap();
+    let runtime = Installation::latest().unwrap();
     let (urscope, loader) = (env!("CARGO_BIN_EXE_urscope"), runtime.lib().join(ur_abi::SHARED_LOADER));
     let target = Target { urscope: urscope.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
     for (workload, ways) in

@@ -8,11 +8,11 @@ mod way;
 
 use anyhow::Result;
 use std::{fs, path::Path, process::Command};
-use xtask::runtime::Runtime;
+use xtask::runtime::Installation;
 
 const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
-type Section = fn(&Runtime) -> Result<()>;
+type Section = fn(&Installation) -> Result<()>;
 
 const SECTIONS: [(&str, Section); 6] = [
     ("runs", recording::whole_runs),
@@ -23,7 +23,7 @@ const SECTIONS: [(&str, Section); 6] = [
     ("ranks", reading::many_ranks),
 ];
 
-fn recorded(runtime: &Runtime, output: &Path, program: &Path) -> Result<Command> {
+fn recorded(runtime: &Installation, output: &Path, program: &Path) -> Result<Command> {
     let mut command = runtime.command(URSCOPE)?;
     command.args(["record", "--device", "off", "-o"]).arg(output).arg("--").arg(program);
     Ok(command)
@@ -38,7 +38,7 @@ fn size_on_disk(path: &Path) -> Result<u64> {
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let runtime = Runtime::latest()?;
+    let runtime = Installation::latest()?;
     for (name, section) in SECTIONS {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             section(&runtime)?;

@@ -5,10 +5,10 @@ use anyhow::{Result, ensure};
 use std::process::{Command, Stdio};
 use std::{io::Write, path::Path, time::Instant};
 use ur_trace::Recording;
-use xtask::runtime::Runtime;
+use xtask::runtime::Installation;
 
 /// Of varied calls.
-fn record(runtime: &Runtime, output: &Path, rank: Option<u64>, calls: u64) -> Result<()> {
+fn record(runtime: &Installation, output: &Path, rank: Option<u64>, calls: u64) -> Result<()> {
     let mut urscope = recorded(runtime, output, URSCOPE.as_ref())?;
     urscope.args(["bench", "--worker"]).arg(runtime.lib().join(ur_abi::SHARED_LOADER));
     urscope.envs(rank.map(|rank| ("PMI_RANK", rank.to_string())));
@@ -36,7 +36,7 @@ fn read(folder: &Path, reader: &str, calls: u64) -> Result<()> {
     Ok(())
 }
 
-pub fn long_runs(runtime: &Runtime) -> Result<()> {
+pub fn long_runs(runtime: &Installation) -> Result<()> {
     for calls in [10_000_000, 100_000_000] {
         let scratch = tempfile::tempdir()?;
         let recording = scratch.path().join("rec");
@@ -53,7 +53,7 @@ pub fn long_runs(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
-pub fn many_ranks(runtime: &Runtime) -> Result<()> {
+pub fn many_ranks(runtime: &Installation) -> Result<()> {
     let (scratch, calls) = (tempfile::tempdir()?, 50_000);
     for ranks in [0..100, 100..1000] {
         for rank in ranks.clone() {

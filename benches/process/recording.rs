@@ -6,19 +6,19 @@ use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::{path::PathBuf, thread, time::Duration, time::Instant};
-use xtask::{compile, root, runtime::Runtime, tools};
+use xtask::{compile, root, runtime::Installation, tools};
 
 /// A release for each entrance.
 const ENTRANCES: [(&str, &str); 2] = [("symbols", "2025.3"), ("adapter", "2026.2")];
 
-fn worker(runtime: &Runtime, way: Way) -> Result<Worker> {
+fn worker(runtime: &Installation, way: Way) -> Result<Worker> {
     let loader = runtime.lib().join(ur_abi::SHARED_LOADER);
     let target = Target { urscope: URSCOPE.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
     way.start(runtime.command(URSCOPE)?, target)?.context("the package lacks a peer")
 }
 
 /// Each way's time for a process that makes many calls, less its time for one that makes few.
-pub fn whole_runs(runtime: &Runtime) -> Result<()> {
+pub fn whole_runs(runtime: &Installation) -> Result<()> {
     let seconds = |way: Way, calls| -> Result<f64> {
         let start = Instant::now();
         worker(runtime, way)?.run("retain", calls)?;
@@ -39,7 +39,7 @@ pub fn whole_runs(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
-fn program(runtime: &Runtime) -> Result<PathBuf> {
+fn program(runtime: &Installation) -> Result<PathBuf> {
     compile::compile(runtime, "benches/process/program.cpp", &["-O2", "-lsycl"])
 }
 
@@ -58,10 +58,10 @@ fn ask(child: &mut Child, threads: u32, calls: u32) -> Result<[f64; 2]> {
 }
 
 /// The time and memory that a SYCL program gains.
-pub fn entrances(latest: &Runtime) -> Result<()> {
+pub fn entrances(latest: &Installation) -> Result<()> {
     let mut floors = worker(latest, Way::Untraced)?;
     for (entrance, release) in ENTRANCES {
-        let (runtime, scratch) = (Runtime::of(release)?, tempfile::tempdir()?);
+        let (runtime, scratch) = (Installation::of(release)?, tempfile::tempdir()?);
         let program = program(&runtime)?;
         let start = |mut command: Command| command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut pair =
@@ -88,9 +88,9 @@ pub fn entrances(latest: &Runtime) -> Result<()> {
 }
 
 /// The CPU device takes hundreds of milliseconds to start, and varies by more than we add. So the program gets none.
-pub fn start_up(_: &Runtime) -> Result<()> {
+pub fn start_up(_: &Installation) -> Result<()> {
     for (entrance, release) in ENTRANCES {
-        let (runtime, scratch) = (Runtime::of(release)?, tempfile::tempdir()?);
+        let (runtime, scratch) = (Installation::of(release)?, tempfile::tempdir()?);
         let (program, mut times) = (program(&runtime)?, [const { Vec::new() }; 3]);
         for round in 0..200 {
             let (output, mut preloaded) =
@@ -113,7 +113,7 @@ pub fn start_up(_: &Runtime) -> Result<()> {
     Ok(())
 }
 
-pub fn dpnp(_: &Runtime) -> Result<()> {
+pub fn dpnp(_: &Installation) -> Result<()> {
     let (runtime, scratch) = (tools::dpnp()?, tempfile::tempdir()?);
     let recording = scratch.path().join("rec");
     let mut command = recorded(&runtime, &recording, &runtime.prefix.join("bin/python"))?;

@@ -188,6 +188,8 @@ fn the_recording_says_when_the_build_switches_a_sanitizer_on() {
         let report = lab.report();
         assert_has(&report["completeness"].to_string(), warning);
         assert_eq!(report["processes"][0]["entrance"], "below_sanitizer");
+        assert_eq!(report["completeness"]["complete"], false);
+        assert_has(&lab.urscope("check rec").ok().out, "USM is not checked");
 
         // What the warning advises.
         let mut advised = lab.record("", &program);

@@ -7,7 +7,7 @@ use ur_abi::SHARED_LOADER;
 #[test]
 fn each_is_what_its_header_gives() {
     for release in schemas() {
-        let imported = xtask::import::import(&Runtime::of(release.name).unwrap()).unwrap();
+        let imported = xtask::import::import(&Installation::of(release.name).unwrap()).unwrap();
         assert!(imported.to_json() == release.json, "{} is out of date: run `cargo xtask import`", release.name);
     }
 }
@@ -15,7 +15,7 @@ fn each_is_what_its_header_gives() {
 #[test]
 fn each_loader_is_identified() {
     for release in releases() {
-        let lib = Runtime::of(release).unwrap().lib();
+        let lib = Installation::of(release).unwrap().lib();
         let found = |name| ur_host::loader_in(&lib.join(name)).map(|it| (it.built_in, it.release.unwrap().name));
         assert_eq!(found(SHARED_LOADER), Some((false, release)));
         assert_eq!(found("libsycl.so"), (release >= "2026.2").then_some((true, release)));

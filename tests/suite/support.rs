@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Output, Stdio};
 use std::{env, fs, path::Path, path::PathBuf, sync::LazyLock};
-pub use xtask::runtime::Runtime;
+pub use xtask::runtime::Installation;
 use xtask::{compile, root, tools};
 
 pub const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
@@ -110,7 +110,7 @@ pub fn assert_has(text: &str, part: &str) {
 }
 
 pub struct Lab {
-    pub runtime: Runtime,
+    pub runtime: Installation,
     folder: tempfile::TempDir,
 }
 
@@ -120,14 +120,14 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| Path::new(env!("CARGO_TARGET_
 impl Lab {
     pub fn new(release: &str) -> Self {
         assert!(releases().any(|it| it == release), "only `cargo xtask test --all` installs {release}");
-        Self::with(Runtime::of(release).unwrap())
+        Self::with(Installation::of(release).unwrap())
     }
 
     pub fn latest() -> Self {
-        Self::with(Runtime::latest().unwrap())
+        Self::with(Installation::latest().unwrap())
     }
 
-    pub fn with(runtime: Runtime) -> Self {
+    pub fn with(runtime: Installation) -> Self {
         eprintln!("on {}", runtime.version);
         Self { runtime, folder: tempfile::tempdir().unwrap() }
     }

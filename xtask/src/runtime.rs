@@ -59,6 +59,3 @@ impl Installation {
         Ok(command)
     }
 }
-
-/// The name that the tests and the benchmarks use.
-pub type Runtime = Installation;

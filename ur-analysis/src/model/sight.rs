@@ -17,7 +17,10 @@ pub struct Sight {
 
 impl Sight {
     pub fn of(process: &Process) -> Self {
-        let (globs, is_whole) = (Globs::new(&process.runtime.only, &process.runtime.skip), process.status.errno == 0);
+        let (globs, is_whole) = (
+            Globs::new(&process.runtime.only, &process.runtime.skip),
+            process.status.errno == 0 && !process.runtime.is_below_sanitizer(),
+        );
         let has_all = |is_needed: fn(&Function) -> bool| {
             let mut needed = process.release.schema.functions.iter().filter(|it| is_needed(it));
             is_whole && needed.all(|it| globs.keeps(&[&it.name]))

@@ -124,6 +124,13 @@ pub struct Runtime {
     pub through_sycl: bool,
 }
 
+impl Runtime {
+    /// Whether the calls are those that a device sanitizer made of the program's, with other sizes and later frees.
+    pub fn is_below_sanitizer(&self) -> bool {
+        self.entrance == "below_sanitizer"
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stack {
     /// The id of the source that the call was given, or 0.

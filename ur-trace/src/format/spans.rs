@@ -25,7 +25,7 @@ pub struct Origin {
 pub struct Operation {
     pub origin: Origin,
     pub work: Work,
-    /// 0 for an append to a command buffer.
+    /// 0 for an append to a command buffer, and for a copy that takes no queue.
     pub queue: u64,
     /// The kernel that it launches, or the graph that it replays.
     pub subject: u64,

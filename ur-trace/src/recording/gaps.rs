@@ -35,6 +35,9 @@ impl Recording {
                     "--sycl recorded nothing. Is XPTI_FRAMEWORK_DISPATCHER or XPTI_TRACE_ENABLE set wrongly?".into(),
                 );
             }
+            if runtime.is_below_sanitizer() {
+                gaps.push("its calls are a device sanitizer's, and not the program's own".into());
+            }
             if process.ring_has_turned() {
                 gaps.push(format!("the ring of process {pid} kept only its latest calls"));
             }
