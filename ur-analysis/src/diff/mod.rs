@@ -6,6 +6,7 @@ mod fields;
 mod normalise;
 mod ordering;
 mod pairing;
+mod residue;
 mod run;
 mod step;
 mod steps;

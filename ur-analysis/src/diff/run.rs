@@ -1,11 +1,12 @@
 //! One recording as steps. They wait in a scratch file, so that two threads can be read side by side in bounded memory.
 
 use super::normalise::{Recipe, Standing};
+use super::residue::Residue;
 use super::step::{Ordering, Scope, Step};
 use super::value::Value;
 use crate::model::{Facts, Frontier, Model, Order};
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::{fs::File, io::Write, mem::take, os::unix::fs::FileExt, sync::Arc};
@@ -48,8 +49,7 @@ pub struct Run {
     pub(super) unordered: BTreeMap<String, (u64, bool)>,
     /// Its releases and back ends.
     pub(super) stack: BTreeSet<String>,
-    /// All that [`Step::remains`] gave.
-    pub(super) remains: FxHashSet<u64>,
+    pub(super) residue: Residue,
     /// What the model could not follow.
     pub(super) limits: BTreeSet<String>,
 }
@@ -71,8 +71,8 @@ pub(crate) struct Reader<'a> {
 
 impl Run {
     pub(crate) fn new() -> Result<Self> {
-        let (threads, unordered, stack, remains, limits) = Default::default();
-        Ok(Self { file: tempfile::tempfile()?, len: 0, threads, unordered, stack, remains, limits })
+        let (threads, unordered, stack, residue, limits) = Default::default();
+        Ok(Self { file: tempfile::tempfile()?, len: 0, threads, unordered, stack, residue, limits })
     }
 
     pub fn read(recording: &Recording, filter: &Filter) -> Result<Self> {
@@ -115,6 +115,7 @@ impl<'a> Reader<'a> {
     pub fn new(run: &'a mut Run, process: &'a Process, filter: &'a Filter) -> Self {
         let queues = process.objects.values().flatten().filter(|it| it.object.kind == "queue");
         run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
+        run.residue.next_process();
         let recipes = process.release.schema.functions.iter().map(Recipe::of).collect();
         let (threads, positions, callers, held, turns) = Default::default();
         Self { run, model: Model::new(process, filter), recipes, threads, positions, callers, held, turns }
@@ -128,6 +129,8 @@ impl<'a> Reader<'a> {
             callers.push(number);
         }
         model.see(call, |known, facts| {
+            facts.objects.iter().for_each(|(handle, _)| run.residue.handle(*handle));
+            facts.allocation.iter().for_each(|made| run.residue.allocation(made.start));
             if !facts.mark.is_kept {
                 return Ok(());
             }
@@ -141,7 +144,7 @@ impl<'a> Reader<'a> {
                         threads.push(Thread::default());
                         threads.len() - 1
                     });
-                    run.remains.extend(step.remains());
+                    step.add_remains(&mut run.residue);
                     step.ordering = threads[at].ordering(*turns, &known.order, facts);
                     *turns += 1;
                     // Before it finishes a queue, SYCL may wait for some of its events. So waits count at the next work.

@@ -1,8 +1,9 @@
 //! What is left of a call once all that differs between two runs of one program is gone.
 
+use super::residue::Residue;
 use super::value::{Change, Value};
 use crate::model::{Frontier, Task};
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
 use ur_trace::names::printable;
@@ -74,18 +75,21 @@ impl Step {
         FxBuildHasher.hash_one((&self.kernel, field, offset))
     }
 
-    /// The places whose upper halves hold the remains of an address.
-    pub fn remains(&self) -> impl Iterator<Item = u64> {
-        self.fields.iter().flat_map(|field| field.value.remains().map(|offset| self.place(&field.name, offset)))
+    pub fn add_remains(&self, residue: &mut Residue) {
+        for field in &self.fields {
+            field.value.remains().for_each(|(word, at)| residue.word(self.place(&field.name, at), word));
+        }
     }
 
-    /// The weightiest change, and its field. A place is `padded` if each run has had the remains of an address there.
-    pub fn change<'a>(&'a self, other: &'a Self, padded: &FxHashSet<u64>, with_details: bool) -> (Change, &'a str) {
+    /// The weightiest change, and its field.
+    pub fn change<'a>(&'a self, other: &'a Self, residues: [&Residue; 2], with_details: bool) -> (Change, &'a str) {
         let is_compared = |field: &&Field| with_details || field.scope != Scope::Detail;
         let mut worst = (Change::None, "");
         for field in self.fields.iter().filter(is_compared) {
             let change = match other.field(&field.name) {
-                Some(theirs) => field.value.change(theirs, |at| padded.contains(&self.place(&field.name, at))),
+                Some(theirs) => {
+                    field.value.change(theirs, |at| Residue::padding(residues, self.place(&field.name, at)))
+                }
                 None if field.scope == Scope::Parameter => Change::None,
                 None => Change::Real(None),
             };

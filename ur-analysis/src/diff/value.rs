@@ -20,7 +20,7 @@ pub enum Change {
 }
 
 /// Whether these are the upper 32 bits of an address of the heap, a library or a stack.
-fn is_high(half: u32) -> bool {
+pub fn is_high(half: u32) -> bool {
     (0x5500..0x8000).contains(&half)
 }
 
@@ -47,16 +47,16 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 impl Value {
-    /// The offsets of the words whose upper halves look like the remains of an address.
-    pub fn remains(&self) -> impl Iterator<Item = usize> {
+    /// The words that could be the remains of an address, each with its offset.
+    pub fn remains(&self) -> impl Iterator<Item = (u64, usize)> {
         let (bytes, pointers) =
             if let Self::Bytes(bytes, pointers) = self { (&bytes[..], &pointers[..]) } else { (&[][..], &[][..]) };
         let suspects = words(bytes).zip((0..).step_by(8)).filter(|(word, _)| is_high((word >> 32) as u32));
-        suspects.map(|(_, at)| at).filter(|at| pointers.binary_search_by_key(at, |it| it.0).is_err())
+        suspects.filter(|(_, at)| pointers.binary_search_by_key(at, |it| it.0).is_err())
     }
 
-    /// `is_padded` tells of a word, by its offset, whether its upper half is known to be padding.
-    pub fn change(&self, other: &Self, is_padded: impl Fn(usize) -> bool) -> Change {
+    /// `padding` gives the bits of a word, by its offset, that are known to be padding.
+    pub fn change(&self, other: &Self, padding: impl Fn(usize) -> u64) -> Change {
         let (Self::Bytes(a, pointers_a), Self::Bytes(b, pointers_b)) = (self, other) else {
             return if self == other { Change::None } else { Change::Real(None) };
         };
@@ -71,10 +71,11 @@ impl Value {
             let byte = at + (x ^ y).trailing_zeros() as usize % 64 / 8;
             match (name(pointers_a), name(pointers_b)) {
                 (Some(x), Some(y)) if x == y => {}
+                _ if x != y && a.len() > 8 && padding(at) == !0 => doubtful = doubtful.or(Some(byte)),
                 (Some(_), Some(_)) => return Change::Real(Some(at)),
                 _ if x == y => {}
                 (None, None) if a.len() >= 8 && is_doubtful(x, y) => doubtful = doubtful.or(Some(byte)),
-                (None, None) if x as u32 == y as u32 && is_padded(at) => doubtful = doubtful.or(Some(byte)),
+                (None, None) if (x ^ y) & !padding(at) == 0 => doubtful = doubtful.or(Some(byte)),
                 // A stale address can happen to be in an allocation.
                 _ if a.len() > 8 && is_high((x >> 32) as u32) && is_doubtful(x, y) && is_high((y >> 32) as u32) => {
                     doubtful = doubtful.or(Some(byte))
@@ -118,7 +119,7 @@ impl fmt::Display for Value {
 #[test]
 fn padding_is_told_from_data() {
     let value = |words: [u64; 2]| Value::Bytes(words.map(u64::to_le_bytes).concat(), Vec::new());
-    let change = |a, b| value([7, a]).change(&value([7, b]), |_| false);
+    let change = |a, b| value([7, a]).change(&value([7, b]), |_| 0);
     // An int, a bool and nothing, each with the remains of an address after it.
     assert_eq!(change(0x7ffd_0000_0005, 0x7ffe_0000_0005), Change::Doubtful(12));
     assert_eq!(change(0x55d0_c8a1_3201, 0x5611_09f4_7201), Change::Doubtful(9));
@@ -130,5 +131,5 @@ fn padding_is_told_from_data() {
     assert_eq!(change(5, 1 << 32 | 5), Change::Real(Some(12)));
     assert_eq!(change(30_000 << 32, 40_000 << 32), Change::Real(Some(12)));
     assert_eq!(change(0x55d6_0000_0001, 0x6f69_7461_0000_0001), Change::Doubtful(12));
-    assert_eq!(value([7, 5]).change(&value([7, 1 << 32 | 5]), |at| at == 8), Change::Doubtful(12));
+    assert_eq!(value([7, 5]).change(&value([7, 1 << 32 | 5]), |_| !0 << 32), Change::Doubtful(12));
 }

@@ -2,12 +2,12 @@
 
 use super::divergence::{Divergence, Ignored, Line, Verdict};
 use super::ordering::Orders;
+use super::residue::Residue;
 use super::run::{Run, Thread};
 use super::step::Step;
 use super::steps::{Placed, Steps};
 use super::value::Change;
 use anyhow::Result;
-use rustc_hash::FxHashSet;
 use std::collections::{BTreeSet, VecDeque};
 use ur_trace::names::printable;
 
@@ -22,8 +22,7 @@ const MAX_SEARCHES: u64 = 1000;
 pub struct Terms<'a> {
     runs: [&'a Run; 2],
     strict: bool,
-    /// See [`Step::change`].
-    padded: FxHashSet<u64>,
+    residues: [&'a Residue; 2],
     with_details: bool,
 }
 
@@ -62,8 +61,8 @@ fn is_like(a: &Step, b: &Step) -> bool {
 
 impl<'a> Terms<'a> {
     pub fn new(runs: [&'a Run; 2], strict: bool) -> Self {
-        let (padded, with_details) = (&runs[0].remains & &runs[1].remains, runs[0].stack == runs[1].stack);
-        Self { runs, strict, padded, with_details }
+        let (residues, with_details) = (runs.map(|run| &run.residue), runs[0].stack == runs[1].stack);
+        Self { runs, strict, residues, with_details }
     }
 
     /// Each side is one thread or none, or if `is_merged` all the threads of a process.
@@ -85,7 +84,7 @@ impl Walk<'_> {
     fn partner(&mut self, ours: Option<&Step>) -> Result<Option<(usize, Placed)>> {
         let (terms, theirs) = (self.terms, &mut self.steps[1]);
         if let Some(a) = ours.filter(|_| self.is_merged && self.changed < MAX_SEARCHES) {
-            let is_equal = |b: &Step| !matches!(a.change(b, &terms.padded, terms.with_details).0, Change::Real(_));
+            let is_equal = |b: &Step| !matches!(a.change(b, terms.residues, terms.with_details).0, Change::Real(_));
             // In a loop, a step that has changed in one round has its equal in the next.
             let is_before_next = std::cell::Cell::new(true);
             let found = theirs.find(|b| {
@@ -114,7 +113,7 @@ impl Walk<'_> {
         let is_before = |task| placed[1].after.holds(task) && !placed[1].ended.holds(task);
         let early = self.steps[1].passed.iter().take(passed).find(|it| it.step.ordering.task.is_some_and(is_before));
         let order = order.or(early.map(|it| format!("it now comes after #{} ({})", it.step.call, it.step.subject())));
-        match a.change(b, &self.terms.padded, self.terms.with_details) {
+        match a.change(b, self.terms.residues, self.terms.with_details) {
             (Change::Real(byte), field) => {
                 return found(Some(field), Some(describe(steps, field, byte)), a.field("result") != b.field("result"));
             }
