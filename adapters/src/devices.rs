@@ -2,7 +2,7 @@
 
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, events::Events, hook::Hook};
+use crate::{choice, collector::Collector, events::Events, hook::Hook};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -22,6 +22,7 @@ pub struct Devices {
     /// In the child of a fork, whose devices are the parent's.
     forked: AtomicBool,
     events: OnceLock<Events>,
+    collector: Collector,
     /// The lock also makes a second thread wait until the source is ready for its work.
     backends: Mutex<Vec<Backend>>,
     /// The nodes of the command buffers that are not finalized yet.
@@ -30,8 +31,8 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(host: &'static dyn Host, schema: &'static Schema, options: Options) -> Self {
-        let (started, forked, events, backends, nodes) = Default::default();
-        Self { host, schema, options, started, forked, events, backends, nodes }
+        let (started, forked, events, collector, backends, nodes) = Default::default();
+        Self { host, schema, options, started, forked, events, collector, backends, nodes }
     }
 
     /// Makes a call that has a hook, by `invoke`.
@@ -46,6 +47,10 @@ impl Devices {
             // SAFETY: the adapter is about to use the device too.
             Hook::NewQueue(new) => guarded(|| unsafe { self.start_for(new.device.of(head)) }).flatten(),
             Hook::Perform { context, .. } => guarded(|| self.backend_of(context.of(head))).flatten(),
+            Hook::ReleaseAdapter(adapter) => {
+                guarded(|| self.release_adapter(adapter.map(|word| word.of(head))));
+                None
+            }
             _ => None,
         };
         let call = Hooked { hook, operation: hook.operation(origin, head), backend: backend.as_ref() };
@@ -69,7 +74,23 @@ impl Devices {
 
     fn collect_all(&self, last: bool) {
         if !self.forked.load(Relaxed) {
-            self.started.iter().map_while(OnceLock::get).for_each(|source| source.collect(last));
+            if last {
+                self.collector.stop();
+            }
+            self.sources().for_each(|source| source.collect(last));
+        }
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &'static dyn ActivitySource> {
+        self.started.iter().map_while(|source| source.get().copied())
+    }
+
+    /// Before the call, which may unload the adapter. With `None`, the loader is torn down.
+    fn release_adapter(&self, adapter: Option<u64>) {
+        if self.started[0].get().is_some() && adapter.is_none_or(|adapter| self.host.is_held_once(adapter)) {
+            let backend = adapter.and_then(|adapter| self.host.object(adapter)?.backend);
+            let _held = self.collector.hold();
+            self.sources().for_each(|source| source.end_adapter(backend.as_deref()));
         }
     }
 
@@ -158,5 +179,10 @@ impl Devices {
         EXITING.get_or_init(|| self);
         // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
         unsafe { libc::atexit(at_exit) };
+        if self.host.is_recording()
+            && let Err(error) = self.collector.start(|| self.sources().for_each(ActivitySource::keep_up))
+        {
+            self.host.tell(&format!("a kill or a hang will lose device times, since no thread could start: {error}"));
+        }
     }
 }

@@ -198,9 +198,13 @@ pub enum Hook {
     Wait {
         queue: Option<Word>,
     },
-    /// After a release, the adapter may be unable to say what its device did.
+    RetainQueue(Word),
+    RetainContext(Word),
+    /// After the last release, the adapter may be unable to say what its device did.
     ReleaseQueue(Word),
     ReleaseContext(Word),
+    /// Of one adapter, or of them all.
+    ReleaseAdapter(Option<Word>),
     Query(Query),
     /// For any other function, only so that driver calls know which call they are in.
     Other,
@@ -217,6 +221,12 @@ impl Hook {
             Some(Action::Finalize) => return Some(Self::Finalize { graph: subject? }),
             Some(Action::BeginCapture) => return Some(Self::Capture { queue: subject?, begins: true }),
             Some(Action::EndCapture) => return Some(Self::Capture { queue: subject?, begins: false }),
+            Some(Action::TearDown) => return Some(Self::ReleaseAdapter(None)),
+            _ => {}
+        }
+        match function.kind_of(effects.retains.as_ref()) {
+            Some("queue") => return Word::named(&effects.retains).map(Self::RetainQueue),
+            Some("context") => return Word::named(&effects.retains).map(Self::RetainContext),
             _ => {}
         }
         match [&effects.creates, &effects.waits, &effects.releases].map(|param| function.kind_of(param.as_ref())) {
@@ -229,6 +239,7 @@ impl Hook {
             [_, Some(_), _] => Some(Self::Wait { queue: None }),
             [.., Some("queue")] => Word::named(&effects.releases).map(Self::ReleaseQueue),
             [.., Some("context")] => Word::named(&effects.releases).map(Self::ReleaseContext),
+            [.., Some("adapter")] => Some(Self::ReleaseAdapter(Word::named(&effects.releases))),
             _ => Query::of(function).map(Self::Query),
         }
     }
@@ -254,10 +265,6 @@ impl Hook {
             Self::Perform { .. } | Self::Other => false,
             _ => true,
         }
-    }
-
-    pub(crate) fn is_release(&self) -> bool {
-        matches!(self, Self::ReleaseQueue(_) | Self::ReleaseContext(_))
     }
 
     pub(crate) fn operation(&self, origin: Origin, head: &[u64]) -> Operation {
@@ -294,6 +301,9 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
                 ("urQueueFinish" | "urEventWait" | "urDeviceWaitExp", hook) => {
                     hook == Some(Hook::Wait { queue: word("hQueue") })
                 }
+                ("urQueueRetain", hook) => matches!(hook, Some(Hook::RetainQueue(_))),
+                ("urContextRetain", hook) => matches!(hook, Some(Hook::RetainContext(_))),
+                ("urAdapterRelease" | "urLoaderTearDown", hook) => hook == Some(Hook::ReleaseAdapter(word("hAdapter"))),
                 ("urQueueRelease", hook) => matches!(hook, Some(Hook::ReleaseQueue(_))),
                 ("urContextRelease", hook) => matches!(hook, Some(Hook::ReleaseContext(_))),
                 ("urEventGetInfo" | "urEventGetProfilingInfo" | "urQueueGetInfo" | "urContextGetInfo", hook) => {

@@ -55,6 +55,9 @@ pub trait Host: Sync {
     /// What the recording knows of a long-lived object.
     fn object(&self, handle: u64) -> Option<Object>;
 
+    /// Whether the program has no more than one reference to an adapter.
+    fn is_held_once(&self, adapter: u64) -> bool;
+
     /// Such as `level_zero`. `None` if no source is to start for this device.
     ///
     /// # Safety

@@ -27,6 +27,7 @@
 //! #   fn tell(&self, _: &str) {}
 //! #   unsafe fn backend_of(&self, _: u64) -> Option<String> { Some("opencl".into()) }
 //! #   unsafe fn call(&self, _: ur_abi::OwnCall, _: &[u64]) -> Option<u32> { None }
+//! #   fn is_held_once(&self, _: u64) -> bool { true }
 //! #   fn entry_point(&self, _: &str) -> ur_host::foreign::Address { std::ptr::null() }
 //! #   fn driver_stream(&self) -> Option<ur_adapters::DriverStream> { None }
 //! }
@@ -47,7 +48,9 @@
 //! ```
 
 mod buffers;
+mod captures;
 mod choice;
+mod collector;
 mod cupti;
 mod devices;
 mod events;
@@ -57,6 +60,7 @@ mod library;
 mod pti;
 mod source;
 
+pub use captures::Captures;
 pub use devices::Devices;
 pub use hook::Hook;
 pub use host::{DriverCall, DriverStream, Host, Options};

@@ -1,7 +1,6 @@
 //! The trait that each source of device activity implements.
 
 use crate::hook::Hook;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ur_trace::{format::spans::Operation, settings::DeviceSource};
 
 /// Makes the call with these arguments, through the sources that are left.
@@ -30,15 +29,10 @@ pub trait ActivitySource: Sync {
 
     /// Records the work that has finished, without waiting for any. `last` says that the process is exiting.
     fn collect(&self, last: bool);
-}
 
-/// Lets a library that buffers its records be flushed after a wait, so that a crash or a hang loses few of them.
-#[derive(Default)]
-pub struct Throttle(AtomicU64);
+    /// A round of the collector, on its thread. It must not disturb the program, whatever that is doing.
+    fn keep_up(&self);
 
-impl Throttle {
-    pub fn is_due(&self) -> bool {
-        let now = ur_host::monotonic_ns();
-        self.0.fetch_update(Relaxed, Relaxed, |last| (now > last + 250_000_000).then_some(now)).is_ok()
-    }
+    /// The adapter of this back end, or with `None` every adapter, is about to end. The collector is held meanwhile.
+    fn end_adapter(&self, _backend: Option<&str>) {}
 }

@@ -3,6 +3,7 @@
 mod child;
 mod folder;
 mod job;
+mod preload;
 mod witness;
 
 pub use child::CannotStart;
@@ -46,6 +47,10 @@ pub struct Record {
     /// Record the call stack of each allocation, launch and failure
     #[arg(long, env = "URSCOPE_STACKS", value_parser = settings::switch)]
     stacks: bool,
+    /// Wait after each launch, to name the one that hangs or faults. It changes timing, hides races, and deadlocks a
+    /// kernel that waits for the host
+    #[arg(long, env = "URSCOPE_SYNC", value_parser = settings::switch)]
+    sync: bool,
     /// Record nothing until `urscope resume`, or the program, says so
     #[arg(long, env = "URSCOPE_PAUSED", value_parser = settings::switch)]
     paused: bool,
@@ -95,16 +100,9 @@ impl Record {
 
     fn traced_command(&self, recording: &Path) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
-        // Ours goes last, since a sanitizer's runtime insists on being first.
-        let mut preload =
-            env::var_os("LD_PRELOAD").filter(|it| !it.is_empty()).map_or_else(OsString::new, |mut others| {
-                others.push(":");
-                others
-            });
-        preload.push(layer_path::layer()?);
+        preload::add(&mut command, &layer_path::layer()?);
         command
             .args(&self.command[1..])
-            .env("LD_PRELOAD", preload)
             .env(ur_host::COMMAND, env::current_exe()?)
             .env(settings::RECORDING, std::path::absolute(recording)?);
         let settings = [
@@ -113,6 +111,7 @@ impl Record {
             ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_SYCL", self.sycl.to_string()),
             ("URSCOPE_STACKS", self.stacks.to_string()),
+            ("URSCOPE_SYNC", self.sync.to_string()),
             ("URSCOPE_PAUSED", self.paused.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),

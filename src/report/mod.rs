@@ -1,6 +1,7 @@
 //! `urscope report`.
 
 mod csv;
+mod stuck;
 pub mod text;
 mod unfinished;
 

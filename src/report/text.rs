@@ -163,6 +163,7 @@ fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     super::unfinished::write(summary, out)?;
+    super::stuck::write(summary, out)?;
     heading(summary, out)?;
     for backend in &summary.api {
         functions(

@@ -45,7 +45,9 @@ int main() {
       for (int round = 0; round < 100; round++) {
         urscope::Range range("worker");
         sycl::get_pointer_type(data, queue.get_context());
-        if (round == 50) urscope_collect(0, 0, [](const urscope_event *, void *) { return 1; }, nullptr);
+        // A visitor may call UR.
+        auto visit = [](const urscope_event *, void *it) { return sycl::get_pointer_type(it, *static_cast<sycl::context *>(it)), 1; };
+        if (sycl::context context = queue.get_context(); round == 50) urscope_collect(0, 0, visit, &context);
       }
     });
   for (auto &thread : threads) thread.join();

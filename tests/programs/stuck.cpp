@@ -1,29 +1,33 @@
 // Three launches, of which the second never ends, or faults. The program waits for none before the last.
-#include "kernels.hpp"
+// The argument is `killed`, `hung` or `fault`.
+#include "launcher.hpp"
+
+#include "../../include/urscope.h"
 
 #include <csignal>
 #include <cstdio>
-#include <string>
 #include <thread>
 
 int main(int, char **argv) {
   const std::string how = argv[1];
-  sycl::queue queue{sycl::cpu_selector_v, sycl::property::queue::in_order()};
-  Kernels kernels(queue);
-  const sycl::kernel first = kernels["first"], third = kernels["third"], guilty = kernels[how == "fault" ? "poke" : "await"];
-  int *data = sycl::malloc_shared<int>(2, queue);
+  sycl::queue queue{sycl::property::queue::in_order()};
+  const Launcher launcher(queue);
+  auto launch = [&](Kernel kernel, int *data) { return queue.submit([&](sycl::handler &handler) { launcher(handler, kernel, data); }); };
+  int *data = sycl::malloc_host<int>(2, queue);
   data[0] = data[1] = 0;
-  launch(queue, kernels["plain"], 1, sycl::malloc_shared<int>(2, queue)).wait();
-  launch(queue, first, 1, data);
-  // From then on, the first has surely ended, and for long enough to have been recorded.
+  launch(PLAIN, sycl::malloc_host<int>(2, queue)).wait();
+  launch(FIRST, data);
   std::thread([&] {
+    // After this, the first has surely ended, and for long enough to have been recorded.
     while (!*static_cast<volatile int *>(data)) std::this_thread::yield();
     std::this_thread::sleep_for(std::chrono::seconds(1));
     if (how == "killed") std::raise(SIGKILL);
-    std::puts("stuck");
+    auto print = [](const urscope_event *it, void *) { return it->kind == URSCOPE_KERNEL && std::printf("%s ", it->name) < 0 ? 1 : 0; };
+    urscope_collect(0, 0, print, nullptr);
+    std::puts("have ended");
     std::fflush(stdout);
   }).detach();
-  launch(queue, guilty, 1, how == "fault" ? reinterpret_cast<int *>(16) : data + 1);
-  launch(queue, third, 1, data);
+  how == "fault" ? launch(POKE, reinterpret_cast<int *>(16)) : launch(AWAIT, data + 1);
+  launch(THIRD, data);
   queue.wait();
 }

@@ -199,3 +199,23 @@ fn the_recording_says_when_the_build_switches_a_sanitizer_on() {
     }
     assert_eq!(lab.record("", &program).ok().err, "");
 }
+
+#[test]
+fn the_layers_path_may_have_a_comma() {
+    for lab in entrances().map(Lab::new) {
+        let tour = lab.sycl("tour.cpp");
+        for folder in ["a,b", "a;b"] {
+            fs::create_dir(lab.path(folder)).unwrap();
+            fs::copy(LAYER, lab.path(folder).join("liburscope.so")).unwrap();
+            let mut command = lab.preloaded(&tour);
+            command.env("LD_PRELOAD", lab.path(folder).join("liburscope.so")).env("URSCOPE_SYCL", "1");
+            let ran = command.env("URSCOPE_SINK", "record").env("URSCOPE_OUTPUT", "rec").ok();
+            assert_eq!(ran.err, lab.command(&tour).ok().err);
+            let events = lab.events("rec");
+            assert!(named(&events, "urEnqueueUSMMemcpy").len() == 2 && !of_kind(&events, "node").is_empty());
+            fs::remove_dir_all(lab.path("rec")).unwrap();
+        }
+        lab.record("", &tour).env("XDG_CACHE_HOME", lab.path("a,b")).ok();
+        assert_eq!(named(&lab.calls(), "urEnqueueUSMMemcpy").len(), 2);
+    }
+}

@@ -18,10 +18,12 @@ pub enum OwnCall {
     EventRelease,
     AdapterGetLastError,
     ProgramGetBuildInfo,
+    QueueGetInfo,
+    QueueFinish,
 }
 
 /// Where releases before 2026.0, which ship no `ur_ddi.h`, keep them: the table and the position in it.
-const OLD_PLACES: [(OwnCall, &str, usize); 13] = [
+const OLD_PLACES: [(OwnCall, &str, usize); 15] = [
     (OwnCall::AdapterGetInfo, "Adapter", 4),
     (OwnCall::PlatformGetInfo, "Platform", 1),
     (OwnCall::DeviceGetInfo, "Device", 1),
@@ -35,6 +37,8 @@ const OLD_PLACES: [(OwnCall, &str, usize); 13] = [
     (OwnCall::EventRelease, "Event", 4),
     (OwnCall::AdapterGetLastError, "Adapter", 3),
     (OwnCall::ProgramGetBuildInfo, "Program", 10),
+    (OwnCall::QueueGetInfo, "Queue", 0),
+    (OwnCall::QueueFinish, "Queue", 6),
 ];
 
 impl OwnCall {

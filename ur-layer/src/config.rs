@@ -24,6 +24,7 @@ pub struct Config {
     pub driver: bool,
     pub sycl: bool,
     pub stacks: bool,
+    pub sync: bool,
     pub paused: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
@@ -95,6 +96,7 @@ impl Config {
             driver: parsed(&mut complaints, "URSCOPE_DRIVER", settings::switch).unwrap_or(false),
             sycl: parsed(&mut complaints, "URSCOPE_SYCL", settings::switch).unwrap_or(false),
             stacks: parsed(&mut complaints, "URSCOPE_STACKS", settings::switch).unwrap_or(false),
+            sync: parsed(&mut complaints, "URSCOPE_SYNC", settings::switch).unwrap_or(false),
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
         };

@@ -24,7 +24,3 @@ mod session;
 mod store;
 mod sys;
 mod ur;
-
-/// A heap of our own, so that our allocations do not change which addresses the program gets.
-#[global_allocator]
-static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

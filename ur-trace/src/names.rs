@@ -16,12 +16,21 @@ pub struct KernelName {
     pub full: String,
 }
 
+const TYPE_NAME: &str = "typeinfo name for ";
+
+/// For people. Where SYCL's scheduler holds a launch, it gives the kernel's type in place of the user's function.
+pub fn source_function(function: &str) -> String {
+    function
+        .strip_prefix(TYPE_NAME)
+        .map_or(function.into(), |kernel| format!("kernel {}", shorten(kernel, WRAPPERS.len())))
+}
+
 impl KernelName {
     pub fn new(symbol: &str) -> Self {
         let (full, short) = match demangle(symbol) {
             Some(full) => {
                 // A SYCL kernel is named after a type.
-                let full = full.strip_prefix("typeinfo name for ").unwrap_or(&full);
+                let full = full.strip_prefix(TYPE_NAME).unwrap_or(&full);
                 (full.to_owned(), shorten(full, WRAPPERS.len()))
             }
             None => (symbol.to_owned(), symbol.to_owned()),
@@ -103,6 +112,13 @@ pub fn printable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kernel_in_place_of_a_function_is_shortened() {
+        let given =
+            "typeinfo name for main::{lambda(sycl::_V1::handler&)#1}::operator()(sycl::_V1::handler&) const::blocked";
+        assert_eq!([given, "main"].map(source_function), ["kernel blocked", "main"]);
+    }
 
     #[test]
     fn short_names() {

@@ -5,8 +5,8 @@ mod driver;
 mod layouts;
 
 use crate::host::{DriverStream, Host, Options};
-use crate::source::{ActivitySource, Hooked, Next, Throttle};
-use crate::{buffers, hook::Hook, library};
+use crate::source::{ActivitySource, Hooked, Next};
+use crate::{buffers, buffers::Buffers, library};
 use anyhow::{Result, bail, ensure};
 use crossbeam_queue::ArrayQueue;
 use driver::DriverFunction;
@@ -34,7 +34,7 @@ const KINDS: [u32; 4] = [
 struct Cupti {
     host: &'static dyn Host,
     flush: unsafe extern "C" fn(u32) -> u32,
-    next_record: unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> u32,
+    buffers: Buffers,
     node_id: unsafe extern "C" fn(*const u8, *mut u64) -> u32,
     /// By id, each from its first call. Empty unless driver calls are recorded.
     functions: Vec<OnceLock<DriverFunction>>,
@@ -43,7 +43,6 @@ struct Cupti {
     inbox: ArrayQueue<(u32, Operation)>,
     calls: Mutex<Ledger<Operation>>,
     nodes: Mutex<Ledger<Operation>>,
-    throttle: Throttle,
     /// CUPTI may have shut down.
     finished: AtomicBool,
 }
@@ -70,14 +69,13 @@ pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn 
         let state = Cupti {
             host,
             flush: library.function("cuptiActivityFlushAll")?,
-            next_record: library.function("cuptiActivityGetNextRecord")?,
+            buffers: Buffers::new(library.function("cuptiActivityGetNextRecord")?),
             node_id: library.function("cuptiGetGraphNodeId")?,
             functions: (0..if options.driver { MAX_FUNCTIONS } else { 0 }).map(|_| OnceLock::new()).collect(),
             stream: if options.driver { host.driver_stream() } else { None },
             inbox: ArrayQueue::new(INBOX),
             calls: Mutex::default(),
             nodes: Mutex::default(),
-            throttle: Throttle::default(),
             finished: AtomicBool::new(false),
         };
         let cupti = CUPTI.get_or_init(|| state);
@@ -118,23 +116,18 @@ extern "C" fn timestamp() -> u64 {
 }
 
 unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    // SAFETY: CUPTI passes places for the answers.
-    unsafe { (*buffer, *size, *max_records) = (buffers::lend(), buffers::SIZE, 0) };
+    let lent = guarded(|| Some(CUPTI.get()?.buffers.lend())).flatten();
+    // SAFETY: CUPTI passes places for the answers. Null declines.
+    unsafe { (*buffer, *size, *max_records) = (lent.unwrap_or_default(), buffers::SIZE, 0) };
 }
 
 unsafe extern "C" fn on_buffer(_context: *mut c_void, _stream: u32, buffer: *mut u8, _size: usize, used: usize) {
-    // SAFETY: CUPTI has filled that much of a buffer of ours, and is done with it.
-    unsafe {
-        guarded(|| {
-            let (cupti, mut record) = (CUPTI.get()?, null());
-            cupti.sort_inbox();
-            while (cupti.next_record)(buffer, used, &mut record) == 0 {
-                cupti.record(Record(record));
-            }
-            Some(())
-        });
-        buffers::take_back(buffer);
-    }
+    let Some(cupti) = CUPTI.get() else { return };
+    guarded(|| {
+        cupti.sort_inbox();
+        // SAFETY: CUPTI has filled that much of a buffer of ours, and is done with it.
+        unsafe { cupti.buffers.take_back(buffer, used, |record| _ = cupti.record(record, true)) };
+    });
 }
 
 unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *const u8) {
@@ -212,7 +205,8 @@ impl Cupti {
         Some(())
     }
 
-    unsafe fn record(&self, record: Record) {
+    /// Returns whether it wrote a span. `is_final` says that CUPTI has handed the record over.
+    unsafe fn record(&self, record: Record, is_final: bool) -> bool {
         // SAFETY: the fields are those of the struct that the kind names.
         unsafe {
             let kind = record.get(activity::kind);
@@ -231,11 +225,18 @@ impl Cupti {
                     (Work::Fill, fill::start, fill::end, fill::correlationId, record.get(fill::graphNodeId))
                 }
                 CUPTI_ACTIVITY_KIND_GRAPH_TRACE => (Work::Graph, graph::start, graph::end, graph::correlationId, 0),
-                _ => return,
+                _ => return false,
             };
             let mut span = Device { start: record.get(start), end: record.get(end), work, ..Device::default() };
-            if span.end == 0 {
-                return self.host.explain("they had not finished when the program ended");
+            if span.start == 0 || span.end == 0 {
+                if is_final {
+                    self.host.explain("they had not finished when the program ended, or the device had faulted");
+                }
+                return false;
+            }
+            // Until then, its times may still be on the device's clock.
+            if !is_final && (span.end < span.start || span.end > ur_host::monotonic_ns()) {
+                return false;
             }
             span.submitted = self.calls.lock().unwrap().get(record.get(correlation).into(), |_| false);
             if node != 0 {
@@ -254,28 +255,41 @@ impl Cupti {
                 _ => {}
             }
             self.host.record(&Span::Device(span));
+            true
         }
     }
 }
 
 impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
-        if call.hook.is_release() && self.throttle.is_due() {
-            guarded(|| self.collect(false));
-        }
         let outer = CURRENT.replace(Some(call.operation));
         let result = next(head);
         CURRENT.set(outer);
-        if matches!(call.hook, Hook::Wait { .. }) && self.throttle.is_due() {
-            guarded(|| self.collect(false));
-        }
         result
     }
 
     fn collect(&self, last: bool) {
-        if !self.finished.fetch_or(last, Relaxed) {
+        if !last {
+            self.keep_up();
+        } else if !self.finished.swap(true, Relaxed) {
             // SAFETY: a plain call. Its flag also brings the buffers that have unfinished records.
-            unsafe { (self.flush)(last.into()) };
+            unsafe { (self.flush)(1) };
+        }
+    }
+
+    /// A flush withholds each buffer that has an unfinished record, but completes the other records in it.
+    fn keep_up(&self) {
+        for _ in 0..2 {
+            if self.finished.load(Relaxed) {
+                return;
+            }
+            // SAFETY: a plain call, which CUPTI allows on any thread.
+            unsafe { (self.flush)(0) };
+            self.sort_inbox();
+            // SAFETY: it is one of CUPTI's records.
+            if !self.buffers.look(|record| unsafe { self.record(record, false) }) {
+                return;
+            }
         }
     }
 }

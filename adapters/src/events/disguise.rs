@@ -19,8 +19,8 @@ fn amend(query: &Query, head: &[u64], change: impl FnOnce(u32) -> u32) {
 fn let_go_of(queues: &Queues, subject: u64) {
     let reason = "they were let go, so that a reference count would be as it is untraced";
     let chosen = |queue, setup: &Setup| subject == queue || subject == setup.context;
-    queues.forget_our_last_event(chosen);
-    queues.sweep(chosen, |pending| pending.is_ours_alone().then_some(reason));
+    queues.of_context(subject).into_iter().chain([subject]).for_each(|queue| queues.forget_our_last_event(queue));
+    queues.settle(chosen, |pending| pending.is_ours_alone().then_some(reason));
 }
 
 /// Whether the event has times only because of us.
@@ -38,7 +38,11 @@ fn is_timed_for_us(queues: &Queues, event: u64) -> bool {
 pub fn answer(queues: &Queues, query: &Query, head: &mut [u64], next: Next) -> u32 {
     let (subject, constants) = (query.subject.of(head), &queues.adapter.constants);
     let asked = (query.topic, query.asked.of(head) as u32);
-    if asked == (Topic::Queue, constants.queue_references) || asked == (Topic::Context, constants.context_references) {
+    let counts_events =
+        asked == (Topic::Queue, constants.queue_references) || asked == (Topic::Context, constants.context_references);
+    let is_count = counts_events || asked == (Topic::Event, constants.event_references);
+    let _alone = is_count.then(|| queues.exclude_collector());
+    if counts_events {
         guarded(|| let_go_of(queues, subject));
     }
     let result = next(head);

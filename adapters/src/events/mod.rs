@@ -1,22 +1,27 @@
 //! Device activity from UR's event profiling, which every back end has. Queues get the profiling flag, and each launch
-//! an event, which is read once it has completed. Nothing here waits for the device.
+//! an event, which is read once it has completed. Nothing here adds a wait for the program's work.
 
 mod adapter;
 mod clock;
 mod disguise;
+mod habits;
 mod pending;
 mod queues;
+mod releases;
 
+use crate::captures::Captures;
 use crate::hook::{Hook, NewQueue, Submit, Transfer};
 use crate::host::Host;
 use crate::source::{ActivitySource, Hooked, Next};
 use adapter::{Adapter, address};
 use clock::DeviceClock;
-use pending::{Marker, Pending, Setup};
+use habits::{CaptureMode, Habits};
+use pending::{Pending, Setup};
 use queues::Queues;
+use releases::Contexts;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
-use ur_abi::{Schema, Work};
+use ur_abi::{OwnCall, Schema, Work};
 use ur_host::foreign::{guarded, load};
 use ur_trace::format::spans::{Device, Operation, Span};
 use ur_trace::settings::DeviceSource;
@@ -35,15 +40,20 @@ struct QueueProperties {
 
 pub struct Events {
     queues: Queues,
+    contexts: Contexts,
+    captures: Captures,
     /// By device.
     clocks: Mutex<FxHashMap<u64, Arc<DeviceClock>>>,
+    /// Of each device's driver that has one.
+    capture_modes: Mutex<Vec<CaptureMode>>,
 }
 
 impl Events {
     /// `None` if the release lacks a constant that is needed.
     pub fn new(host: &'static dyn Host, schema: &Schema) -> Option<Self> {
         let adapter = Box::leak(Box::new(Adapter::new(host, schema)?));
-        Some(Self { queues: Queues::new(adapter), clocks: Mutex::default() })
+        let (contexts, captures, clocks, capture_modes) = Default::default();
+        Some(Self { queues: Queues::new(adapter), contexts, captures, clocks, capture_modes })
     }
 
     /// Adds the profiling flag. If the adapter refuses that, the program gets the queue that it asked for.
@@ -66,11 +76,14 @@ impl Events {
         if result == 0 && new.output.of(head) != 0 {
             guarded(|| {
                 let device = new.device.of(head);
+                if !self.clocks.lock().unwrap().contains_key(&device) {
+                    let mode = CaptureMode::of(backend);
+                    self.capture_modes.lock().unwrap().extend(mode);
+                }
                 let new_clock = || Arc::new(DeviceClock::new(device, backend));
                 let clock = self.clocks.lock().unwrap().entry(device).or_insert_with(new_clock).clone();
-                let obstacle = discards.then_some("their queue discards its events");
-                let setup =
-                    Setup { context: new.context.of(head), clock, forced, obstacle, marker: Marker::of(backend) };
+                let (context, habits) = (new.context.of(head), Habits::of(backend, new.properties.is_none()));
+                let setup = Setup { backend: backend.into(), context, clock, forced, discards, habits };
                 // SAFETY: the adapter has written it.
                 self.queues.add(unsafe { load::<u64>(new.output.of(head)) }, setup);
             });
@@ -78,11 +91,38 @@ impl Events {
         result
     }
 
+    fn is_capturing(&self, queue: u64) -> bool {
+        // SAFETY: callers pass a queue that the program holds.
+        self.captures.any()
+            && unsafe { self.captures.includes(queue, self.queues.adapter.host.entry_point(Captures::QUESTION)) }
+    }
+
+    /// Whether the launch's queue is in a capture, or is about to join one by waiting for an event of it.
+    fn is_captured(&self, submit: &Submit, head: &[u64]) -> bool {
+        if !self.captures.any() {
+            return false;
+        }
+        let adapter = self.queues.adapter;
+        let waits = submit.waits_for.filter(|waits| waits.first.of(head) != 0);
+        let (count, list) = waits.map_or((0, 0), |waits| (waits.count.of(head) as u32, waits.first.of(head)));
+        // SAFETY: the adapter is about to read the list, and to use its events.
+        let queue_of = |at| unsafe {
+            let event = Some(load::<u64>(list + 8 * u64::from(at))).filter(|&event| event != 0)?;
+            adapter.ask::<u64>(OwnCall::EventGetInfo, &[event], adapter.constants.event_queue)
+        };
+        let awaited = (0..count).filter_map(queue_of).filter(|&queue| self.queues.with(queue, |_| ()).is_some());
+        [submit.queue.of(head)].into_iter().chain(awaited).any(|queue| self.is_capturing(queue))
+    }
+
     /// `None` if the work is not ours to time, or cannot be timed.
     fn prepare(&self, submit: &Submit, operation: &Operation, head: &[u64]) -> Option<Pending> {
         let (setup, waiting) = self.queues.with(operation.queue, |it| (it.setup.clone(), it.pending.len()))?;
-        let backlog = (waiting >= MAX_PENDING).then_some("their queue had 65,536 unfinished launches");
-        if let Some(reason) = setup.obstacle.or(backlog) {
+        let obstacle = match () {
+            _ if setup.discards => Some("their queue discards its events"),
+            _ if waiting >= MAX_PENDING => Some("their queue had 65,536 unfinished launches"),
+            _ => self.is_captured(submit, head).then_some("they were captured into a graph"),
+        };
+        if let Some(reason) = obstacle {
             self.queues.adapter.host.explain(reason);
             return None;
         }
@@ -103,10 +143,10 @@ impl Events {
             pending.after(event, theirs == 0);
             match self.queues.push(operation.queue, pending, theirs == 0) {
                 // On a queue that runs out of order, one slow launch must not hold up all the others.
-                Some(waiting) if waiting >= 1024 && waiting.is_power_of_two() => {
-                    self.queues.sweep(|handle, _| handle == operation.queue, |_| None)
+                waiting if waiting >= 1024 && waiting.is_power_of_two() => {
+                    self.queues.sweep(operation.queue, |pending, behind| pending.is_ripe(behind) && pending.record())
                 }
-                Some(2..) => self.queues.harvest(operation.queue),
+                2.. => self.queues.harvest(operation.queue),
                 _ => {}
             }
         });
@@ -143,32 +183,35 @@ impl ActivitySource for Events {
             }
             (Hook::NewQueue(new), Some(backend)) => self.new_queue(new, &backend.name, head, next),
             (Hook::Query(query), _) => disguise::answer(queues, query, head, next),
-            // An event must not outlive its context.
+            (Hook::RetainContext(context), _) => {
+                guarded(|| self.contexts.retain(context.of(head)));
+                next(head)
+            }
             (Hook::ReleaseContext(context), _) => {
-                let reason = "they had not finished when their context was released";
-                guarded(|| queues.sweep(|_, setup| setup.context == context.of(head), |_| Some(reason)));
+                guarded(|| self.contexts.release(queues, context.of(head)));
+                next(head)
+            }
+            (Hook::RetainQueue(queue), _) => {
+                guarded(|| queues.with(queue.of(head), |queue| queue.references += 1));
                 next(head)
             }
             (Hook::ReleaseQueue(queue), _) => {
-                guarded(|| {
-                    queues.harvest(queue.of(head));
-                    queues.forget_our_last_event(|handle, _| handle == queue.of(head));
-                });
+                guarded(|| releases::release_queue(queues, queue.of(head), || self.is_capturing(queue.of(head))));
                 next(head)
             }
             (Hook::Wait { queue }, _) => {
                 let result = next(head);
-                guarded(|| match queue {
-                    Some(queue) => queues.sweep(|handle, _| handle == queue.of(head), |_| None),
-                    None => queues.harvest_all(),
+                guarded(|| match queue.map(|queue| queue.of(head)) {
+                    Some(queue) if queues.with(queue, |_| ()).is_none() => {}
+                    Some(queue) => queues.sweep(queue, |pending, _| pending.record()),
+                    None => queues.busy(|_, _| true).into_iter().for_each(|queue| queues.harvest(queue)),
                 });
                 result
             }
             (Hook::Capture { queue, begins }, _) => {
                 let result = next(head);
                 if result == 0 {
-                    let obstacle = begins.then_some("they were captured into a graph");
-                    guarded(|| queues.with(queue.of(head), |queue| queue.setup.obstacle = obstacle));
+                    guarded(|| self.captures.set(queue.of(head), *begins));
                 }
                 result
             }
@@ -177,6 +220,16 @@ impl ActivitySource for Events {
     }
 
     fn collect(&self, _last: bool) {
-        self.queues.sweep(|_, _| true, |_| None);
+        let _alone = self.queues.exclude_collector();
+        self.queues.settle(|_, _| true, |_| None);
+    }
+
+    fn keep_up(&self) {
+        self.capture_modes.lock().unwrap().iter().for_each(|mode| mode.relax());
+        self.queues.collect_ripe();
+    }
+
+    fn end_adapter(&self, backend: Option<&str>) {
+        releases::end_adapter(&self.queues, backend);
     }
 }

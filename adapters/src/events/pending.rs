@@ -1,46 +1,36 @@
 //! A launch whose event has not been read yet.
 
 use super::adapter::{Adapter, address};
-use super::clock::DeviceClock;
+use super::clock::{DeviceClock, Moment};
+use super::habits::{Habits, Marker};
 use crate::hook::Submit;
-use std::sync::Arc;
+use std::{sync::Arc, thread, time::Duration};
 use ur_abi::{OwnCall, Work};
 use ur_trace::format::spans::{Device, Operation, Span};
+
+/// More launches than Level Zero's adapter puts in a batch.
+const BATCH: usize = 256;
+/// A batch that has been open for this long is not one of a busy queue.
+const BATCH_NS: u64 = 40_000_000;
+/// How long a marker is waited for, in milliseconds, once the work before it has ended.
+const MARKER_MS: u32 = 2000;
 
 /// How a queue's work is timed.
 #[derive(Clone)]
 pub struct Setup {
+    pub backend: Arc<str>,
     pub context: u64,
     pub clock: Arc<DeviceClock>,
     /// The program did not ask for profiling.
     pub forced: bool,
-    /// Why its work cannot be timed just now.
-    pub obstacle: Option<&'static str>,
-    pub marker: Option<Marker>,
+    /// It makes no events.
+    pub discards: bool,
+    pub habits: Habits,
 }
 
-/// What to put before and after work whose own event does not span it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Marker {
-    /// For OpenCL.
-    Wait,
-    /// For Level Zero, where an empty wait blocks the host.
-    Timestamp,
-}
-
-impl Marker {
-    pub fn of(backend: &str) -> Option<Self> {
-        match backend {
-            "opencl" => Some(Self::Wait),
-            "level_zero" => Some(Self::Timestamp),
-            _ => None,
-        }
-    }
-
-    fn is_needed_for(self, work: Work) -> bool {
-        // Level Zero's adapters signal the events of these by a command of its own, after the work.
-        work == Work::Graph || (self == Self::Timestamp && matches!(work, Work::Prefetch | Work::Map | Work::Unmap))
-    }
+fn needs(marker: Marker, work: Work) -> bool {
+    // Level Zero's adapters signal the events of these by a command of its own, after the work.
+    work == Work::Graph || (marker == Marker::Timestamp && matches!(work, Work::Prefetch | Work::Map | Work::Unmap))
 }
 
 /// A reference of ours to an event.
@@ -87,12 +77,13 @@ impl Held {
 pub struct Pending {
     adapter: &'static Adapter,
     span: Device,
-    setup: Setup,
-    /// When the call was about to go to the adapter.
-    called_ns: u64,
+    pub setup: Setup,
+    called: Moment,
     /// The marker before the work.
     opening: Option<Held>,
-    /// The work's own event, or the marker after it.
+    /// The work's own event.
+    own: Option<Held>,
+    /// The marker after it.
     closing: Option<Held>,
 }
 
@@ -106,15 +97,15 @@ impl Pending {
     ) -> Self {
         // SAFETY: the context is that of a queue in use.
         let span = unsafe { adapter.describe(operation, &submit.transfer, setup.context, head) };
-        let (called_ns, mut opening) = (ur_host::monotonic_ns(), None);
-        if let (Some(marker), Some(waits)) = (setup.marker, submit.waits_for) {
+        let (called, mut opening) = (setup.clock.now(adapter.host), None);
+        if let (Some(marker), Some(waits)) = (setup.habits.marker, submit.waits_for) {
             let (count, list) = (waits.count.of(head), waits.first.of(head));
-            if marker.is_needed_for(operation.work) && (count == 0) == (list == 0) {
+            if needs(marker, operation.work) && (count == 0) == (list == 0) {
                 // SAFETY: the adapter is about to get the same queue and list.
                 opening = unsafe { Held::marker(adapter, marker, operation.queue, count, list) };
             }
         }
-        Self { adapter, span, setup, called_ns, opening, closing: None }
+        Self { adapter, span, setup, called, opening, own: None, closing: None }
     }
 
     /// Takes the event that the call returned. `is_ours` says that the program did not ask for one.
@@ -124,27 +115,49 @@ impl Pending {
         if !is_ours && unsafe { adapter.host.call(OwnCall::EventRetain, &[event]) } != Some(0) {
             return;
         }
-        self.closing = Some(Held { adapter, event, seen_by_layers: is_ours });
-        if let (Some(_), Some(marker), Some(operation)) = (&self.opening, self.setup.marker, self.span.submitted) {
+        self.own = Some(Held { adapter, event, seen_by_layers: is_ours });
+        if let (Some(_), Some(marker), Some(operation)) = (&self.opening, self.setup.habits.marker, self.span.submitted)
+        {
             // SAFETY: as above.
             self.closing = unsafe { Held::marker(adapter, marker, operation.queue, 1, address(&raw const event)) };
         }
     }
 
     pub fn holds(&self, event: u64) -> bool {
-        self.closing.as_ref().is_some_and(|held| held.event == event)
+        self.own.as_ref().is_some_and(|held| held.event == event)
+    }
+
+    pub fn queue(&self) -> u64 {
+        self.span.submitted.map_or(0, |operation| operation.queue)
+    }
+
+    /// Whether to ask about it costs the program nothing, with this many launches behind it.
+    pub fn is_ripe(&self, behind: usize) -> bool {
+        !self.setup.habits.batches || behind >= BATCH || ur_host::monotonic_ns() > self.called.ns + BATCH_NS
     }
 
     /// Whether its events would be gone by now, had the program run untraced.
     pub fn is_ours_alone(&self) -> bool {
         let references = |held: &Held| held.info(self.adapter.constants.event_references);
-        self.opening.is_some() || self.closing.as_ref().and_then(references).is_none_or(|count| count <= 1)
+        self.opening.is_some() || self.own.as_ref().and_then(references).is_none_or(|count| count <= 1)
+    }
+
+    /// [`Self::record`], for when there may be no other chance. If the work has ended, our marker is about to.
+    pub fn record_patiently(&self) -> bool {
+        let constants = &self.adapter.constants;
+        let has_ended = |own: &Held| own.info(constants.status) == Some(constants.complete);
+        let tries = if self.closing.is_some() && self.own.as_ref().is_some_and(has_ended) { MARKER_MS } else { 0 };
+        self.record()
+            || (0..tries).any(|_| {
+                thread::sleep(Duration::from_millis(1));
+                self.record()
+            })
     }
 
     /// Writes its span if it has finished. Returns whether it is done with.
     pub fn record(&self) -> bool {
         let Adapter { host, constants, .. } = self.adapter;
-        let Some(closing) = &self.closing else { return true };
+        let Some(closing) = (if self.opening.is_some() { &self.closing } else { &self.own }) else { return true };
         for held in self.opening.iter().chain([closing]) {
             match held.info(constants.status) {
                 Some(status) if status == constants.complete => {}
@@ -164,9 +177,10 @@ impl Pending {
             return true;
         };
         let queued = || first.time(constants.queued).filter(|&it| it > 0 && it <= start).unwrap_or(start);
-        let offset = self.setup.clock.offset(*host, self.called_ns, queued);
-        let (start, end) = (start.wrapping_add(offset), end.wrapping_add(offset));
-        host.record(&Span::Device(Device { start, end, ..self.span.clone() }));
+        match self.setup.clock.place(*host, self.called, [start, end], queued) {
+            Some([start, end]) => host.record(&Span::Device(Device { start, end, ..self.span.clone() })),
+            None => host.explain("their times fit no one lap of the device's clock, which wraps"),
+        }
         true
     }
 }

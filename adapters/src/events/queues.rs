@@ -1,10 +1,17 @@
-//! The queues that are timed by events, and their unread launches. No lock is held while the adapter runs.
+//! The queues that are timed by events, and their unread launches. The table is never locked while the adapter runs.
 
 use super::adapter::Adapter;
-use super::pending::{Marker, Pending, Setup};
-use rustc_hash::FxHashMap;
-use std::{collections::VecDeque, sync::Mutex};
+use super::habits::Marker;
+use super::pending::{Pending, Setup};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use ur_abi::OwnCall;
+
+/// In place of a queue's handle, for the launches that have outlived their queues.
+pub const ORPHANS: u64 = 0;
+/// A round gives up on a queue after this many unfinished launches.
+const PATIENCE: usize = 256;
 
 pub struct Queue {
     pub setup: Setup,
@@ -12,102 +19,161 @@ pub struct Queue {
     pub pending: VecDeque<Pending>,
     /// Its last command has an event only because of us.
     pub ends_with_ours: bool,
+    /// The program's.
+    pub references: u32,
+}
+
+#[derive(Default)]
+struct Table {
+    /// Those that the program holds.
+    live: FxHashMap<u64, Queue>,
+    orphans: VecDeque<Pending>,
+    /// Released queues that profiled only because of us. The program may still have their events.
+    were_forced: FxHashSet<u64>,
+}
+
+impl Table {
+    fn pending(&mut self, handle: u64) -> &mut VecDeque<Pending> {
+        self.live.get_mut(&handle).map_or(&mut self.orphans, |queue| &mut queue.pending)
+    }
 }
 
 pub struct Queues {
     pub adapter: &'static Adapter,
-    by_handle: Mutex<FxHashMap<u64, Queue>>,
+    table: Mutex<Table>,
+    /// The collector writes. It takes launches out of the table while it reads them.
+    round: RwLock<()>,
 }
 
 impl Queues {
     pub fn new(adapter: &'static Adapter) -> Self {
-        Self { adapter, by_handle: Mutex::default() }
+        Self { adapter, table: Mutex::default(), round: RwLock::default() }
     }
 
-    /// A queue that had this address before may still have launches to read.
+    /// Up to 2025.1, a queue that is made from OpenCL's own has the same handle.
     pub fn add(&self, handle: u64, setup: Setup) {
-        let mut queues = self.by_handle.lock().unwrap();
-        let pending = queues.remove(&handle).map(|old| old.pending).unwrap_or_default();
-        queues.insert(handle, Queue { setup, pending, ends_with_ours: false });
+        let mut table = self.table.lock().unwrap();
+        table.were_forced.remove(&handle);
+        let new = Queue { setup, pending: VecDeque::new(), ends_with_ours: false, references: 0 };
+        table.live.entry(handle).or_insert(new).references += 1;
     }
 
-    /// `None` for a queue of another source.
+    /// Its unread launches become orphans.
+    pub fn remove(&self, handle: u64) {
+        let mut table = self.table.lock().unwrap();
+        if let Some(mut queue) = table.live.remove(&handle) {
+            table.orphans.append(&mut queue.pending);
+            table.were_forced.extend(queue.setup.forced.then_some(handle));
+        }
+    }
+
+    /// `None` for a queue of another source, or one that has been released.
     pub fn with<T>(&self, handle: u64, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
-        self.by_handle.lock().unwrap().get_mut(&handle).map(change)
+        self.table.lock().unwrap().live.get_mut(&handle).map(change)
     }
 
     /// Adds a launch, and returns how many the queue now has.
-    pub fn push(&self, handle: u64, pending: Pending, is_ours: bool) -> Option<usize> {
-        let mut queues = self.by_handle.lock().unwrap();
-        let queue = queues.get_mut(&handle)?;
+    pub fn push(&self, handle: u64, pending: Pending, is_ours: bool) -> usize {
+        let mut table = self.table.lock().unwrap();
+        let Some(queue) = table.live.get_mut(&handle) else {
+            table.orphans.push_back(pending);
+            return 0;
+        };
         queue.pending.push_back(pending);
         queue.ends_with_ours = is_ours;
-        Some(queue.pending.len())
+        queue.pending.len()
     }
 
     /// Whether it profiles only because of us.
     pub fn is_forced(&self, handle: u64) -> bool {
-        self.with(handle, |queue| queue.setup.forced).unwrap_or(false)
+        let table = self.table.lock().unwrap();
+        table.live.get(&handle).map_or_else(|| table.were_forced.contains(&handle), |queue| queue.setup.forced)
     }
 
     pub fn references_to(&self, event: u64) -> u32 {
-        let queues = self.by_handle.lock().unwrap();
-        queues.values().flat_map(|queue| &queue.pending).filter(|pending| pending.holds(event)).count() as u32
+        let table = self.table.lock().unwrap();
+        let all = table.live.values().flat_map(|queue| &queue.pending).chain(&table.orphans);
+        all.filter(|pending| pending.holds(event)).count() as u32
     }
 
-    /// Records a queue's launches, up to the first that has not finished.
+    /// Keeps the collector out, for as long as every launch must be in the table.
+    pub fn exclude_collector(&self) -> RwLockReadGuard<'_, ()> {
+        self.round.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Those that have unread launches, and the orphans.
+    pub fn busy(&self, chosen: impl Fn(u64, &Setup) -> bool) -> Vec<u64> {
+        let table = self.table.lock().unwrap();
+        let busy = table.live.iter().filter(|(handle, it)| !it.pending.is_empty() && chosen(**handle, &it.setup));
+        busy.map(|(handle, _)| *handle).chain((!table.orphans.is_empty()).then_some(ORPHANS)).collect()
+    }
+
+    /// Records a queue's launches, up to the first that has not finished or is not ripe.
     pub fn harvest(&self, handle: u64) {
-        while let Some(Some(pending)) = self.with(handle, |queue| queue.pending.pop_front()) {
+        let oldest = || {
+            let mut table = self.table.lock().unwrap();
+            let list = table.pending(handle);
+            list.front().is_some_and(|it| it.is_ripe(list.len() - 1)).then(|| list.pop_front())?
+        };
+        while let Some(pending) = oldest() {
             if !pending.record() {
-                self.with(handle, |queue| queue.pending.push_front(pending));
-                return;
+                return self.table.lock().unwrap().pending(handle).push_front(pending);
             }
         }
     }
 
-    pub fn harvest_all(&self) {
-        let queues = self.by_handle.lock().unwrap();
-        let busy: Vec<_> = queues.iter().filter(|(_, it)| !it.pending.is_empty()).map(|(handle, _)| *handle).collect();
-        drop(queues);
-        busy.into_iter().for_each(|handle| self.harvest(handle));
+    /// Shows `is_done` each of a queue's launches, with how many are behind it, and lets go of those that it is done with.
+    pub fn sweep(&self, handle: u64, mut is_done: impl FnMut(&Pending, usize) -> bool) {
+        let mut left = std::mem::take(self.table.lock().unwrap().pending(handle));
+        let mut behind = left.len();
+        left.retain(|pending| {
+            behind -= 1;
+            !is_done(pending, behind)
+        });
+        let mut table = self.table.lock().unwrap();
+        let list = table.pending(handle);
+        left.append(list);
+        *list = left;
     }
 
-    /// Records every finished launch of the chosen queues, and lets go of the others where `abandon` gives a reason.
-    pub fn sweep(&self, chosen: impl Fn(u64, &Setup) -> bool, abandon: impl Fn(&Pending) -> Option<&'static str>) {
-        let mut taken = Vec::new();
-        for (&handle, queue) in self.by_handle.lock().unwrap().iter_mut() {
-            if !queue.pending.is_empty() && chosen(handle, &queue.setup) {
-                taken.push((handle, std::mem::take(&mut queue.pending)));
-            }
-        }
-        for (handle, mut left) in taken {
-            left.retain(|pending| {
-                if pending.record() {
-                    return false;
-                }
-                let Some(reason) = abandon(pending) else { return true };
-                self.adapter.host.explain(reason);
-                false
+    /// Records the chosen launches that have finished, and lets go of the others where `abandon` gives a reason.
+    pub fn settle(&self, chosen: impl Fn(u64, &Setup) -> bool, abandon: impl Fn(&Pending) -> Option<&'static str>) {
+        for handle in self.busy(&chosen) {
+            self.sweep(handle, |pending, _| {
+                chosen(pending.queue(), &pending.setup)
+                    && (pending.record_patiently()
+                        || abandon(pending).map(|it| self.adapter.host.explain(it)).is_some())
             });
-            self.with(handle, |queue| {
-                left.append(&mut queue.pending);
-                queue.pending = left;
+        }
+    }
+
+    /// The collector's round. On a queue that runs out of order, finished launches may lie behind one that hangs.
+    pub fn collect_ripe(&self) {
+        let Ok(_round) = self.round.try_write() else { return };
+        for handle in self.busy(|_, _| true) {
+            let mut unfinished = 0;
+            self.sweep(handle, |pending, behind| {
+                let is_due = unfinished < PATIENCE && pending.setup.habits.is_thread_safe && pending.is_ripe(behind);
+                let is_done = is_due && pending.record();
+                unfinished += usize::from(is_due && !is_done);
+                is_done
             });
         }
     }
 
     /// OpenCL's adapter keeps a queue's last event, which keeps the queue, until a command comes that has none.
-    pub fn forget_our_last_event(&self, chosen: impl Fn(u64, &Setup) -> bool) {
-        let mut handles = Vec::new();
-        for (&handle, queue) in self.by_handle.lock().unwrap().iter_mut() {
-            if queue.ends_with_ours && queue.setup.marker == Some(Marker::Wait) && chosen(handle, &queue.setup) {
-                queue.ends_with_ours = false;
-                handles.push(handle);
-            }
-        }
-        for handle in handles {
+    pub fn forget_our_last_event(&self, handle: u64) {
+        let is_kept = |queue: &mut Queue| {
+            std::mem::take(&mut queue.ends_with_ours) && queue.setup.habits.marker == Some(Marker::Wait)
+        };
+        if self.with(handle, is_kept) == Some(true) {
             // SAFETY: the program has not released the queue since it last used it.
             unsafe { self.adapter.host.call(OwnCall::EnqueueEventsWait, &[handle, 0, 0, 0]) };
         }
+    }
+
+    pub fn of_context(&self, context: u64) -> Vec<u64> {
+        let table = self.table.lock().unwrap();
+        table.live.iter().filter(|(_, queue)| queue.setup.context == context).map(|(handle, _)| *handle).collect()
     }
 }

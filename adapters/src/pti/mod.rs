@@ -2,12 +2,14 @@
 //! driver calls made meanwhile. It works with PTI 0.17 to 1.2.
 
 mod layouts;
+mod prompt;
 
 use crate::host::{Host, Options};
-use crate::source::{ActivitySource, Hooked, Next, Throttle};
-use crate::{buffers, hook::Hook, library};
+use crate::source::{ActivitySource, Hooked, Next};
+use crate::{buffers, buffers::Buffers, hook::Hook, library};
 use anyhow::{Result, ensure};
 use layouts::*;
+use prompt::Prompt;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -33,12 +35,13 @@ struct Pti {
     push: unsafe extern "C" fn(u32, u64) -> u32,
     pop: unsafe extern "C" fn(u32, *mut u64) -> u32,
     flush: unsafe extern "C" fn() -> u32,
-    next_record: unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> u32,
+    buffers: Buffers,
     function_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> u32,
     records_driver: bool,
     ids: AtomicU64,
     state: Mutex<State>,
-    throttle: Throttle,
+    /// Made at its first use, and `Some(None)` if it could not be.
+    prompt: Mutex<Option<Option<Prompt>>>,
     /// PTI may have shut down.
     finished: AtomicBool,
 }
@@ -54,6 +57,12 @@ struct State {
     replays: FxHashMap<u64, VecDeque<(u64, Operation)>>,
     /// Each thread has its own buffer, so work can be reported before the record that names its call.
     early: Vec<Finished>,
+    /// How many more launches there have been than records of work, as far as they can be paired.
+    owed: u64,
+    /// Whether a record of work has come since the collector's last round.
+    has_news: bool,
+    /// The collector's thread, whose driver calls are not the program's.
+    collector: u32,
 }
 
 struct Finished {
@@ -105,12 +114,12 @@ fn open(host: &'static dyn Host, options: &Options) -> Result<&'static dyn Activ
             push: library.function("ptiViewPushExternalCorrelationId")?,
             pop: library.function("ptiViewPopExternalCorrelationId")?,
             flush: library.function("ptiFlushAllViews")?,
-            next_record: library.function("ptiViewGetNextRecord")?,
+            buffers: Buffers::new(library.function("ptiViewGetNextRecord")?),
             function_name: library.function("ptiViewGetApiIdName")?,
             records_driver: options.driver,
             ids: AtomicU64::new(1),
             state: Mutex::default(),
-            throttle: Throttle::default(),
+            prompt: Mutex::default(),
             finished: AtomicBool::new(false),
         };
         let pti = PTI.get_or_init(|| state);
@@ -146,23 +155,18 @@ extern "C" fn timestamp() -> u64 {
 }
 
 unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize) {
+    let lent = guarded(|| Some(PTI.get()?.buffers.lend())).flatten();
     // SAFETY: PTI passes places for the answers.
-    unsafe { (*buffer, *size) = (buffers::lend(), buffers::SIZE) };
+    unsafe { (*buffer, *size) = (lent.unwrap_or_default(), buffers::SIZE) };
 }
 
 unsafe extern "C" fn on_buffer(buffer: *mut u8, _size: usize, used: usize) {
-    // SAFETY: PTI has filled that much of a buffer of ours, and is done with it.
-    unsafe {
-        guarded(|| {
-            let (pti, mut record) = (PTI.get()?, null());
-            while (pti.next_record)(buffer, used, &mut record) == 0 {
-                pti.record(Record(record));
-            }
-            pti.state.lock().unwrap().retry(pti.host, false);
-            Some(())
-        });
-        buffers::take_back(buffer);
-    }
+    let Some(pti) = PTI.get() else { return };
+    guarded(|| {
+        // SAFETY: PTI has filled that much of a buffer of ours, and is done with it.
+        unsafe { pti.buffers.take_back(buffer, used, |record| pti.record(record)) };
+        pti.state.lock().unwrap().retry(pti.host, false);
+    });
 }
 
 fn space(kind: u32) -> Space {
@@ -251,9 +255,12 @@ impl Pti {
                     }
                     return;
                 }
-                PTI_VIEW_DRIVER_API if self.records_driver => return self.record_driver_call(record, &mut state),
+                PTI_VIEW_DRIVER_API if self.records_driver && record.get(driver_call::thread_id) != state.collector => {
+                    return self.record_driver_call(record, &mut state);
+                }
                 _ => return,
             };
+            (state.owed, state.has_news) = (state.owed.saturating_sub(1), true);
             let early = state.tie(self.host, finished, false);
             state.early.extend(early);
         }
@@ -280,6 +287,15 @@ impl Pti {
         }
     }
 
+    /// Reads the records that have settled in PTI's buffers.
+    fn look(&self) {
+        self.buffers.look(|record| {
+            // SAFETY: it is one of PTI's records.
+            unsafe { self.record(record) };
+            true
+        });
+    }
+
     /// Returns the external id for a call that needs one.
     fn expect(&self, call: &Hooked, head: &[u64]) -> Option<u64> {
         let operation = &call.operation;
@@ -291,6 +307,12 @@ impl Pti {
         };
         let (id, mut state) = (self.ids.fetch_add(1, Relaxed), self.state.lock().unwrap());
         state.by_external.insert(id, (*operation, graph), operation.work != Work::Other);
+        state.owed += match operation.work {
+            Work::Other | Work::Prefetch | Work::Map | Work::Unmap => 0,
+            _ if graph.is_some() => 0,
+            Work::Graph => self.host.object(operation.subject).map_or(1, |graph| graph.nodes.len() as u64),
+            _ => 1,
+        };
         if operation.work == Work::Graph {
             let replays = state.replays.entry(operation.subject).or_default();
             replays.drain(..replays.len().saturating_sub(MAX_WAITING));
@@ -305,7 +327,7 @@ impl ActivitySource for Pti {
         if self.finished.load(Relaxed) {
             return next(head);
         }
-        let result = match guarded(|| self.expect(call, head)).flatten() {
+        match guarded(|| self.expect(call, head)).flatten() {
             // SAFETY: plain calls.
             Some(id) => unsafe {
                 (self.push)(OUR_KIND, id);
@@ -314,11 +336,31 @@ impl ActivitySource for Pti {
                 result
             },
             None => next(head),
-        };
-        if (matches!(call.hook, Hook::Wait { .. }) || call.hook.is_release()) && self.throttle.is_due() {
-            guarded(|| self.collect(false));
         }
-        result
+    }
+
+    /// It does not flush: PTI would take a buffer from under a thread that is writing to it.
+    fn keep_up(&self) {
+        self.look();
+        let mut state = self.state.lock().unwrap();
+        state.retry(self.host, false);
+        // SAFETY: a plain call.
+        state.collector = unsafe { libc::gettid() } as u32;
+        if !std::mem::take(&mut state.has_news) && state.owed > 0 {
+            drop(state);
+            if let Some(prompt) = self.prompt.lock().unwrap().get_or_insert_with(Prompt::new) {
+                prompt.give();
+            }
+            // So that the next round finds what that has brought settled.
+            self.look();
+        }
+    }
+
+    fn end_adapter(&self, backend: Option<&str>) {
+        if backend.is_none_or(|it| it == "level_zero") {
+            self.state.lock().unwrap().owed = 0;
+            self.prompt.lock().unwrap().take();
+        }
     }
 
     fn collect(&self, last: bool) {

@@ -1,11 +1,13 @@
 // A stand-in for an Intel GPU's driver, under the real Level Zero loader, UR adapters and PTI.
 // Work runs on the calling thread as soon as it is submitted. Copies and fills are real, a kernel or a prefetch
 // only takes KERNEL_NS, and a module is a magic number and the names of its kernels with a space between them.
+// STAND_IN_CLOCK_BITS makes its clock wrap. With STAND_IN_COUNTS, it prints a line for each submission.
 #include <ze_ddi.h>
 #include <zes_ddi.h>
 #include <zet_ddi.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
@@ -29,7 +31,9 @@ uint64_t host_time() {
   return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
 }
 
-uint64_t device_time() { return host_time() - CLOCK_LAG_NS; }
+const int CLOCK_BITS = std::getenv("STAND_IN_CLOCK_BITS") ? std::atoi(std::getenv("STAND_IN_CLOCK_BITS")) : 64;
+
+uint64_t device_time(uint64_t host = host_time()) { return (host - CLOCK_LAG_NS) & ~0ull >> (64 - CLOCK_BITS); }
 
 void take_time() {
   for (const uint64_t end = host_time() + KERNEL_NS; host_time() < end;) {}
@@ -145,14 +149,14 @@ void fill(ze_device_dditable_t &table) {
   answer(table.pfnGetSubDevices, [](auto, auto count, auto) { *count = 0; });
   answer(table.pfnGetRootDevice, [](auto, auto root) { *root = nullptr; });
   answer(table.pfnGetCacheProperties, [](auto, auto count, auto) { *count = 1; });
-  answer(table.pfnGetGlobalTimestamps, [](auto, auto host, auto device) { *host = host_time(), *device = *host - CLOCK_LAG_NS; });
+  answer(table.pfnGetGlobalTimestamps, [](auto, auto host, auto device) { *host = host_time(), *device = device_time(*host); });
   answer(table.pfnGetProperties, [](auto, auto it) {
     std::strcpy(it->name, "Stand-in GPU");
     it->type = ZE_DEVICE_TYPE_GPU, it->vendorId = 0x8086, it->flags = 0, it->maxMemAllocSize = 1ull << 32;
     it->numSlices = it->numSubslicesPerSlice = it->numEUsPerSubslice = it->numThreadsPerEU = it->physicalEUSimdWidth = 8;
     // From 1.2 it is ticks per second, and before that nanoseconds per tick.
     it->timerResolution = it->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2 ? 1'000'000'000 : 1;
-    it->timestampValidBits = it->kernelTimestampValidBits = 64;
+    it->timestampValidBits = it->kernelTimestampValidBits = CLOCK_BITS;
   });
   answer(table.pfnGetComputeProperties, [](auto, auto it) {
     it->maxTotalGroupSize = it->maxGroupSizeX = it->maxGroupSizeY = it->maxGroupSizeZ = 1024;
@@ -213,7 +217,10 @@ void fill(ze_event_dditable_t &table) {
 
 void fill(ze_command_queue_dditable_t &table) {
   answer(table.pfnCreate, [](auto, auto, auto, auto queue) { give(queue, new Opaque{}); });
-  answer(table.pfnExecuteCommandLists, [](auto, auto count, auto lists, auto) { execute({lists, lists + count}); });
+  answer(table.pfnExecuteCommandLists, [](auto, auto count, auto lists, auto) {
+    if (std::getenv("STAND_IN_COUNTS")) std::puts("submission");
+    execute({lists, lists + count});
+  });
   answer(table.pfnGetOrdinal, [](auto, auto ordinal) { *ordinal = 0; });
   answer(table.pfnGetIndex, [](auto, auto index) { *index = 0; });
 }

@@ -5,3 +5,4 @@ mod diff;
 mod failures;
 mod recipes;
 mod stuck;
+mod waiting;

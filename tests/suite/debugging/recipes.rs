@@ -6,12 +6,13 @@ use std::{env, fs, os::unix::fs::PermissionsExt, path::Path};
 #[test]
 fn every_recipe_prints_what_the_page_shows() {
     let (blocks, folder) = (code_blocks("recipes.md", "console"), Path::new(URSCOPE).parent().unwrap());
-    assert_eq!(blocks.len(), 6);
+    assert_eq!(blocks.len(), 7);
     for (heading, session) in blocks {
         let lab = Lab::latest();
         let (program, arguments) = match heading.as_str() {
             "A crash" => (lab.sycl("ordeals.cpp"), "end segfault"),
             "A hang" => (lab.sycl("ordeals.cpp"), "end hang"),
+            "A kernel that never ends" => (lab.sycl("stuck.cpp"), "$1"),
             "A leak" => (lab.sycl("mistakes.cpp"), "usm-leak"),
             "A slow kernel" => (lab.sycl("devices.cpp"), "plain"),
             _ => (lab.sycl("tour.cpp"), "$1"),

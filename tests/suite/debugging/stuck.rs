@@ -1,7 +1,10 @@
 //! After a hang or a fault, the launch to blame is named.
 
 use crate::support::*;
+use crate::{devices::cuda::Gpu, safety::signal};
 use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 fn kernels(report: &Value) -> Vec<&str> {
     items(&report["unfinished"]).iter().map(|it| it["kernel"].as_str().unwrap()).collect()
@@ -10,6 +13,49 @@ fn kernels(report: &Value) -> Vec<&str> {
 fn crash(lab: &Lab, status: i32) -> Value {
     let outcome = lab.urscope("check rec --format json").exits(status).json();
     items(&outcome["findings"]).iter().find(|it| it["rule"] == "crash").unwrap().clone()
+}
+
+/// `record` gives the command that records `stuck.cpp` with these flags.
+fn check_kills_and_hangs(lab: &Lab, record: impl Fn(&str) -> Command) {
+    for (flags, expected) in [("", &["await", "third"][..]), ("--sync", &["await"])] {
+        record(flags).arg("killed").exits(137);
+        assert_eq!(kernels(&lab.report()), expected, "{flags}");
+
+        let (mut child, mut said) = (record(flags).arg("hung").stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut said).unwrap();
+        let live = lab.urscope("report rec --format json").ran();
+        signal("TERM", child.id());
+        assert_eq!((child.wait().unwrap().code(), said.as_str()), (Some(143), "plain first have ended\n"));
+        assert_eq!(kernels(&live.json()), expected, "{flags}");
+    }
+}
+
+#[test]
+fn after_a_kill_or_in_a_hang_the_stuck_kernel_is_first() {
+    for lab in entrances().map(Lab::new) {
+        check_kills_and_hangs(&lab, |flags| lab.record(flags, lab.sycl("stuck.cpp")));
+    }
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn cuda_names_what_hangs_and_what_faults() {
+    let Some(gpu) = Gpu::find() else { return };
+    let (lab, program) = (&gpu.lab, xtask::compile::for_nvidia("tests/programs/stuck.cpp").unwrap());
+    for source in ["cupti", "events"] {
+        let record = |flags: &str| gpu.select(lab.record(&format!("--device {source} {flags}"), &program));
+        check_kills_and_hangs(lab, record);
+
+        record("").arg("fault").exits(134);
+        let report = lab.report();
+        assert!(kernels(&report).contains(&"poke") && !kernels(&report).contains(&"plain"), "{}", report["unfinished"]);
+        assert_eq!(report["has_several_suspects"], kernels(&report).len() > 1);
+
+        record("--sync").arg("fault").exits(134);
+        let report = lab.report();
+        assert_eq!(kernels(&report), ["poke"]);
+        assert!(report["unfinished"][0]["fault"].is_string(), "{}", report["unfinished"]);
+    }
 }
 
 #[test]
@@ -36,6 +82,11 @@ fn a_fault_in_a_kernel_is_an_error_that_names_its_suspects() {
         assert_has(finding["message"].as_str().unwrap(), "crashed with SIGSEGV");
         assert_eq!(finding["call"], report["unfinished"][0]["call"]);
         assert_eq!(lab.urscope("report rec").ok().out.contains("record --sync"), kernels(&report).len() > 1);
+
+        for flags in ["--sync", "--sync --device off"] {
+            lab.record(flags, lab.sycl("stuck.cpp")).arg("fault").exits(139);
+            assert_eq!(kernels(&lab.report()), ["poke"]);
+        }
     }
 }
 

@@ -9,8 +9,11 @@ pub const KERNEL_NS: u64 = 200_000;
 
 /// Records `devices.cpp` through this version of the adapter.
 pub fn record(lab: &Lab, flags: &str, adapter: u8, pti_version: &str) -> Option<Command> {
+    on_stand_in(lab, lab.record(flags, lab.sycl("devices.cpp")), adapter, pti_version)
+}
+
+pub fn on_stand_in(lab: &Lab, mut command: Command, adapter: u8, pti_version: &str) -> Option<Command> {
     let stand_in = needs(StandIn::install())?;
-    let mut command = lab.record(flags, lab.sycl("devices.cpp"));
     stand_in.select(&mut command, &lab.runtime, adapter).unwrap();
     command.env("URSCOPE_PTI", pti(pti_version).unwrap());
     eprintln!("adapter v{adapter}, PTI {pti_version}");
@@ -101,5 +104,47 @@ fn another_profiler_is_left_its_library_unless_forced() {
         let said = command.env("LD_PRELOAD", lab.path("libkineto.so")).ok().err;
         assert_eq!(said.contains("libkineto.so may need it"), flags.is_empty(), "{said}");
         Traced::read(&lab, source).check_plain_work();
+    }
+}
+
+#[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
+fn launches_are_still_batched() {
+    let lab = Lab::latest();
+    let submissions = |command| {
+        let mut command = on_stand_in(&lab, command, 1, "1.2.0")?;
+        command.arg("batch").env("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "0").env("STAND_IN_COUNTS", "1");
+        // Otherwise it makes no batch for a device that keeps up, as the stand-in always does.
+        command.env("UR_L0_BATCH_SIZE", "8");
+        Some(command.ok().out.matches("submission").count())
+    };
+    let program = lab.sycl("launches.cpp");
+    let Some(untraced) = submissions(lab.command(&program)) else { return };
+    let traced = submissions(lab.record("--device events", &program)).unwrap();
+    eprintln!("500 launches took {untraced} submissions untraced, and {traced} traced");
+    // A batch that stays open for 40 ms, as on a busy machine, is closed early.
+    assert!(untraced < 100 && traced < 2 * untraced);
+    assert_eq!(named(&lab.events("rec"), "plain").len(), 500);
+}
+
+#[test]
+#[ignore = "needs Level Zero's loader and PTI: cargo xtask test --all"]
+fn the_devices_clock_may_wrap() {
+    for adapter in [1, 2] {
+        let lab = Lab::latest();
+        let command = lab.record("--device events", lab.sycl("launches.cpp"));
+        let Some(mut command) = on_stand_in(&lab, command, adapter, "1.2.0") else { return };
+        // A lap takes 2.1 s.
+        let count: usize = command.arg("long").env("STAND_IN_CLOCK_BITS", "31").ok().out.trim().parse().unwrap();
+        let events = lab.events("rec --only plain --only urQueueFinish");
+        let (spans, waits) = (of_kind(&events, "device"), named(&events, "urQueueFinish"));
+        assert_eq!(spans.len(), count);
+        for (round, wait) in spans.chunks(50).zip(waits) {
+            for span in round {
+                assert!(span["suspect"].is_null() && duration(span) >= KERNEL_NS, "{span}");
+                assert!(number(&span["call"]) < number(&wait["id"]), "{span} is too early for {wait}");
+                assert!(number(&span["end_ns"]) < number(&wait["end_ns"]) + 50_000_000, "{span} ends after {wait}");
+            }
+        }
     }
 }

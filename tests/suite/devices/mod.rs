@@ -1,8 +1,10 @@
 //! What the device did, from each source. Most of these trace `devices.cpp`.
 
-mod cuda;
+pub mod cuda;
 mod events;
 pub mod level_zero;
+mod lifetimes;
+mod survival;
 mod transfers;
 
 use crate::support::*;

@@ -47,7 +47,7 @@ fn ranges_ids_and_collected_events_agree_with_the_recording() {
         let row = |name| items(&by["by"]["rows"]).iter().find(|row| row["name"] == name).unwrap();
         let total: u64 = named(&events, "step").into_iter().map(duration).sum();
         assert_eq!(json!([row("step")["count"], row("step")["total_ns"], row("step")["spans"]]), json!([3, total, 6]));
-        assert_eq!(json!([row("worker")["count"], row("worker")["calls"]]), json!([800, 800]));
+        assert_eq!(json!([row("worker")["count"], row("worker")["calls"]]), json!([800, 808]));
     }
 }
 

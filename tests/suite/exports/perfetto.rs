@@ -62,7 +62,7 @@ fn ranges_and_marks_hold_their_calls() {
     for trace in ["rec.json", "rec.pftrace"] {
         lab.urscope(&format!("export rec -o {trace}")).ok();
         let Some(answers) = lab.perfetto(trace, &queries) else { return };
-        assert_eq!(json!(answers), json!([[[3]], [[1]], [[800]]]), "{trace}");
+        assert_eq!(json!(answers), json!([[[3]], [[1]], [[808]]]), "{trace}");
     }
 }
 

@@ -39,3 +39,16 @@ fn a_launch_with_no_record_is_a_gap() {
     lab.record("", lab.sycl("stuck.cpp")).arg("killed").exits(137);
     assert_every_reader_says(&lab, "the device's time is missing for");
 }
+
+#[test]
+fn sycl_is_recorded_past_a_stale_dispatcher_or_is_a_gap() {
+    for lab in entrances().map(Lab::new) {
+        let record =
+            |dispatcher| lab.record("--sycl", lab.sycl("tour.cpp")).env("XPTI_FRAMEWORK_DISPATCHER", dispatcher).ok();
+        record("/gone/libxptifw.so");
+        assert!(!of_kind(&lab.events("rec"), "node").is_empty());
+        assert_eq!(lab.report()["completeness"]["complete"], true);
+        record("libm.so.6");
+        assert_every_reader_says(&lab, "--sycl recorded nothing");
+    }
+}

@@ -5,8 +5,10 @@ mod completeness;
 mod damage;
 mod endings;
 mod files;
+mod interruptions;
 mod machine;
 mod processes;
+mod sanitizers;
 mod signals;
 mod transparency;
 

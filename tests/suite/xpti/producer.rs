@@ -52,8 +52,8 @@ fn the_example_gets_each_call_once_beside_other_sinks() {
 fn a_missing_framework_costs_one_line() {
     let lab = Lab::latest();
     let mut command = subscribe(lab.preloaded(lab.direct("direct.cpp")), "any.so");
-    let said = command.env("URSCOPE_SINK", "xpti,chrome").env("XPTI_FRAMEWORK_DISPATCHER", "/missing.so").ok().err;
-    assert_has(&said, "XPTI is not used: /missing.so");
+    let said = command.env("URSCOPE_SINK", "xpti,chrome").env("XPTI_FRAMEWORK_DISPATCHER", "libmissing.so").ok().err;
+    assert_has(&said, "XPTI is not used: libmissing.so");
     assert_eq!((said.lines().count(), lab.list("").len()), (1, 1));
 }
 

@@ -4,6 +4,7 @@ use super::device::Activity;
 use super::failures::{Failure, Failures};
 use super::groups::{By, Grouped};
 use super::ranks::Job;
+use super::stuck::{Node, Wait};
 use super::tally::{InFlight, MemoryUse, Tally};
 use super::times::{Row, Times};
 use crate::ending::{self, signal_name};
@@ -43,6 +44,11 @@ pub struct Summary {
     pub unfinished_count: u64,
     /// Whether a crash or a failed wait may be due to any of several of them.
     pub has_several_suspects: bool,
+    /// With `--sycl`, the threads that are inside a wait, in each process that is running or did not exit normally.
+    pub waits: Vec<Wait>,
+    /// The SYCL nodes of those processes that are not known to have run. At most 1,000 of each are listed.
+    pub pending_nodes: Vec<Node>,
+    pub pending_node_count: u64,
     pub completeness: Completeness,
     /// By function, the name that every release has for it, where that is not its own.
     #[serde(skip)]
@@ -184,6 +190,8 @@ impl Summary {
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
         let mut unfinished: Vec<_> = tallies.iter().flat_map(|tally| tally.unfinished.0.clone()).collect();
         unfinished.sort_by_key(|launch| launch.start_ns);
+        let mut pending_nodes: Vec<_> = tallies.iter().flat_map(|tally| tally.stuck.nodes(tally.process)).collect();
+        pending_nodes.sort_by_key(|node| node.start_ns);
         messages.sort();
         messages.dedup();
         messages.retain(|message| !gaps.contains(message));
@@ -216,6 +224,9 @@ impl Summary {
                 let has_crashed = ending::signal_of(recording, tally.process).is_some_and(ending::is_crash);
                 tally.unfinished.1 > 1 && !tally.process.runtime.sync && (has_crashed || tally.failures.has_fault)
             }),
+            waits: tallies.iter().flat_map(|tally| tally.stuck.waits()).collect(),
+            pending_nodes,
+            pending_node_count: tallies.iter().map(|tally| tally.stuck.node_count()).sum(),
             completeness: Completeness {
                 complete: gaps.is_empty(),
                 lost_calls: recording.lost_calls(),

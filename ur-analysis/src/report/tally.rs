@@ -3,6 +3,7 @@
 use super::device::DeviceTally;
 use super::failures::Failures;
 use super::groups::{By, Groups};
+use super::stuck::Stuck;
 use super::times::Times;
 use crate::unfinished::{self, Launch};
 use rustc_hash::FxHashMap;
@@ -48,6 +49,7 @@ pub struct Tally<'a> {
     pub groups: Groups,
     /// The oldest, and how many there are.
     pub unfinished: (Vec<Launch>, u64),
+    pub(super) stuck: Stuck,
     /// By thread, the end of the last call counted in `api_ns`. The latest thread's is in `last_outer`.
     outer_ends: FxHashMap<u32, u64>,
     last_outer: (u32, u64),
@@ -73,6 +75,7 @@ impl<'a> Tally<'a> {
             memory: BTreeMap::new(),
             groups: Groups::new(by),
             unfinished: Default::default(),
+            stuck: Stuck::default(),
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
         };
@@ -87,6 +90,7 @@ impl<'a> Tally<'a> {
             },
         );
         tally.device.unmeasured = outcome.unmeasured;
+        tally.stuck.settle(timeline, process);
         if process.exit.is_none() || tally.failures.has_fault || !process.failed_syncs.is_empty() {
             tally.unfinished = unfinished::launches(timeline);
         }
@@ -109,7 +113,9 @@ impl<'a> Tally<'a> {
                 memory.allocations += u64::from(now.allocated);
                 (memory.peak_bytes, memory.final_bytes) = (memory.peak_bytes.max(now.bytes), now.bytes);
             }
-            Event::Call(_) | Event::Sycl(_) | Event::Edge(_) => {}
+            Event::Sycl(sycl) => self.stuck.sycl(&sycl),
+            Event::OpenWait(wait) => self.stuck.wait(&wait),
+            Event::Call(_) | Event::Edge(_) => {}
         }
     }
 
@@ -128,6 +134,9 @@ impl<'a> Tally<'a> {
             self.groups.call(call, end - call.start);
         }
         self.failures.see(call);
+        if call.failed() {
+            self.stuck.failure(call);
+        }
         if call.result.is_none() && self.in_flight.len() < MAX_IN_FLIGHT {
             self.in_flight.push(InFlight::of(call));
         }

@@ -2,12 +2,17 @@
 
 use super::buffer::ThreadBuffer;
 use super::fast::{Unwinding, Wrapper};
-use crate::{sys::clock, ur::slots};
+use crate::sys::{clock, fork, own_work};
+use crate::{store::Recorder, ur::slots};
 use ur_trace::format::{ops::blob, spans::Origin};
 
 /// Takes part in the calls to one function. Each is made once, with what it needs to know of that function.
-/// A panic must not leave a method, and `errno` must be as it was.
+/// A panic must not leave a method, and `errno` must be as it was. [`guarded`](crate::sys::shield::guarded) sees to both,
+/// and makes it safe for `before` and `succeeded` to take locks.
 pub trait Observer {
+    /// Whether `around` may take locks, before and after `next`.
+    const LOCKS_AROUND: bool = true;
+
     /// Before the entry is recorded. It may give the call its source.
     #[inline(always)]
     fn before(&self, _call: &mut LiveCall) {}
@@ -35,6 +40,9 @@ impl<O: Observer> Observer for Option<Box<O>> {
     #[inline(always)]
     fn around(&self, origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
         match self {
+            Some(observer) if O::LOCKS_AROUND => {
+                own_work::during(|| observer.around(origin, head, |head| own_work::outside(|| next(head))))
+            }
             Some(observer) => observer.around(origin, head, next),
             None => next(head),
         }
@@ -73,13 +81,26 @@ impl<'a> LiveCall<'a> {
     #[inline(always)]
     pub fn begin(&mut self, observer: &impl Observer) {
         observer.before(self);
-        if self.is_recorded {
-            // SAFETY: the head has the wrapper's signature.
-            self.origin.ticks = unsafe { (self.wrapper.enter)(self.buffer, self.head) };
-            (self.origin.thread, self.origin.call) = self.buffer.last_call().unwrap_or_default();
+        if !self.is_recorded {
+            // A call that is recorded notices by having no extent.
+            return fork::notice();
+        }
+        // SAFETY: the head has the wrapper's signature.
+        let (claimed, now) = unsafe { (self.wrapper.enter)(self.buffer, self.head) };
+        self.origin.ticks = now;
+        if let Some(buffer) = claimed {
+            (self.origin.thread, self.origin.call) = buffer.last_call().unwrap_or_default();
             if self.origin.source != 0 {
-                self.buffer.blob(blob::SOURCE, &[&self.origin.source.to_le_bytes()]);
+                buffer.blob(blob::SOURCE, &[&self.origin.source.to_le_bytes()]);
             }
+            buffer.release(buffer.place());
+        }
+    }
+
+    /// In place of [`Self::begin`], for a call that cannot be recorded.
+    pub fn forgo(&mut self) {
+        if std::mem::take(&mut self.is_recorded) {
+            Recorder::count_lost_call();
         }
     }
 

@@ -19,7 +19,7 @@ pub struct Failure<'a> {
 /// Adds blobs to the exit. It returns whether the failure is routine, so that the same one needs no more work.
 pub static EXPLAIN: OnceLock<fn(&Failure) -> bool> = OnceLock::new();
 
-/// `places` has a bit for each word of the head that only says where an output goes.
+/// Ends the claim on the buffer. `places` has a bit for each word of the head that only says where an output goes.
 #[cold]
 #[inline(never)]
 pub fn report(buffer: &ThreadBuffer, slot: usize, result: u32, head: [u64; HEAD], places: u64) {
@@ -34,4 +34,5 @@ pub fn report(buffer: &ThreadBuffer, slot: usize, result: u32, head: [u64; HEAD]
     {
         routine.store(this, Relaxed);
     }
+    buffer.release(buffer.place());
 }

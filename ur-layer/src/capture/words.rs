@@ -53,7 +53,7 @@ fn is_readable(address: u64, len: u64) -> bool {
 #[inline(never)]
 unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remembered: usize, word: u64) -> *mut u8 {
     if index >= remembered {
-        ThreadBuffer::spill(word);
+        ThreadBuffer::spill(history, word);
         return at;
     }
     // SAFETY: as for the caller.
@@ -74,16 +74,16 @@ impl Words {
         Self { at, history: buffer.history().wrapping_add(history.start), remembered: history.len(), index: 0 }
     }
 
+    /// Returns where the next op goes.
+    ///
     /// # Safety
     /// It was begun in this buffer.
     #[inline(always)]
-    pub(super) unsafe fn finish(self, buffer: &ThreadBuffer) {
+    pub(super) unsafe fn finish(self, buffer: &ThreadBuffer) -> *mut u8 {
         let spilled = self.index > self.remembered;
         // SAFETY: as for the caller.
         unsafe { buffer.commit(self.at, spilled) };
-        if spilled {
-            buffer.write_spilled(self.remembered);
-        }
+        if spilled { buffer.write_spilled(self.at, self.remembered) } else { self.at }
     }
 
     #[inline(always)]
@@ -204,7 +204,7 @@ impl Words {
 
     #[cold]
     unsafe fn link(mut self, address: u64) -> Self {
-        let links = &ThreadBuffer::current().links;
+        let links = &ThreadBuffer::with_history(self.history).links;
         // Adapters ignore most chains, so a `pNext` that was never set does no harm untraced. Real ones are nearly
         // always on the stack, where asking the kernel can be spared.
         let on_stack = address.wrapping_sub((&raw const links).addr() as u64) < 16 * PAGE;

@@ -1,7 +1,7 @@
 //! Answers the `getenv` calls of loaders, XPTI and PTI. The environment itself is never changed, so there is no race with
 //! other threads, and the program and its children see what the user set.
 
-use super::{posing, stream};
+use super::{own_path, posing, stream};
 use crate::config::{self, LAYER};
 use crate::observe::xpti::framework;
 use crate::session::{lifecycle, start, state::STATE};
@@ -79,10 +79,6 @@ unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c
     }
 }
 
-fn own_path() -> Answer {
-    Some(modules::file_at(own_path as Address)?.into_os_string().into_vec())
-}
-
 /// Whether the user has named a sanitizer. The first answer stays, since XPTI cannot be switched on later.
 fn names_sanitizer() -> bool {
     static NAMED: OnceLock<bool> = OnceLock::new();
@@ -124,14 +120,16 @@ fn adapters(caller: Address) -> Answer {
     let wanted = !posing::is_starting_inner() && !needs_stream(caller);
     let (loader, path) = modules::loader_at(caller).filter(|(loader, _)| loader.built_in && wanted)?;
     let offered = match loader.release {
-        Some(release) => posing::offer(caller, release, &path).map_err(|error| format!("{error:#}")),
+        Some(release) => own_path::for_loader()
+            .and_then(|ours| posing::offer(caller, release, &path).map(|()| ours))
+            .map_err(|error| format!("{error:#}")),
         None => Err(release::unknown(&path)),
     };
-    if let Err(reason) = offered {
-        start::refuse(&reason);
-        return None;
+    if let Err(reason) = &offered {
+        own_path::take_back();
+        start::refuse(reason);
     }
-    own_path()
+    offered.ok()
 }
 
 /// With it, the outer loader would dispatch through each handle, past the layer. The inner one honours it.
@@ -170,9 +168,10 @@ fn subscribers(caller: Address) -> Answer {
     if let Some(answer) = for_pti(caller, "XPTI_SUBSCRIBERS") {
         return Some(answer);
     }
-    let ours = own_path().filter(|_| is_in(caller, "libxptifw") && must_trace(caller))?;
+    let ours = (is_in(caller, "libxptifw") && must_trace(caller)).then(own_path::for_xpti)?;
     // The user's subscribers stay asleep if they would have without us.
     let enabled = variable("XPTI_TRACE_ENABLE").is_some_and(|it| matches!(&*it, "1" | "true"))
+        && !framework::is_stale()
         || lifecycle::switch_on().sinks.xpti;
     let theirs = std::env::var_os("XPTI_SUBSCRIBERS").filter(|it| enabled && !it.is_empty());
     Some(theirs.map(OsStringExt::into_vec).into_iter().chain([ours]).collect::<Vec<_>>().join(&b','))

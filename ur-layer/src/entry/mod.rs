@@ -8,7 +8,9 @@
 mod api;
 mod environment;
 mod exports;
+mod own_path;
 mod posing;
+mod sanitizers;
 mod stream;
 mod subscriber;
 mod symbols;

@@ -1,7 +1,7 @@
 //! The entrance for a loader that is built into `libsycl`: the layer poses as its only adapter, and forwards to the
 //! shared loader beside it, which loads the real adapters. Here those are the *outer* and the *inner* loader.
 
-use super::{exports::EXPORTS, symbols};
+use super::{exports::EXPORTS, own_path, symbols};
 use crate::session::{start, state::STATE};
 use crate::store::Recorder;
 use crate::sys::{modules, shield::guarded};
@@ -100,6 +100,7 @@ unsafe extern "C-unwind" fn get_table(version: u32, table: *mut Address, getter:
         };
     }
     let fill = || {
+        own_path::take_back();
         let functions = &ReleaseInUse::get()?.schema.tables.iter().find(|it| it.getter == getter)?.functions;
         for (index, name) in functions.iter().enumerate() {
             let slot = slots::slot(name)?;

@@ -5,11 +5,10 @@
 use crate::observe::xpti::framework::{BEGIN, FunctionCall};
 use crate::session::{general, start, tracing::Tracing, wrappers::Generated};
 use crate::store::Recorder;
-use crate::sys::shield::guarded;
 use crate::ur::release::{self, Entrance, ReleaseInUse};
 use std::sync::OnceLock;
 use ur_abi::Release;
-use ur_host::foreign::load;
+use ur_host::foreign::{guarded, load};
 
 /// Each function's position in the schema, by its `ur_function_t`.
 static POSITIONS: OnceLock<Vec<Option<usize>>> = OnceLock::new();
@@ -49,6 +48,7 @@ unsafe fn handle(point: u16, call: &FunctionCall) -> Option<()> {
 }
 
 pub unsafe extern "C" fn callback(point: u16, _parent: *const u8, _event: *const u8, _instance: u64, call: *const u8) {
+    // This is not marked as our own work, since it is a call on its way to being recorded.
     // SAFETY: that is this stream's payload.
     guarded(|| unsafe { handle(point, call.cast::<FunctionCall>().as_ref()?) });
 }

@@ -3,15 +3,25 @@
 
 use super::stream;
 use crate::observe::xpti::framework::{BEGIN, Callback, END, Framework};
-use crate::observe::xpti::sycl;
+use crate::observe::{stacks, xpti::sycl};
 use crate::session::{lifecycle, state::STATE};
-use crate::sys::{modules, shield::guarded};
+use crate::store::Recorder;
+use crate::sys::{modules, own_work, shield::guarded};
 use std::ffi::{CStr, c_char};
 use ur_host::foreign::{Address, Record, invoke};
 
 unsafe extern "C" fn on_sycl(point: u16, _parent: *const u8, event: *const u8, _instance: u64, user_data: *const u8) {
+    if own_work::is_on() {
+        return Recorder::count_lost_span();
+    }
+    let stack = || match STATE.config.get() {
+        Some(config) if config.stacks => stacks::take(STATE.stacks.get(), 0),
+        _ => 0,
+    };
     // SAFETY: they are as XPTI passed them.
-    guarded(|| unsafe { sycl::handle(STATE.sycl.get(), &STATE.locations, point, Record::new(event), user_data) });
+    guarded(|| unsafe {
+        sycl::handle(STATE.sycl.get(), &STATE.locations, point, Record::new(event), user_data, stack)
+    });
 }
 
 #[unsafe(no_mangle)]

@@ -22,6 +22,10 @@ impl Adapters {
         held.map(|(at, (handle, _))| (at, handle.load(Relaxed)))
     }
 
+    pub fn references(&self, adapter: u64) -> u32 {
+        self.0.iter().filter(|(handle, _)| handle.load(Relaxed) == adapter).map(|(_, it)| it.load(Relaxed)).sum()
+    }
+
     fn hold(&self, adapter: u64) {
         let known = self.0.iter().find(|(handle, _)| handle.load(Relaxed) == adapter);
         if let Some((handle, references)) = known.or(self.0.iter().find(|(_, it)| it.load(Relaxed) == 0)) {

@@ -1,6 +1,6 @@
 //! Joins the layer to the sources of device activity in `ur_adapters`.
 
-use super::{objects::ObjectTable, xpti::producer};
+use super::{adapters::Adapters, objects::ObjectTable, xpti::producer};
 use crate::capture::call::{LiveCall, Observer};
 use crate::config::Config;
 use crate::store::Recorder;
@@ -14,6 +14,7 @@ use ur_trace::format::spans::{Origin, Span};
 
 struct LayerHost {
     objects: &'static PerProcess<ObjectTable>,
+    adapters: &'static Adapters,
     emits_xpti: bool,
 }
 
@@ -48,6 +49,10 @@ impl Host for LayerHost {
         self.objects.get().get(handle)
     }
 
+    fn is_held_once(&self, adapter: u64) -> bool {
+        self.adapters.references(adapter) <= 1
+    }
+
     unsafe fn backend_of(&self, device: u64) -> Option<String> {
         if self.is_recording() {
             return self.object(device)?.backend;
@@ -76,8 +81,9 @@ pub fn prepare(
     config: &Config,
     schema: &'static Schema,
     objects: &'static PerProcess<ObjectTable>,
+    adapters: &'static Adapters,
 ) -> &'static Devices {
-    let host = Box::leak(Box::new(LayerHost { objects, emits_xpti: config.sinks.xpti }));
+    let host = Box::leak(Box::new(LayerHost { objects, adapters, emits_xpti: config.sinks.xpti }));
     let options = Options {
         source: config.device,
         whole_graphs: config.whole_graphs,

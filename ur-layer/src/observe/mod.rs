@@ -8,4 +8,5 @@ pub mod locations;
 pub mod objects;
 pub mod sources;
 pub mod stacks;
+pub mod sync;
 pub mod xpti;

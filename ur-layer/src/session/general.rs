@@ -1,9 +1,9 @@
 //! The path of calls that need more than recording. It is one function for all signatures.
 
-use super::{state::STATE, tracing::Tracing};
+use super::{plan::Plan, state::STATE, tracing::Tracing};
 use crate::capture::{call::LiveCall, failure::Failure, fast::Wrapper};
 use crate::observe::stacks;
-use crate::ur::slots;
+use crate::{sys::own_work, ur::slots};
 use ur_trace::format::ops::blob;
 
 /// # Safety
@@ -13,10 +13,24 @@ pub unsafe fn call(wrapper: &Wrapper, head: &mut [u64]) -> u32 {
     let plan = Tracing::in_use().plan(wrapper.slot);
     // SAFETY: as for the caller.
     let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    if own_work::is_on() {
+        return unobserved(call);
+    }
     call.begin(plan);
-    let result = call.invoke(plan);
+    let mut result = call.invoke(plan);
+    if let Some(sync) = &plan.sync {
+        result = sync.returned(&mut call, result);
+    }
     call.finish(result, plan);
     result
+}
+
+/// For a signal handler that has interrupted our own work. The observers may be in the middle of a change.
+#[cold]
+#[inline(never)]
+fn unobserved(mut call: LiveCall) -> u32 {
+    call.forgo();
+    call.invoke(&Plan::default())
 }
 
 /// Records a call that someone else makes: its entry, or with a `result` its exit.
@@ -27,6 +41,9 @@ pub unsafe fn overhear(tracing: &Tracing, wrapper: &Wrapper, head: &mut [u64], r
     let plan = tracing.plan(wrapper.slot);
     // SAFETY: as for the caller.
     let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    if own_work::is_on() {
+        return result.map_or_else(|| call.forgo(), drop);
+    }
     let Some(result) = result else { return call.begin(plan) };
     call.returned();
     call.finish(result, plan);

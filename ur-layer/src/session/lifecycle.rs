@@ -5,7 +5,7 @@ use crate::capture::buffer::ThreadBuffer;
 use crate::config::{self, Config};
 use crate::store::{Recorder, chrome};
 use crate::sys::stderr::{self, say};
-use crate::sys::{pause, shield::with_files};
+use crate::sys::{fork, heap, own_work, pause, shield::with_files};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ffi::c_void, fs, process, ptr::null_mut};
 
@@ -28,11 +28,9 @@ pub fn switch_on() -> &'static Config {
     let config = STATE.config.get_or_init(|| {
         stderr::prepare();
         FIRST_PID.store(process::id(), Relaxed);
-        // SAFETY: the handlers only reset pointers.
-        unsafe {
-            dlmalloc::enable_alloc_after_fork();
-            libc::pthread_atfork(Some(pause::before_fork), None, Some(in_child));
-        }
+        // SAFETY: the heap is unlocked on both sides, and the rest only resets pointers.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(heap::unlock), Some(after_fork)) };
+        fork::watch(after_fork_without_handlers);
         let (config, complaints) = Config::from_environment();
         complaints.iter().for_each(|complaint| say(complaint));
         pause::set(config.paused);
@@ -44,17 +42,38 @@ pub fn switch_on() -> &'static Config {
     config
 }
 
-extern "C" fn in_child() {
+unsafe extern "C" fn before_fork() {
+    fork::notice();
+    pause::before_fork();
+    // SAFETY: the other two handlers unlock it.
+    unsafe { heap::lock() };
+}
+
+unsafe extern "C" fn after_fork() {
+    // SAFETY: this thread locked it.
+    unsafe { heap::unlock() };
+    fork::settle();
+    ThreadBuffer::start_afresh();
+    in_child();
+}
+
+fn after_fork_without_handlers() {
+    pause::before_fork();
+    // SAFETY: any other thread waits at its way into the layer.
+    unsafe { heap::recover() };
+    in_child();
+}
+
+fn in_child() {
     pause::after_fork();
     if let Some(devices) = Tracing::get().and_then(|tracing| tracing.devices) {
         devices.after_fork();
     }
-    // SAFETY: the child has only this thread.
+    // SAFETY: no other thread of the child is in the layer.
     unsafe {
         STATE.start_afresh();
         Recorder::start_afresh();
     }
-    ThreadBuffer::current().start_afresh();
 }
 
 /// SYCL calls UR from destructors that may run after this one. A handler that is added now runs after them all.
@@ -66,6 +85,13 @@ extern "C" fn on_unload() {
 }
 
 extern "C" fn at_the_very_end(_: *mut c_void) {
+    if own_work::is_allocating() {
+        // The recording is as after `_exit`.
+        return stderr::say_verbatim(
+            "urscope: a signal handler called exit() while urscope was busy. The calls so far are in the recording, \
+             and `urscope export` makes a trace of it\n",
+        );
+    }
     with_files(|| match Recorder::existing() {
         Some(Recorder { folder, .. }) => {
             folder.note_exit();

@@ -5,7 +5,7 @@ use crate::capture::call::{LiveCall, Observer};
 use crate::config::Config;
 use crate::observe::stacks::{self, StackObserver};
 use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
-use crate::observe::{sources::SourceObserver, xpti::producer::XptiObserver};
+use crate::observe::{sources::SourceObserver, sync::SyncObserver, xpti::producer::XptiObserver};
 use crate::ur::release::{Entrance, ReleaseInUse};
 use ur_abi::Function;
 use ur_adapters::Devices;
@@ -18,6 +18,7 @@ pub struct Plan {
     /// It acts only while locations are wanted, which a program can ask for at any time.
     pub source: Option<Box<SourceObserver>>,
     pub stack: Option<Box<StackObserver>>,
+    pub sync: Option<Box<SyncObserver>>,
     xpti: Option<Box<XptiObserver>>,
     device: Option<Box<DeviceObserver>>,
     adapters: Option<Box<AdapterObserver>>,
@@ -45,6 +46,9 @@ impl Plan {
         if config.sinks.xpti && kept && !is_streamed {
             plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);
         }
+        if config.sync && !is_streamed {
+            plan.sync = SyncObserver::of(function, &STATE.waits).map(Box::new);
+        }
         if let Some(devices) = devices {
             plan.device = DeviceObserver::of(schema, function, config, devices).map(Box::new);
         }
@@ -58,13 +62,15 @@ impl Plan {
     pub fn while_paused(&self) -> Self {
         let device = self.device.clone().filter(|device| device.hook.is_kept_in_pause());
         let source = if device.is_some() { self.source.clone() } else { None };
-        Self { source, device, adapters: self.adapters.clone(), objects: self.objects.clone(), ..Self::default() }
+        let sync = self.sync.clone().filter(|sync| sync.is_kept_in_pause());
+        Self { source, device, sync, adapters: self.adapters.clone(), objects: self.objects.clone(), ..Self::default() }
     }
 
     /// Whether a call needs more than to be recorded, or left alone.
     pub fn has_observers(&self) -> bool {
         (self.source.is_some() && STATE.locations.are_wanted())
             || self.stack.is_some()
+            || self.sync.is_some()
             || self.xpti.is_some()
             || self.device.is_some()
             || self.adapters.is_some()

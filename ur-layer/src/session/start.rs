@@ -27,9 +27,13 @@ pub fn refuse(reason: &str) {
 /// with the dynamic linker's lock, so every step can be done twice.
 pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) {
     let (config, release) = (lifecycle::switch_on(), in_use.release);
+    let cannot_sync = config.sync && in_use.entrance == Entrance::Stream;
     let is_first = in_use.settle(real);
     install();
     if is_first {
+        if cannot_sync {
+            Recorder::tell("--sync is ignored: urscope only overhears this program's calls, and cannot add a wait");
+        }
         for pattern in Globs::new(&config.only, &config.skip).unmatched(release.functions) {
             Recorder::tell(&format!("{pattern:?} matches no function of UR {}", release.name));
         }
@@ -78,7 +82,7 @@ fn describe() -> notes::Runtime {
         ring: config.ring,
         driver: config.driver,
         sycl: config.sycl,
+        sync: config.sync && in_use.entrance != Entrance::Stream,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
-        ..Default::default()
     }
 }

@@ -1,6 +1,7 @@
 //! What the observers keep between calls.
 
 use crate::config::Config;
+use crate::observe::sync::Waits;
 use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
 use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
 use crate::sys::per_process::PerProcess;
@@ -17,6 +18,7 @@ pub struct State {
     pub adapters: Adapters,
     pub locations: Locations,
     pub producer: Producer,
+    pub waits: Waits,
     pub objects: PerProcess<ObjectTable>,
     pub stacks: PerProcess<Mutex<StackTable>>,
     pub sycl: PerProcess<Mutex<SyclGraph>>,
@@ -29,6 +31,7 @@ pub static STATE: State = State {
     adapters: Adapters::new(),
     locations: Locations::new(),
     producer: Producer::new(),
+    waits: Waits::new(),
     objects: PerProcess::new(),
     stacks: PerProcess::new(),
     sycl: PerProcess::new(),
@@ -43,7 +46,7 @@ impl State {
     /// Forgets what belongs to the parent's recording.
     ///
     /// # Safety
-    /// This is the child of a fork, which has one thread.
+    /// This is the child of a fork, where no other thread is in the layer.
     pub unsafe fn start_afresh(&self) {
         // SAFETY: as for the caller.
         unsafe {

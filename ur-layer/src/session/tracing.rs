@@ -37,7 +37,7 @@ impl Tracing {
             let (schema, globs) = (&in_use.schema, Globs::new(&config.only, &config.skip));
             let is_wanted = config.device != DeviceSource::Off && (config.sinks.is_recorded() || config.driver);
             let devices = (is_wanted && in_use.entrance != Entrance::Stream)
-                .then(|| devices::prepare(config, schema, &STATE.objects));
+                .then(|| devices::prepare(config, schema, &STATE.objects, &STATE.adapters));
             let plans = schema.functions.iter().map(|function| {
                 let plan = Plan::of(function, globs.keeps(&[&function.name]), in_use, config, devices);
                 let paused = plan.while_paused();

@@ -6,7 +6,7 @@ use crate::sys::{clock, mapping::Mapping, pause, shield::with_files, stderr::say
 use anyhow::{Context, Result};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Mutex, OnceLock};
-use std::{fs, io, io::Write, path::PathBuf};
+use std::{fs, io, io::Write, mem::ManuallyDrop, path::PathBuf};
 use ur_trace::format::notes::{self, Note};
 use ur_trace::format::{self, extent::Status};
 
@@ -54,12 +54,14 @@ impl ProcessFolder {
         Note::Process(start).append(&folder).with_context(cannot)?;
         let live = spool::choose(&folder, config);
         let status = Mapping::create(&live.join(format::STATUS), size_of::<Status>()).with_context(cannot)?;
+        // A child that has run no fork handlers tests the byte before it can know that it is a child.
+        let gate = ManuallyDrop::new(Mapping::heritable(&live.join(format::STATUS)).with_context(cannot)?);
         let paused = fs::read(place.recording.join(format::PAUSED)).map_or(pause::is_on(), |told| told == b"1");
         if paused {
             Note::Pause { ns: 0, paused }.append(&folder).with_context(cannot)?;
         }
         // SAFETY: it is never dropped.
-        unsafe { pause::move_to(status.start().add(std::mem::offset_of!(Status, paused)), paused) };
+        unsafe { pause::move_to(gate.start().add(std::mem::offset_of!(Status, paused)), paused) };
         Ok(Self {
             status,
             place,

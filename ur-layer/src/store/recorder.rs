@@ -2,7 +2,9 @@
 
 use super::{folder::ProcessFolder, spans::Spans, strings::Strings};
 use crate::config::Config;
-use crate::sys::{pause, per_process::PerProcess, shield::with_files, stderr::say};
+use crate::sys::shield::{guarded, with_files};
+use crate::sys::{fork, own_work, pause, per_process::PerProcess, stderr::say};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use ur_trace::format::notes::{Note, Source};
 use ur_trace::format::spans::{Device, Span};
@@ -16,6 +18,8 @@ pub struct Recorder {
 /// Set only if calls are to be recorded.
 static CONFIG: OnceLock<&Config> = OnceLock::new();
 static CURRENT: PerProcess<OnceLock<Option<Recorder>>> = PerProcess::new();
+/// Calls that were lost before there was a folder to count them in.
+static LOST_EARLY: AtomicU64 = AtomicU64::new(0);
 
 impl Recorder {
     /// Until this is called, there is no recorder.
@@ -25,23 +29,48 @@ impl Recorder {
 
     /// `None` if nothing is to be recorded, or can be.
     pub fn get() -> Option<&'static Self> {
+        fork::notice();
         let config = CONFIG.get()?;
         let open = || match ProcessFolder::open(config) {
-            Ok(folder) => Some(Self { folder, spans: Mutex::default(), strings: Mutex::default() }),
+            Ok(folder) => {
+                folder.count_lost(LOST_EARLY.swap(0, Relaxed));
+                Some(Self { folder, spans: Mutex::default(), strings: Mutex::default() })
+            }
             Err(error) => {
                 say(&format!("nothing is recorded: {error:#}"));
                 None
             }
         };
-        CURRENT.get().get_or_init(|| with_files(open).flatten()).as_ref().filter(|it| !it.folder.is_closed())
+        let opened = CURRENT.existing().and_then(OnceLock::get);
+        let opened = opened.or_else(|| with_files(|| CURRENT.get().get_or_init(|| guarded(open).flatten())))?;
+        opened.as_ref().filter(|it| !it.folder.is_closed())
     }
 
     pub fn existing() -> Option<&'static Self> {
-        CURRENT.get().get()?.as_ref()
+        CURRENT.existing()?.get()?.as_ref()
+    }
+
+    /// Whether [`Self::get`] is sure to give `None`.
+    pub fn is_off() -> bool {
+        let opened = CURRENT.existing().and_then(OnceLock::get);
+        CONFIG.get().is_none() || opened.is_some_and(|it| it.as_ref().is_none_or(|it| it.folder.is_closed()))
+    }
+
+    /// It takes no lock and allocates nothing.
+    pub fn count_lost_call() {
+        match Self::existing() {
+            Some(recorder) => recorder.folder.count_lost(1),
+            None => _ = LOST_EARLY.fetch_add(1, Relaxed),
+        }
+    }
+
+    /// It takes no lock and allocates nothing.
+    pub fn count_lost_span() {
+        Self::existing().inspect(|recorder| recorder.folder.count_lost_span());
     }
 
     /// # Safety
-    /// This is the child of a fork, which has one thread.
+    /// This is the child of a fork, where no other thread is in the layer.
     pub unsafe fn start_afresh() {
         // SAFETY: as for the caller.
         unsafe { CURRENT.start_afresh() };
@@ -66,15 +95,21 @@ impl Recorder {
     pub fn span(span: &Span) {
         // What began before a pause is still recorded when it ends.
         let began_earlier = matches!(span, Span::Device(Device { submitted: Some(_), .. }) | Span::Range(_));
-        let Some(recorder) = Self::get().filter(|_| began_earlier || !pause::is_on()) else { return };
-        if recorder.spans.lock().unwrap().append(&recorder.folder, span).is_none() {
+        if began_earlier || !pause::is_on() {
+            Self::span_even_if_paused(span);
+        }
+    }
+
+    pub fn span_even_if_paused(span: &Span) {
+        let Some(recorder) = Self::get() else { return };
+        if own_work::during(|| recorder.spans.lock().unwrap().append(&recorder.folder, span)).is_none() {
             recorder.folder.count_lost_span();
         }
     }
 
     /// The id by which spans refer to a string.
     pub fn name(text: &str) -> u32 {
-        Self::get().map_or(0, |it| it.strings.lock().unwrap().name(&it.folder, text))
+        Self::get().map_or(0, |it| own_work::during(|| it.strings.lock().unwrap().name(&it.folder, text)))
     }
 
     /// The id by which calls and spans refer to a place in the program.

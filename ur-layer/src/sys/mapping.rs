@@ -30,6 +30,11 @@ impl Mapping {
         Ok(Self(mapping))
     }
 
+    /// A second mapping of a file, which children inherit. It holds no lock, so they do not keep the file in use.
+    pub fn heritable(path: &Path) -> io::Result<Self> {
+        MmapRaw::map_raw(&fs::File::options().read(true).write(true).open(path)?).map(Self)
+    }
+
     /// Makes every page writable in one call. Before Linux 5.14 this fails, and they are faulted in one by one.
     pub fn populate(&self) {
         _ = self.0.advise(Advice::PopulateWrite);

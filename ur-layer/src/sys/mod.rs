@@ -1,10 +1,14 @@
 //! The processor, the kernel and the dynamic linker. Nothing here knows of UR's calls or of recordings.
 
 pub mod clock;
+pub mod fork;
+pub mod heap;
 pub mod mapping;
 pub mod modules;
+pub mod own_work;
 pub mod pause;
 pub mod per_process;
 pub mod processor;
 pub mod shield;
+pub mod signals;
 pub mod stderr;

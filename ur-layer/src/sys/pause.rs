@@ -22,7 +22,7 @@ pub fn set(paused: bool) {
 }
 
 /// # Safety
-/// The byte stays mapped for the life of the process.
+/// The byte stays mapped for the life of the process, and in its children.
 pub unsafe fn move_to(place: *mut u8, paused: bool) {
     // SAFETY: as for the caller.
     unsafe { place.write_volatile(paused.into()) };
@@ -30,7 +30,7 @@ pub unsafe fn move_to(place: *mut u8, paused: bool) {
 }
 
 /// The child of a fork has no status file, and starts as its parent was.
-pub extern "C" fn before_fork() {
+pub fn before_fork() {
     OWN.store(byte().load(Relaxed), Relaxed);
 }
 

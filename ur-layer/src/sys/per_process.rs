@@ -6,7 +6,7 @@ use std::cell::UnsafeCell;
 /// A `T` that is made at its first use in each process, and never dropped.
 pub struct PerProcess<T>(UnsafeCell<OnceBox<T>>);
 
-// SAFETY: the cell is changed only while the process has one thread.
+// SAFETY: the cell is changed only while no other thread uses it.
 unsafe impl<T: Send + Sync> Sync for PerProcess<T> {}
 
 impl<T: Default> PerProcess<T> {
@@ -19,8 +19,14 @@ impl<T: Default> PerProcess<T> {
         unsafe { &*self.0.get() }.get_or_init(Box::default)
     }
 
+    /// It allocates nothing.
+    pub fn existing(&'static self) -> Option<&'static T> {
+        // SAFETY: as above.
+        unsafe { &*self.0.get() }.get()
+    }
+
     /// # Safety
-    /// The process has no other thread.
+    /// No other thread is using it.
     pub unsafe fn start_afresh(&self) {
         // SAFETY: as for the caller. The parent's value is leaked, so references to it stay good.
         unsafe { self.0.get().write(OnceBox::new()) };

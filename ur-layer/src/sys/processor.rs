@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::arch::{asm, global_asm};
+use std::cell::Cell;
 
 // A thread-local word at a fixed offset. Rust's own thread-locals cost a library a call into the dynamic linker, whose
 // code and tables are often out of the cache.
@@ -32,7 +33,7 @@ pub fn thread_word() -> *const () {
 }
 
 /// # Safety
-/// It is what the one user of [`thread_word`] expects to find.
+/// It is null, one of the marks of `own_work`, or the address of this thread's buffer.
 #[inline(always)]
 pub unsafe fn set_thread_word(word: *const ()) {
     // SAFETY: the word is this thread's.
@@ -45,6 +46,16 @@ pub unsafe fn set_thread_word(word: *const ()) {
             options(nostack, preserves_flags),
         );
     }
+}
+
+/// Adds to a pointer, and returns what it was. It is one instruction, so a signal handler runs before it or after it.
+/// Other threads may see it in two steps, which spares the cost of a lock.
+#[inline(always)]
+pub fn fetch_add(pointer: &Cell<*mut u8>, bytes: usize) -> *mut u8 {
+    let mut value = std::ptr::without_provenance_mut(bytes);
+    // SAFETY: a cell can be written.
+    unsafe { asm!("xadd [{}], {}", in(reg) pointer.as_ptr(), inout(reg) value, options(nostack)) };
+    value
 }
 
 #[inline(always)]

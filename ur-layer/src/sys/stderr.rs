@@ -1,6 +1,6 @@
 //! What the layer says to the user.
 
-use super::shield::with_files;
+use super::shield::with_pipe;
 use std::{mem::MaybeUninit, sync::OnceLock};
 
 /// Which file descriptor 2 is.
@@ -23,15 +23,23 @@ pub fn prepare() {
     }));
 }
 
-fn write_line(text: &str) {
+fn write(line: &str) {
     if STDERR.get().is_none_or(|first| *first == stderr_identity()) {
-        let line = format!("urscope: {}\n", ur_trace::args::text::printable(text));
         // SAFETY: the buffer is that long. The standard library's lock could be held across a fork, so it is avoided.
         unsafe { libc::write(2, line.as_ptr().cast(), line.len()) };
     }
 }
 
+fn write_line(text: &str) {
+    write(&format!("urscope: {}\n", ur_trace::args::text::printable(text)));
+}
+
 /// One line on the program's stderr.
 pub fn say(text: &str) {
-    with_files(|| write_line(text));
+    with_pipe(|| write_line(text));
+}
+
+/// [`say`], for a thread that cannot allocate.
+pub fn say_verbatim(line: &str) {
+    with_pipe(|| write(line));
 }

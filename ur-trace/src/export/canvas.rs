@@ -92,6 +92,10 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
             let slice = on_thread(it.process_index, it.span.tid, "sycl", "", it.start, Some(it.end));
             canvas.slice(Slice { name: &it.name(), ..slice }, |out| details::sycl(out, &it));
         }
+        Event::OpenWait(it) => {
+            let slice = on_thread(it.process_index, it.span.tid, "sycl", "wait", it.start, None);
+            canvas.slice(slice, |out| details::open_wait(out, &it));
+        }
         Event::Range(it) => {
             canvas.slice(on_thread(it.process_index, it.span.tid, it.kind(), it.name(), it.start, it.ended()), |_| {})
         }

@@ -3,7 +3,7 @@
 use crate::args::{Group, Leaf, Visitor};
 use crate::format::{notes::Source, spans::Metadata};
 use crate::names::KernelName;
-use crate::timeline::{CallView, DeviceView, DriverView, ObjectName, Scope, SyclView};
+use crate::timeline::{CallView, DeviceView, DriverView, ObjectName, OpenWaitView, Scope, SyclView};
 
 pub trait Members: Visitor + Sized {
     #[inline(always)]
@@ -37,8 +37,13 @@ fn full_name(out: &mut impl Visitor, name: &KernelName) {
 
 #[inline]
 fn source(out: &mut impl Visitor, source: Option<&Source>) {
+    place(out, "source", source);
+}
+
+#[inline]
+fn place(out: &mut impl Visitor, name: &str, source: Option<&Source>) {
     let Some(source) = source else { return };
-    out.group(Some("source"), Group::Struct, |out| {
+    out.group(Some(name), Group::Struct, |out| {
         source.file.as_ref().inspect(|file| out.text("file", file));
         source.line.inspect(|&line| out.count("line", u64::from(line)));
         source.column.inspect(|&column| out.count("column", u64::from(column)));
@@ -121,6 +126,13 @@ pub fn metadata(out: &mut impl Visitor, sycl: &SyclView) {
             Metadata::Address(address) => Leaf::Address(address),
         });
     }
+}
+
+pub fn open_wait(out: &mut impl Visitor, wait: &OpenWaitView) {
+    out.text("function", wait.function());
+    out.count("open_ns", wait.duration());
+    source(out, wait.source());
+    place(out, "awaited", wait.awaited());
 }
 
 pub fn sycl(out: &mut impl Visitor, sycl: &SyclView) {

@@ -38,6 +38,10 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             begin(json, sycl.kind(), sycl.process).key("tid").number(sycl.span.tid).key("name").value(&sycl.name());
             details::sycl(json.key("start_ns").number(sycl.start).key("end_ns").number(sycl.end), &sycl);
         }
+        Event::OpenWait(wait) => {
+            begin(json, "wait", wait.process).key("tid").number(wait.span.tid).key("name").word("wait");
+            details::open_wait(json.key("start_ns").number(wait.start).key("end_ns").value(&None::<u64>), &wait);
+        }
         Event::Edge(edge) => {
             begin(json, "edge", edge.process)
                 .key("name")

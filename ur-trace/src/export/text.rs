@@ -99,6 +99,13 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             _ = write!(out, "sycl {}{}{metadata}", sycl.kind(), node.unwrap_or_default());
             end(out, &duration(sycl.end - sycl.start), sycl.source());
         }
+        Event::OpenWait(wait) => {
+            begin(out, wait.process, wait.start, wait.span.tid, None);
+            let awaited = wait.awaited().map(|source| format!(", for the work submitted at {source}"));
+            _ = write!(out, "sycl wait: {}{}", wait.function(), printable(&awaited.unwrap_or_default()));
+            let time = wait.duration().map(|ns| format!(" in {}", duration(ns)));
+            end(out, &format!("no end seen{}", time.unwrap_or_default()), wait.source());
+        }
         Event::Edge(edge) => {
             begin(out, edge.process, edge.start, edge.span.to.tid, None);
             _ = writeln!(out, "sycl edge: node {} waits for node {}", edge.span.to.node, edge.span.from.node);

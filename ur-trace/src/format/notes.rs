@@ -184,7 +184,8 @@ impl std::fmt::Display for Source {
             (None, Some(line)) => Some(format!("line {line}")),
             (file, None) => file.map(Into::into),
         };
-        let parts: Vec<_> = place.into_iter().chain(self.function.clone()).collect();
+        let parts: Vec<_> =
+            place.into_iter().chain(self.function.as_deref().map(crate::names::source_function)).collect();
         out.write_str(&crate::names::printable(&parts.join(" in ")))
     }
 }

@@ -91,6 +91,25 @@ pub struct Sycl {
     pub metadata: Vec<(u32, Metadata)>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum WaitKind {
+    Queue,
+    Event,
+    HostAccessor,
+    Other,
+}
+
+/// Written as one of SYCL's waits begins, so that a hang shows it. Its end is a [`Sycl`] with the same start and thread.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct WaitBegin {
+    pub kind: WaitKind,
+    pub start: u64,
+    pub tid: u32,
+    pub source: u32,
+    /// The source of the node that it waits for, or 0.
+    pub awaited: u32,
+}
+
 /// A node, and where its task, or else its creation, is.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct End {
@@ -132,6 +151,7 @@ pub enum Span {
     Sycl(Sycl),
     Edge(Edge),
     Range(Range),
+    WaitBegin(WaitBegin),
 }
 
 impl Span {
@@ -142,6 +162,7 @@ impl Span {
             Self::Sycl(span) => span.start,
             Self::Edge(edge) => edge.to.ns,
             Self::Range(range) => range.not_before_ns,
+            Self::WaitBegin(wait) => wait.start,
         }
     }
 

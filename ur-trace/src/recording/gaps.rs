@@ -17,14 +17,14 @@ impl Recording {
         let mut unmeasured = 0;
         for process in &self.processes {
             let (pid, status, runtime) = (process.start.pid, process.status, &process.runtime);
-            if status.errno != 0 || status.lost_calls != 0 {
+            if status.errno != 0 || status.lost_calls != 0 || status.lost_spans != 0 {
                 let spans =
                     if status.lost_spans > 0 { format!(" and {} spans", status.lost_spans) } else { String::new() };
-                let error = io::Error::from_raw_os_error(status.errno as i32);
-                gaps.push(format!(
-                    "process {pid} lost {} calls{spans}, because it could not write: {error}",
-                    status.lost_calls
-                ));
+                let reason = match status.errno {
+                    0 => "they came from a signal handler that had interrupted urscope".into(),
+                    errno => format!("it could not write: {}", io::Error::from_raw_os_error(errno as i32)),
+                };
+                gaps.push(format!("process {pid} lost {} calls{spans}, because {reason}", status.lost_calls));
             } else if process.threads.is_empty() {
                 gaps.extend(process.messages.iter().cloned());
             }

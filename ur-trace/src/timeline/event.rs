@@ -1,12 +1,14 @@
 //! What a timeline gives.
 
-use super::{CallView, DeviceView, DriverView, EdgeView, MemoryView, RangeView, SyclView};
+use super::{CallView, DeviceView, DriverView, EdgeView, MemoryView, OpenWaitView, RangeView, SyclView};
 
 pub enum Event<'a> {
     Call(CallView<'a>),
     Device(DeviceView<'a>),
     Driver(DriverView<'a>),
     Sycl(SyclView<'a>),
+    /// One of SYCL's waits that has no end in the recording.
+    OpenWait(OpenWaitView<'a>),
     Edge(EdgeView<'a>),
     /// Or a mark.
     Range(RangeView<'a>),

@@ -12,6 +12,7 @@ mod spans;
 mod state;
 mod thread;
 mod view;
+mod waits;
 
 pub use bookmark::Bookmark;
 pub use call::{AdapterMessage, Call};
@@ -22,6 +23,7 @@ pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
 pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
 pub use view::CallView;
+pub use waits::OpenWaitView;
 
 use crate::recording::{Process, Recording, Thread};
 use bookmark::ProcessMark;
@@ -125,6 +127,16 @@ impl<'a> Timeline<'a> {
         self.read(Some(bookmark), visit).map(drop)
     }
 
+    /// The present for a process that is running, and otherwise its end, or 0 if nobody saw that.
+    fn last_seen(&self, process: &Process) -> u64 {
+        if process.is_live {
+            return self.recording.now_ns();
+        }
+        let mut endings = self.recording.runs.iter().filter_map(|run| run.ending.as_ref());
+        let was_seen = process.exit.is_some() || endings.any(|ending| ending.pid == process.start.pid);
+        process.end_ns.filter(|_| was_seen).unwrap_or(0)
+    }
+
     fn read<E>(
         &self,
         mut bookmark: Option<&mut Bookmark>,
@@ -151,7 +163,10 @@ impl<'a> Timeline<'a> {
                 readers.push((states.len(), reader));
             }
             mark.spans = process.spans.last().map_or(mark.spans, |last| (last.header.number, last.header.used()));
-            states.push((State::new(process, index, self.filter, std::mem::take(&mut mark.objects)), mark));
+            let mut state = State::new(process, index, self.filter, std::mem::take(&mut mark.objects));
+            // A reader that will come back is given a running process's waits as they end.
+            state.open_until = (bookmark.is_none() || !process.is_live).then(|| self.last_seen(process));
+            states.push((state, mark));
         }
         let (last, now) = (self.filter.to_ns.unwrap_or(u64::MAX), self.recording.now_ns());
         while let Some(&Reverse((_, at))) = queue.peek().filter(|Reverse((next, _))| *next <= last) {

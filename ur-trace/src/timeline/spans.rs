@@ -29,6 +29,7 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
         Span::Driver(driver) => (driver.end, driver.inside),
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
+        Span::WaitBegin(wait) => (wait.start, None),
         Span::Range(range) => {
             let [start, end] = [range.start, range.end.unwrap_or(range.start)].map(|ticks| process.clock.at(ticks));
             return Placed { span, start, end: end.max(start), suspect: None };
@@ -55,8 +56,8 @@ pub(super) struct SpanReader<'a> {
     process: &'a Process,
     /// Latest first, so that the next to load is last.
     unloaded: Vec<&'a Chunk>,
-    /// By start, then longest first, then as they came.
-    waiting: BTreeMap<(u64, u64, u64), Placed>,
+    /// By start, then longest first, then as they came. The beginning of a wait is after its end.
+    waiting: BTreeMap<(u64, u64, bool, u64), Placed>,
     count: u64,
     /// The extent, and the byte in it, at which to start.
     from: (u64, usize),
@@ -113,7 +114,8 @@ impl<'a> SpanReader<'a> {
             if let Some(span) = Span::decode(bytes).filter(|_| kind == blob::SPAN) {
                 let placed = place(span, self.process, run_end);
                 self.count += 1;
-                self.waiting.insert((placed.start, !placed.end, self.count), placed);
+                let is_beginning = matches!(placed.span, Span::WaitBegin(_));
+                self.waiting.insert((placed.start, !placed.end, is_beginning, self.count), placed);
             }
             rest = after;
         }

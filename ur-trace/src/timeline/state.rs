@@ -4,6 +4,7 @@
 use super::memory::{Memory, MemoryView};
 use super::scopes::{Scope, Scopes};
 use super::spans::{Placed, SpanView};
+use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
 use crate::format::spans::{Label, Origin, Span};
 use crate::recording::{Missing, Process};
@@ -22,6 +23,9 @@ pub(super) struct State<'a> {
     awaited: FxHashMap<u64, u64>,
     has_launches: bool,
     has_sycl_spans: bool,
+    ended_waits: EndedWaits,
+    /// How long a wait with no end is known to have gone on. With `None`, such waits are left out.
+    pub open_until: Option<u64>,
 }
 
 impl<'a> State<'a> {
@@ -42,6 +46,8 @@ impl<'a> State<'a> {
             awaited,
             has_launches,
             has_sycl_spans,
+            ended_waits: EndedWaits::default(),
+            open_until: None,
         }
     }
 
@@ -117,6 +123,7 @@ impl<'a> State<'a> {
     pub fn span<E>(&mut self, placed: &Placed, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let filter = self.filter;
         self.has_sycl_spans |= matches!(placed.span, Span::Sycl(_));
+        self.ended_waits.see(placed);
         let (kept, event) = match &placed.span {
             Span::Device(span) => {
                 let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));
@@ -145,6 +152,12 @@ impl<'a> State<'a> {
                 (named && (!filter.failed || span.result != 0), Event::Driver(view))
             }
             Span::Sycl(span) => (!filter.failed && filter.names.keeps(&["sycl"]), Event::Sycl(self.view(placed, span))),
+            Span::WaitBegin(wait) => {
+                let is_open = placed.suspect.is_none() && !self.ended_waits.has(placed.start, wait.tid);
+                let kept = is_open && !filter.failed && filter.names.keeps(&["sycl"]);
+                let Some(until) = self.open_until.filter(|_| kept) else { return Ok(()) };
+                return visit(Event::OpenWait(SpanView { end: until.max(placed.start), ..self.view(placed, wait) }));
+            }
             Span::Range(range) => {
                 if !self.scopes.add(range, placed.start, placed.end) || matches!(range.label, Label::Correlation(_)) {
                     return Ok(());

@@ -2,7 +2,7 @@
 
 use crate::session::tracing::Tracing;
 use crate::store::Recorder;
-use crate::sys::{clock, shield::guarded};
+use crate::sys::{clock, own_work, shield::guarded};
 use std::ffi::{CString, c_char};
 use ur_abi::Work;
 use ur_trace::format::{notes::Note, spans::Label};
@@ -98,10 +98,9 @@ pub unsafe extern "C" fn collect(from_ns: u64, to_ns: u64, visit: Option<Visit>,
             let (name, size) = (CString::new(name).unwrap_or_default(), size_of::<Item>() as u32);
             let (start_ns, end_ns) = (item.start_ns + origin, item.end_ns + origin);
             count += 1;
+            let item = Item { size, name: name.as_ptr(), start_ns, end_ns, ..item };
             // SAFETY: the program vouches for its function.
-            (unsafe { visit(&Item { size, name: name.as_ptr(), start_ns, end_ns, ..item }, data) } == 0)
-                .then_some(())
-                .ok_or(())
+            if own_work::outside(|| unsafe { visit(&item, data) }) == 0 { Ok(()) } else { Err(()) }
         });
         Some(count)
     };

@@ -4,7 +4,7 @@ mod collect;
 
 use crate::session::lifecycle;
 use crate::store::Recorder;
-use crate::sys::{clock, pause, shield::guarded};
+use crate::sys::{clock, own_work, pause, shield::guarded};
 use std::{cell::RefCell, ffi::c_char, sync::Mutex};
 use ur_host::foreign::c_text;
 use ur_trace::format::notes::Note;
@@ -60,7 +60,15 @@ thread_local! {
 }
 
 fn with_open(stack: usize, change: impl FnOnce(&mut Open)) {
-    guarded(|| OPEN.try_with(|open| change(&mut open.borrow_mut()[stack])));
+    labelling(|| OPEN.try_with(|open| change(&mut open.borrow_mut()[stack])));
+}
+
+/// A signal handler that has interrupted our own work cannot write a span.
+fn labelling<T>(work: impl FnOnce() -> T) {
+    if own_work::is_on() {
+        return Recorder::count_lost_span();
+    }
+    guarded(work);
 }
 
 extern "C" fn set_paused(paused: i32) -> i32 {
@@ -124,7 +132,7 @@ extern "C" fn range_pop() {
 
 unsafe extern "C" fn mark(name: *const c_char) {
     // SAFETY: as for `text`.
-    guarded(|| begin(|| Label::Mark(unsafe { text(name) })));
+    labelling(|| begin(|| Label::Mark(unsafe { text(name) })));
 }
 
 extern "C" fn correlation_push(id: u64) {

@@ -41,7 +41,17 @@ pub struct Framework {
     pub notify: unsafe extern "C-unwind" fn(u32, u32, *const u8, *const u8, u64, *const FunctionCall) -> i32,
 }
 
-/// The user's choice, or else the copy that is loaded, or else the one that came with the runtime.
+fn chosen() -> Option<PathBuf> {
+    variable("XPTI_FRAMEWORK_DISPATCHER").map(PathBuf::from)
+}
+
+/// Whether the user's choice is the path of a file that is not there, as after an upgrade.
+pub fn is_stale() -> bool {
+    chosen().is_some_and(|path| path.components().count() > 1 && !path.is_file())
+}
+
+/// The user's choice unless it is stale, or else the copy that is loaded, or else the one that came with the
+/// runtime.
 pub fn dispatcher() -> PathBuf {
     let loaded = loaded_paths();
     let named = |prefix: &'static str| loaded.iter().filter(move |path| is_named(path, prefix));
@@ -49,8 +59,7 @@ pub fn dispatcher() -> PathBuf {
         .chain(named("libur_loader"))
         .map(|path| path.with_file_name("libxptifw.so"))
         .find(|it| it.exists());
-    let chosen = variable("XPTI_FRAMEWORK_DISPATCHER").map(PathBuf::from);
-    chosen.or(named("libxptifw").next().cloned()).or(beside).unwrap_or("libxptifw.so".into())
+    chosen().filter(|_| !is_stale()).or(named("libxptifw").next().cloned()).or(beside).unwrap_or("libxptifw.so".into())
 }
 
 impl Framework {

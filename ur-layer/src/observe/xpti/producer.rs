@@ -106,6 +106,9 @@ impl XptiObserver {
 }
 
 impl Observer for XptiObserver {
+    /// Subscribers may call UR.
+    const LOCKS_AROUND: bool = false;
+
     #[inline]
     fn around(&self, _: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
         let Some(calls) = self.producer.stream() else { return next(head) };

@@ -3,12 +3,12 @@
 use super::events::Lookups;
 use super::layouts::{self, event};
 use crate::observe::locations::Locations;
-use crate::store::Recorder;
+use crate::{store::Recorder, sys::pause};
 use rustc_hash::FxHashMap;
 use std::{cell::Cell, sync::Mutex};
 use ur_abi::{Function, Region, Work};
 use ur_host::foreign::{Ledger, Record, c_text};
-use ur_trace::format::spans::{Edge, End, Metadata, Span, Sycl, SyclKind};
+use ur_trace::format::spans::{Edge, End, Metadata, Span, Sycl, SyclKind, WaitBegin, WaitKind};
 
 const NODE: u16 = layouts::node_create;
 const EDGE: u16 = layouts::edge_create;
@@ -27,6 +27,7 @@ const MAX_UNSTARTED: usize = 1 << 16;
 struct Node {
     /// Its latest task, or else its creation.
     place: End,
+    /// For a wait: its beginning is in the recording, so its end must be too.
     has_begun: bool,
     name: u32,
     source: u32,
@@ -76,16 +77,8 @@ fn here(node: u64) -> End {
 
 fn write(kind: SyclKind, node: &Node, end: u64, metadata: Vec<(u32, Metadata)>) {
     let End { node: number, tid, ns: start } = node.place;
-    Recorder::span(&Span::Sycl(Sycl {
-        kind,
-        start,
-        end,
-        tid,
-        node: number,
-        name: node.name,
-        source: node.source,
-        metadata,
-    }));
+    let span = Span::Sycl(Sycl { kind, start, end, tid, node: number, name: node.name, source: node.source, metadata });
+    if kind == SyclKind::Wait && node.has_begun { Recorder::span_even_if_paused(&span) } else { Recorder::span(&span) }
 }
 
 /// Two operations, and the metadata that only each one has.
@@ -157,9 +150,24 @@ impl SyclGraph {
         self.write_edges(node.place);
         Some(node)
     }
+
+    /// `label` is SYCL's name for the wait. A queue's wait has an event of its own, with its line. An event's wait has
+    /// that of the node that it waits for, so only `stack` can tell where the wait is.
+    fn begin_wait(&mut self, wait: &Node, id: Option<u64>, label: &str, stack: impl FnOnce() -> u32) {
+        let awaited = id.and_then(|id| self.nodes.get(id, |_| true)).map(|(node, _)| node);
+        let is_accessor = |node: Node| node.name == Recorder::name("host_acc_create_buffer_lock_node");
+        let (kind, source, awaited) = match () {
+            _ if label.starts_with("queue.wait") => (WaitKind::Queue, wait.source, 0),
+            _ if awaited.is_some_and(is_accessor) => (WaitKind::HostAccessor, 0, 0),
+            _ if label.starts_with("event.wait") => (WaitKind::Event, 0, awaited.map_or(0, |node| node.source)),
+            _ => (WaitKind::Other, 0, 0),
+        };
+        let (source, End { tid, ns: start, .. }) = (if source == 0 { stack() } else { source }, wait.place);
+        Recorder::span_even_if_paused(&Span::WaitBegin(WaitBegin { kind, start, tid, source, awaited }));
+    }
 }
 
-/// Takes one notification from the stream.
+/// Takes one notification from the stream. `stack` gives the id of this thread's stack, or 0.
 ///
 /// # Safety
 /// The event and the user data are as XPTI passed them.
@@ -169,6 +177,7 @@ pub unsafe fn handle(
     point: u16,
     event: Option<Record>,
     user_data: *const u8,
+    stack: impl FnOnce() -> u32,
 ) -> Option<()> {
     let depth = DEPTH.get();
     if matches!(point, TASK_END | WAIT_END) {
@@ -190,7 +199,7 @@ pub unsafe fn handle(
     }
     let lookups = Recorder::get().and(Lookups::get())?;
     let mut graph = graph.lock().unwrap();
-    // SAFETY: the event is a `trace_event_data_t`, and a node's user data is its type.
+    // SAFETY: the event is a `trace_event_data_t`, and the user data is a node's type or a wait's name.
     unsafe {
         let unknown = || Node {
             place: here(0),
@@ -201,7 +210,12 @@ pub unsafe fn handle(
             NODE => return event.map(|event| graph.create(lookups, locations, event, &c_text(user_data.cast()))),
             EDGE => return graph.connect(event?.get(event::source_id), event?.get(event::target_id)),
             TASK_BEGIN => event.and_then(|event| graph.begin(event.get(event::unique_id))).unwrap_or_else(unknown),
-            _ => unknown(),
+            _ if pause::is_on() => unknown(),
+            _ => {
+                let (wait, id) = (unknown(), event.map(|event| event.get(event::unique_id)));
+                graph.begin_wait(&wait, id, &c_text(user_data.cast()), || if depth == 0 { stack() } else { 0 });
+                Node { has_begun: true, ..wait }
+            }
         };
         OPEN.with(|all| all[depth].set(open));
     }

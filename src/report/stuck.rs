@@ -1,0 +1,52 @@
+//! The report's opening when a thread is stuck above UR.
+
+use std::io::{self, Write};
+use ur_analysis::{count, report::Summary};
+use ur_trace::format::notes::Source;
+use ur_trace::{export::text::duration, names::printable};
+
+const MAX_SHOWN: usize = 10;
+
+fn place(lead: &str, source: &Option<Source>) -> String {
+    source.as_ref().map(|source| format!("{lead} at {source}")).unwrap_or_default()
+}
+
+pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let owner = |pid, rank: Option<u32>| match summary.processes.len() {
+        1 => String::new(),
+        _ => rank.map_or(format!(" of process {pid}"), |rank| format!(" of rank {rank}")),
+    };
+    for wait in summary.waits.iter().take(MAX_SHOWN) {
+        let is_running =
+            summary.processes.iter().any(|it| (it.pid, it.rank, it.state) == (wait.pid, wait.rank, "running"));
+        let verb = if is_running { "has been" } else { "had been" };
+        let time = wait.duration_ns.map(|ns| format!(" for {}", duration(ns))).unwrap_or_default();
+        let (at, awaited) = (place("", &wait.source), place(". It waits for the work submitted", &wait.awaited));
+        let thread = format!("Thread {}{}", wait.tid, owner(wait.pid, wait.rank));
+        writeln!(out, "{}", printable(&format!("{thread} {verb} inside {}{at}{time}{awaited}.", wait.function)))?;
+    }
+    if summary.waits.len() > MAX_SHOWN {
+        writeln!(out, "And {} more threads.", summary.waits.len() - MAX_SHOWN)?;
+    }
+    if summary.waits.iter().any(|wait| wait.source.is_none()) {
+        writeln!(out, "SYCL gives no line for some waits. For those, record with --sycl --stacks.")?;
+    }
+    let (all, shown) = (summary.pending_node_count, summary.pending_nodes.iter().take(MAX_SHOWN));
+    match all {
+        0 => {}
+        1 => writeln!(out, "1 SYCL node is not known to have run:")?,
+        _ => writeln!(out, "{} are not known to have run, oldest first:", count(all, "SYCL node"))?,
+    }
+    for node in shown {
+        let (owner, at, start) = (owner(node.pid, node.rank), place(",", &node.source), node.start_ns as f64 / 1e9);
+        writeln!(
+            out,
+            "  {}",
+            printable(&format!("node {} {}{owner}, after {start:.6} s{at}", node.node, node.node_type))
+        )?;
+    }
+    if all > MAX_SHOWN as u64 {
+        writeln!(out, "  and {} more.", all - MAX_SHOWN as u64)?;
+    }
+    if all > 0 || !summary.waits.is_empty() { writeln!(out) } else { Ok(()) }
+}
