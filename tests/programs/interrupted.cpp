@@ -1,4 +1,4 @@
-// Calls UR where a tracer least expects it. The argument picks where. It prints how many urDeviceRetain it made.
+// Calls UR where a tracer least expects it. The argument picks where. It prints how many calls it made there.
 //   return  in a signal handler, while the thread makes the same call
 //   launch  in a signal handler, while the thread launches work
 //   exit    in cleanup, after a signal handler has called exit()
@@ -13,10 +13,14 @@
 #include <unistd.h>
 
 static ur_device_handle_t handle;
-static std::atomic<long> retains, ticks;
+static std::atomic<long> calls, ticks;
 static bool exits;
 
-static void retain() { urDeviceRetain(handle), retains++; }
+// No adapter takes a lock for this. One that did would deadlock here with no tracer, as 2025.0's urDeviceRetain does.
+static void ask() {
+  ur_native_handle_t native;
+  urDeviceGetNativeHandle(handle, &native), calls++;
+}
 
 int main(int, char **argv) {
   const std::string where = argv[1];
@@ -38,17 +42,17 @@ int main(int, char **argv) {
     MUST(urQueueFinish(queue));
   };
   if (where == "launch") launch();
-  std::atexit([] { ualarm(0, 0), retain(), std::printf("%ld\n", retains.load()); });
+  std::atexit([] { ualarm(0, 0), ask(), std::printf("%ld\n", calls.load()); });
 
   if (where == "_Fork") {
     std::atomic<bool> done = false;
     std::thread busy([&] {
-      while (!done) retain(), usleep(10);
+      while (!done) ask(), usleep(10);
     });
     int failures = 0;
     for (int child = 0, status; child < 20; child++) {
       if (!_Fork()) {
-        for (int call = 0; call < 100; call++) retain();
+        for (int call = 0; call < 100; call++) ask();
         _exit(0);
       }
       failures += wait(&status) < 0 || status != 0;
@@ -60,10 +64,10 @@ int main(int, char **argv) {
   action.sa_flags = SA_RESTART;
   action.sa_handler = [](int) {
     ticks++;
-    if (!exits) retain();
+    if (!exits) ask();
     if (exits && ticks == 30) std::exit(0);
   };
   sigaction(SIGALRM, &action, nullptr), pthread_sigmask(SIG_UNBLOCK, &alarms, nullptr);
   ualarm(100, 100);
-  while (ticks < 2000) where == "launch" ? launch() : retain();
+  while (ticks < 2000) where == "launch" ? launch() : ask();
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// How many `urDeviceRetain` the program made, and how many calls the recording lost.
+/// How many `urDeviceGetNativeHandle` the program made, and how many calls the recording lost.
 fn run(lab: &Lab, flags: &str, place: &str) -> (u64, u64) {
     let ran = lab.record(flags, lab.direct("interrupted.cpp")).arg(place).ok();
     assert_eq!(ran.err, "");
@@ -16,7 +16,7 @@ fn recorded(lab: &Lab) -> u64 {
     let report = lab.report();
     items(&report["api"])
         .iter()
-        .flat_map(|it| named(items(&it["functions"]), "urDeviceRetain"))
+        .flat_map(|it| named(items(&it["functions"]), "urDeviceGetNativeHandle"))
         .map(|it| number(&it["calls"]))
         .sum()
 }
