@@ -129,6 +129,9 @@ pub enum Meaning {
     /// The node of a graph that is updated.
     Command,
     KernelName,
+    /// A program's intermediate code, such as SPIR-V, and its length in bytes.
+    Code,
+    CodeSize,
     MapFlags,
     QueueFlags,
     /// Whether each node of a command buffer waits for the one before.

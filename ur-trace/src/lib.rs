@@ -27,6 +27,7 @@ pub mod format;
 pub mod names;
 pub mod recording;
 pub mod settings;
+pub mod spirv;
 pub mod timeline;
 
 pub use recording::Recording;

@@ -1,5 +1,5 @@
-//! Finds the padding in kernels' by-value arguments, by the remains of host addresses that lie in it. A *place* is one
-//! word of one argument, in every launch of a kernel.
+//! Finds the padding in kernels' by-value arguments, by their types or by the remains of host addresses that lie in
+//! it. A *place* is one word of one argument, in every launch of a kernel.
 
 use super::value::is_high;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,6 +18,8 @@ struct Seen {
     has_own_half: bool,
     /// One began with a byte that is no flag, small enum or part of an aligned pointer.
     has_stray_byte: bool,
+    /// The bits that the argument's type leaves unused.
+    unused: u64,
 }
 
 /// Of one run.
@@ -54,16 +56,21 @@ impl Residue {
         }
     }
 
+    pub fn unused(&mut self, place: u64, bits: u64) {
+        self.places.entry(place).or_default().unused |= bits;
+    }
+
     /// The bits of a place that the two runs show to be padding.
     pub fn padding(runs: [&Self; 2], place: u64) -> u64 {
         let seen = runs.map(|run| run.places.get(&place).copied().unwrap_or_default());
         let in_both = |holds: fn(&Seen) -> bool| seen.iter().all(holds);
-        match () {
+        let by_remains = match () {
             _ if in_both(|it| 2 * it.near > it.words && it.has_stray_byte) => !0,
             _ if in_both(|it| 2 * it.near > it.words) => !0xff,
             _ if in_both(|it| it.words > 0) || seen.iter().any(|it| it.has_own_half) => UPPER_HALF,
             _ => 0,
-        }
+        };
+        by_remains | seen[0].unused | seen[1].unused
     }
 }
 
@@ -87,4 +94,11 @@ fn padding_is_as_wide_as_the_addresses_that_lie_in_it() {
     // One run is evidence only with an address of its own.
     assert_eq!(padding([&[a & UPPER_HALF | 1], &[63 << 32 | 1]]), UPPER_HALF);
     assert_eq!(padding([&[30_000 << 32 | 1], &[63 << 32 | 1]]), 0);
+}
+
+#[test]
+fn one_run_that_knows_the_type_is_enough() {
+    let (mut typed, untyped) = (Residue::default(), Residue::default());
+    typed.unused(0, UPPER_HALF);
+    assert_eq!([0, 1].map(|place| Residue::padding([&untyped, &typed], place)), [UPPER_HALF, 0]);
 }

@@ -6,7 +6,7 @@ use super::step::{Ordering, Scope, Step};
 use super::value::Value;
 use crate::model::{Facts, Frontier, Model, Order};
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::{fs::File, io::Write, mem::take, os::unix::fs::FileExt, sync::Arc};
@@ -65,6 +65,8 @@ pub(crate) struct Reader<'a> {
     positions: FxHashMap<u64, usize>,
     /// The first two threads that made any call.
     callers: Vec<u64>,
+    /// The numbers of the kernels whose padding the run has.
+    padded: FxHashSet<u32>,
     held: usize,
     turns: u64,
 }
@@ -117,13 +119,13 @@ impl<'a> Reader<'a> {
         run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
         run.residue.next_process();
         let recipes = process.release.schema.functions.iter().map(Recipe::of).collect();
-        let (threads, positions, callers, held, turns) = Default::default();
-        Self { run, model: Model::new(process, filter), recipes, threads, positions, callers, held, turns }
+        let (threads, positions, callers, padded, held, turns) = Default::default();
+        Self { run, model: Model::new(process, filter), recipes, threads, positions, callers, padded, held, turns }
     }
 
     /// To be given every call, in order.
     pub fn see(&mut self, call: &CallView) -> Result<()> {
-        let Self { run, model, recipes, threads, positions, callers, held, turns } = self;
+        let Self { run, model, recipes, threads, positions, callers, padded, held, turns } = self;
         let number = call.id / CALLS_PER_THREAD;
         if callers.len() < 2 && !callers.contains(&number) {
             callers.push(number);
@@ -145,6 +147,10 @@ impl<'a> Reader<'a> {
                         threads.len() - 1
                     });
                     step.add_remains(&mut run.residue);
+                    let kernel = step.kernel.as_ref().and_then(|_| call.noted_kernel()).map(|it| &it.object);
+                    if let Some(kernel) = kernel.filter(|it| !it.padding.is_empty() && padded.insert(it.number)) {
+                        kernel.padding.iter().for_each(|padding| step.add_padding(padding, &mut run.residue));
+                    }
                     step.ordering = threads[at].ordering(*turns, &known.order, facts);
                     *turns += 1;
                     // Before it finishes a queue, SYCL may wait for some of its events. So waits count at the next work.

@@ -6,7 +6,7 @@ use crate::model::{Frontier, Task};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
-use ur_trace::names::printable;
+use ur_trace::{format::notes::Padding, names::printable};
 
 /// Between which runs a field is compared.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,16 @@ impl Step {
     pub fn add_remains(&self, residue: &mut Residue) {
         for field in &self.fields {
             field.value.remains().for_each(|(word, at)| residue.word(self.place(&field.name, at), word));
+        }
+    }
+
+    /// `padding` is that of its kernel. It counts only if the argument is as long as its type.
+    pub fn add_padding(&self, padding: &Padding, residue: &mut Residue) {
+        let name = format!("arg{}", padding.argument);
+        let Some(Value::Bytes(bytes, _)) = self.field(&name) else { return };
+        let unused = padding.gaps.iter().flat_map(|gap| gap.start..gap.end.min(padding.size)).map(|at| at as usize);
+        if bytes.len() == padding.size as usize {
+            unused.for_each(|at| residue.unused(self.place(&name, at / 8 * 8), 0xff << (at % 8 * 8)));
         }
     }
 

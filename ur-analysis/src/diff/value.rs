@@ -75,7 +75,7 @@ impl Value {
                 (Some(_), Some(_)) => return Change::Real(Some(at)),
                 _ if x == y => {}
                 (None, None) if a.len() >= 8 && is_doubtful(x, y) => doubtful = doubtful.or(Some(byte)),
-                (None, None) if (x ^ y) & !padding(at) == 0 => doubtful = doubtful.or(Some(byte)),
+                _ if (x ^ y) & !padding(at) == 0 => doubtful = doubtful.or(Some(byte)),
                 // A stale address can happen to be in an allocation.
                 _ if a.len() > 8 && is_high((x >> 32) as u32) && is_doubtful(x, y) && is_high((y >> 32) as u32) => {
                     doubtful = doubtful.or(Some(byte))

@@ -5,17 +5,22 @@ use crate::store::Recorder;
 use crate::sys::{per_process::PerProcess, shield::guarded};
 use crate::ur::{arguments::handles, own_calls};
 use rustc_hash::FxHashMap;
-use std::{ffi::CStr, sync::Mutex};
+use std::{ffi::CStr, sync::Arc, sync::Mutex};
 use ur_abi::{Function, LONG_LIVED, Meaning, Member, OwnCall, Schema};
-use ur_trace::format::notes::{Note, Object};
+use ur_trace::format::notes::{Note, Object, Padding};
 use ur_trace::format::words::MAX_BYTES;
 
 const BACKEND: &str = "UR_ADAPTER_INFO_BACKEND";
 const KERNEL_NAME: &str = "UR_KERNEL_INFO_FUNCTION_NAME";
 
+/// For each module of a program, the padding of its kernels by their names.
+type Modules = Vec<Arc<FxHashMap<String, Vec<Padding>>>>;
+
 #[derive(Default)]
 struct Known {
     by_handle: FxHashMap<u64, Object>,
+    /// By the handle of a program.
+    modules: FxHashMap<u64, Modules>,
     /// By kind.
     counts: FxHashMap<&'static str, u32>,
 }
@@ -39,6 +44,10 @@ impl ObjectTable {
         let object = Object { kind: kind.into(), number, ..object };
         known.by_handle.insert(object.handle, object.clone());
         Some(object)
+    }
+
+    fn modules(&self, program: u64) -> Modules {
+        self.0.lock().unwrap().modules.get(&program).cloned().unwrap_or_default()
     }
 
     fn keep(&self, recorder: &Recorder, object: Object) {
@@ -79,17 +88,21 @@ struct Maker {
     parents: Vec<&'static Member>,
     /// The word of the head that has a kernel's name.
     name: Option<usize>,
+    /// The words that have a program's code and its size.
+    code: Option<(usize, usize)>,
 }
 
 impl Maker {
     fn of(function: &'static Function) -> Option<Self> {
         let returned = function.returned_handles().map(|(param, kind)| (param, kind.name.as_str()));
         let outputs: Vec<_> = returned.filter(|(_, kind)| LONG_LIVED.contains(kind)).collect();
+        let word = |meaning| function.params.iter().find(|it| it.meaning == Some(meaning)).map(|it| it.offset);
         (!outputs.is_empty()).then(|| Self {
             creates: function.creates(),
             outputs,
             parents: function.params.iter().filter(|param| !param.out && param.ty.handle().is_some()).collect(),
-            name: function.params.iter().find(|it| it.meaning == Some(Meaning::KernelName)).map(|it| it.offset),
+            name: word(Meaning::KernelName),
+            code: word(Meaning::Code).zip(word(Meaning::CodeSize)),
         })
     }
 
@@ -115,12 +128,24 @@ impl Maker {
         Object { backend: backends.pop().filter(|_| backends.is_empty()), ..object }
     }
 
+    /// The code that the call loads, or else that of the programs that it takes.
+    unsafe fn modules(&self, table: &ObjectTable, head: &[u64]) -> Modules {
+        // SAFETY: the adapter has just used these handles, and read the code.
+        unsafe {
+            if let Some((code @ 1.., size)) = self.code.map(|(code, size)| (head[code], head[size])) {
+                return vec![ur_trace::spirv::padding(std::slice::from_raw_parts(code as _, size as usize)).into()];
+            }
+            let programs = self.parents.iter().filter(|it| it.ty.handle().is_some_and(|kind| kind.name == "program"));
+            programs.flat_map(|it| handles(head, it)).flat_map(|it| table.modules(it)).collect()
+        }
+    }
+
     /// # Safety
     /// The call has just succeeded.
     unsafe fn note(&self, table: &ObjectTable, recorder: &Recorder, call: &LiveCall) {
         // SAFETY: as for the caller.
         unsafe {
-            let inherited = self.inherited(table, recorder, call);
+            let (inherited, modules) = (self.inherited(table, recorder, call), self.modules(table, call.head));
             for &(output, kind) in &self.outputs {
                 for handle in handles(call.head, output).into_iter().filter(|&handle| handle != 0) {
                     let Some(mut object) = table.add(kind, Object { handle, ..inherited.clone() }, self.creates) else {
@@ -128,6 +153,10 @@ impl Maker {
                     };
                     if kind == "kernel" {
                         complete(&mut object);
+                        let padding = modules.iter().find_map(|it| it.get(object.name.as_ref()?));
+                        object.padding = padding.cloned().unwrap_or_default();
+                    } else if kind == "program" {
+                        table.0.lock().unwrap().modules.insert(handle, modules.clone());
                     }
                     table.keep(recorder, object);
                 }

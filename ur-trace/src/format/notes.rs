@@ -2,7 +2,7 @@
 
 use super::{NOTES, extent::Pair, private_file, spans::Operation, spans::Origin};
 use serde::{Deserialize, Serialize};
-use std::{io, io::Write, path::Path};
+use std::{io, io::Write, ops::Range, path::Path};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "note")]
@@ -208,6 +208,18 @@ pub struct Object {
     /// What was appended to a command buffer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Operation>,
+    /// For a kernel whose program came as SPIR-V.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub padding: Vec<Padding>,
+}
+
+/// The bytes of a by-value argument that belong to no member of its struct.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Padding {
+    pub argument: u32,
+    /// Of the whole struct.
+    pub size: u32,
+    pub gaps: Vec<Range<u32>>,
 }
 
 impl Note {

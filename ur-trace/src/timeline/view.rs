@@ -4,7 +4,7 @@ use super::{Call, ObjectName, Objects, Scope, scopes::Scopes};
 use crate::decode::Args;
 use crate::format::notes::Source;
 use crate::names::KernelName;
-use crate::recording::Process;
+use crate::recording::{Noted, Process};
 use std::borrow::Cow;
 use ur_abi::{Action, Function, Ref};
 
@@ -55,9 +55,14 @@ impl<'a> CallView<'a> {
 
     /// The kernel that it takes.
     #[inline]
-    pub fn kernel(&self) -> Option<&'a KernelName> {
+    pub fn noted_kernel(&self) -> Option<&'a Noted> {
         let word = self.process.release.roles[self.function].kernel?;
-        self.process.noted(self.args().word(word), self.start)?.name()
+        self.process.noted(self.args().word(word), self.start)
+    }
+
+    #[inline]
+    pub fn kernel(&self) -> Option<&'a KernelName> {
+        self.noted_kernel()?.name()
     }
 
     #[inline]
