@@ -5,12 +5,16 @@ use crate::source::{ActivitySource, Backend, Hooked, Next};
 use crate::{choice, collector::Collector, events::Events, hook::Hook};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::{sync::Mutex, sync::OnceLock, time::Duration};
 use ur_abi::{Schema, Work};
 use ur_host::foreign::{guarded, load};
 use ur_trace::format::notes::Note;
 use ur_trace::format::spans::{Operation, Origin};
 use ur_trace::settings::DeviceSource;
+
+/// How long the program waits for a round of the collector, before it makes a kernel and in `urscope_collect`.
+const BEFORE_LOAD: Duration = Duration::from_millis(2);
+const COLLECTING: Duration = Duration::from_secs(1);
 
 /// The sources of a process. There can be only one, since CUPTI and PTI serve one client.
 pub struct Devices {
@@ -51,6 +55,10 @@ impl Devices {
                 guarded(|| self.release_adapter(adapter.map(|word| word.of(head))));
                 None
             }
+            Hook::NewKernel if self.sources().any(ActivitySource::is_held_up_by_loads) => {
+                guarded(|| self.collector.hurry(BEFORE_LOAD));
+                None
+            }
             _ => None,
         };
         let call = Hooked { hook, operation: hook.operation(origin, head), backend: backend.as_ref() };
@@ -77,7 +85,11 @@ impl Devices {
             if last {
                 self.collector.stop();
             }
-            self.sources().for_each(|source| source.collect(last));
+            for source in self.sources() {
+                if last || !source.is_held_up_by_loads() || !self.collector.hurry(COLLECTING) {
+                    source.collect(last);
+                }
+            }
         }
     }
 

@@ -189,6 +189,8 @@ pub enum Hook {
         devices: Handles,
     },
     NewQueue(NewQueue),
+    /// The driver may load its code now.
+    NewKernel,
     /// A queue begins, or ends, recording its work into a graph in place of running it.
     Capture {
         queue: Word,
@@ -234,6 +236,7 @@ impl Hook {
                 let is_devices = |param: &&Member| param.ty.handle().is_some_and(|kind| kind.name == "device");
                 Some(Self::NewContext { devices: Handles::of(function.params.iter().find(is_devices)?)? })
             }
+            [Some("kernel"), ..] => Some(Self::NewKernel),
             [Some("queue"), ..] => NewQueue::of(schema, function).map(Self::NewQueue),
             [_, Some("queue"), _] => Some(Self::Wait { queue: Word::named(&effects.waits) }),
             [_, Some(_), _] => Some(Self::Wait { queue: None }),
@@ -301,6 +304,7 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
                 ("urQueueFinish" | "urEventWait" | "urDeviceWaitExp", hook) => {
                     hook == Some(Hook::Wait { queue: word("hQueue") })
                 }
+                ("urKernelCreate" | "urKernelCreateWithNativeHandle", hook) => hook == Some(Hook::NewKernel),
                 ("urQueueRetain", hook) => matches!(hook, Some(Hook::RetainQueue(_))),
                 ("urContextRetain", hook) => matches!(hook, Some(Hook::RetainContext(_))),
                 ("urAdapterRelease" | "urLoaderTearDown", hook) => hook == Some(Hook::ReleaseAdapter(word("hAdapter"))),

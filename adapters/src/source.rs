@@ -33,6 +33,12 @@ pub trait ActivitySource: Sync {
     /// A round of the collector, on its thread. It must not disturb the program, whatever that is doing.
     fn keep_up(&self);
 
+    /// Whether a round lasts for as long as new code waits behind a running kernel to be loaded. Then no thread of the
+    /// program is to do one.
+    fn is_held_up_by_loads(&self) -> bool {
+        false
+    }
+
     /// The adapter of this back end, or with `None` every adapter, is about to end. The collector is held meanwhile.
     fn end_adapter(&self, _backend: Option<&str>) {}
 }

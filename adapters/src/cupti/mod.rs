@@ -277,6 +277,11 @@ impl ActivitySource for Cupti {
         }
     }
 
+    /// CUDA loads a kernel when it is first asked for, unless `CUDA_MODULE_LOADING` is `EAGER`.
+    fn is_held_up_by_loads(&self) -> bool {
+        true
+    }
+
     /// A flush withholds each buffer that has an unfinished record, but completes the other records in it.
     fn keep_up(&self) {
         for _ in 0..2 {

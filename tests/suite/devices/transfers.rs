@@ -89,6 +89,10 @@ fn level_zero_times_them_or_counts_them() {
 #[ignore = "needs a GPU: cargo xtask test --all"]
 fn cuda_times_native_commands_too() {
     let Some(gpu) = Gpu::find() else { return };
+    // Intel's 2025.3 has one more entry in this table than upstream has, so its loader looks in another place.
+    if !gpu.select(gpu.lab.command(gpu.lab.direct("transfers.cpp"))).ok().out.contains("native") {
+        return skip_anywhere("this build of the CUDA adapter runs no native command, even untraced");
+    }
     let record = |flags| {
         let printed = gpu.select(gpu.lab.record(flags, gpu.lab.direct("transfers.cpp"))).ok().out;
         assert_eq!(printed, "prefetch\nmap\nunmap\nnative\ncopy\n");

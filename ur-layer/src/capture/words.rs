@@ -1,13 +1,11 @@
 //! Writes a call's arguments as [`words`](ur_trace::format::words), leaving out those that are as they were last time.
 
 use super::buffer::{ThreadBuffer, put};
-use crate::sys::shield::guarded;
+use crate::sys::readable::{PAGE, is_readable};
 use std::{ops::Range, sync::OnceLock};
 use ur_host::foreign::load;
 use ur_trace::format::ops;
 use ur_trace::format::words::{CUT, MAX_BYTES, MAX_LINKS, MAX_WORDS, NULL, SHORTENED};
-
-const PAGE: u64 = 4096;
 
 /// Functions that are not inlined take and return it by value, so that it can stay in registers.
 #[derive(Clone, Copy)]
@@ -24,28 +22,6 @@ pub type Link = fn(u64) -> unsafe fn(&mut Words, u64);
 
 /// That of the release in use. It is set before any slot leads to a wrapper.
 pub static LINK: OnceLock<Link> = OnceLock::new();
-
-/// Asks the kernel, because a length this large may be a bug that the adapter would refuse without reading.
-#[cold]
-fn is_readable(address: u64, len: u64) -> bool {
-    let Some(end) = address.checked_add(len) else { return false };
-    let probe = || {
-        let pages: Vec<_> = (address / PAGE..end.div_ceil(PAGE))
-            .map(|page| libc::iovec { iov_base: (page * PAGE) as _, iov_len: 1 })
-            .collect();
-        pages.chunks(1024).all(|pages| {
-            let mut bytes = [0_u8; 1024];
-            let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: pages.len() };
-            // SAFETY: the kernel checks the remote addresses, and the local buffer has a byte for each.
-            match unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, pages.as_ptr(), pages.len() as _, 0) } {
-                // Where the call is forbidden, the program is trusted.
-                -1 => std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT),
-                read => read as usize == pages.len(),
-            }
-        })
-    };
-    guarded(probe).unwrap_or(false)
-}
 
 /// # Safety
 /// The buffer has room at `at` for each word of the history to change.
@@ -107,6 +83,7 @@ impl Words {
         }
         let len = count.wrapping_mul(size);
         let within_limits = count <= max && self.index + len.div_ceil(8) as usize <= MAX_WORDS;
+        // A length this large may be a bug that the adapter would refuse without reading.
         let follow = within_limits && (len <= PAGE || is_readable(address, len));
         if follow {
             self.push(count + 1);

@@ -2,7 +2,7 @@
 
 use crate::capture::call::{LiveCall, Observer};
 use crate::store::Recorder;
-use crate::sys::{per_process::PerProcess, shield::guarded};
+use crate::sys::{per_process::PerProcess, readable::is_readable, shield::guarded};
 use crate::ur::{arguments::handles, own_calls};
 use rustc_hash::FxHashMap;
 use std::{ffi::CStr, sync::Arc, sync::Mutex};
@@ -130,9 +130,11 @@ impl Maker {
 
     /// The code that the call loads, or else that of the programs that it takes.
     unsafe fn modules(&self, table: &ObjectTable, head: &[u64]) -> Modules {
-        // SAFETY: the adapter has just used these handles, and read the code.
+        // SAFETY: the adapter has just used these handles. It need not have read the code.
         unsafe {
-            if let Some((code @ 1.., size)) = self.code.map(|(code, size)| (head[code], head[size])) {
+            if let Some((code @ 1.., size)) = self.code.map(|(code, size)| (head[code], head[size]))
+                && is_readable(code, size)
+            {
                 return vec![ur_trace::spirv::padding(std::slice::from_raw_parts(code as _, size as usize)).into()];
             }
             let programs = self.parents.iter().filter(|it| it.ty.handle().is_some_and(|kind| kind.name == "program"));

@@ -9,6 +9,7 @@ pub mod own_work;
 pub mod pause;
 pub mod per_process;
 pub mod processor;
+pub mod readable;
 pub mod shield;
 pub mod signals;
 pub mod stderr;
