@@ -33,8 +33,8 @@ pub trait ActivitySource: Sync {
     /// A round of the collector, on its thread. It must not disturb the program, whatever that is doing.
     fn keep_up(&self);
 
-    /// Whether a round lasts for as long as new code waits behind a running kernel to be loaded. Then no thread of the
-    /// program is to do one.
+    /// Whether it can record nothing while new code waits behind a running kernel to be loaded. Then a round is due
+    /// before each load, and no thread of the program is to do one.
     fn is_held_up_by_loads(&self) -> bool {
         false
     }

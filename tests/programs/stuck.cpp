@@ -1,5 +1,5 @@
 // Three launches, of which the second never ends, or faults. The program waits for none before the last.
-// The argument is `killed`, `hung` or `fault`.
+// The argument is `killed`, `hung` or `fault`. With `released`, the program does more and then lets the second end.
 #include "launcher.hpp"
 
 #include "../../include/urscope.h"
@@ -17,6 +17,13 @@ int main(int, char **argv) {
   data[0] = data[1] = 0;
   launch(PLAIN, sycl::malloc_host<int>(2, queue)).wait();
   launch(FIRST, data);
+  if (how == "released") {
+    launch(AWAIT, data + 1), launch(THIRD, data);
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    for (int more = 0; more < 10; more++) launch(THIRD, data);
+    *static_cast<volatile int *>(data + 1) = 1;
+    return queue.wait(), 0;
+  }
   std::thread([&] {
     // After this, the first has surely ended, and for long enough to have been recorded.
     while (!*static_cast<volatile int *>(data)) std::this_thread::yield();

@@ -3,14 +3,16 @@
 
 mod driver;
 mod layouts;
+mod loads;
 
 use crate::host::{DriverStream, Host, Options};
 use crate::source::{ActivitySource, Hooked, Next};
-use crate::{buffers, buffers::Buffers, library};
+use crate::{buffers, buffers::Buffers, hook::Hook, library};
 use anyhow::{Result, bail, ensure};
 use crossbeam_queue::ArrayQueue;
 use driver::DriverFunction;
 use layouts::*;
+use loads::Loads;
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -43,6 +45,7 @@ struct Cupti {
     inbox: ArrayQueue<(u32, Operation)>,
     calls: Mutex<Ledger<Operation>>,
     nodes: Mutex<Ledger<Operation>>,
+    loads: Loads,
     /// CUPTI may have shut down.
     finished: AtomicBool,
 }
@@ -76,6 +79,7 @@ pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn 
             inbox: ArrayQueue::new(INBOX),
             calls: Mutex::default(),
             nodes: Mutex::default(),
+            loads: Loads::new(),
             finished: AtomicBool::new(false),
         };
         let cupti = CUPTI.get_or_init(|| state);
@@ -136,6 +140,9 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
     unsafe {
         if domain == CUPTI_CB_DOMAIN_RESOURCE {
             guarded(|| cupti.node(id, Record(data.get(resource::resourceDescriptor)), current));
+            return;
+        }
+        if loads::is_probing() {
             return;
         }
         let entering = data.get(callback::callbackSite) == CUPTI_API_ENTER;
@@ -263,7 +270,7 @@ impl Cupti {
 impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let outer = CURRENT.replace(Some(call.operation));
-        let result = next(head);
+        let result = if *call.hook == Hook::NewKernel { self.loads.during(|| next(head)) } else { next(head) };
         CURRENT.set(outer);
         result
     }
@@ -282,10 +289,16 @@ impl ActivitySource for Cupti {
         true
     }
 
+    fn end_adapter(&self, backend: Option<&str>) {
+        if backend.is_none_or(|it| it == "cuda") && !self.finished.load(Relaxed) {
+            self.loads.forget();
+        }
+    }
+
     /// A flush withholds each buffer that has an unfinished record, but completes the other records in it.
     fn keep_up(&self) {
         for _ in 0..2 {
-            if self.finished.load(Relaxed) {
+            if self.finished.load(Relaxed) || !self.loads.have_ended() {
                 return;
             }
             // SAFETY: a plain call, which CUPTI allows on any thread.

@@ -46,6 +46,10 @@ fn cuda_names_what_hangs_and_what_faults() {
         let record = |flags: &str| gpu.select(lab.record(&format!("--device {source} {flags}"), &program));
         check_kills_and_hangs(lab, record);
 
+        // The third kernel's code waits to be loaded, and must not hold up the launches behind it.
+        record("").arg("released").ok();
+        assert_eq!(of_kind(&lab.events("rec"), "device").len(), 14);
+
         record("").arg("fault").exits(134);
         let report = lab.report();
         assert!(kernels(&report).contains(&"poke") && !kernels(&report).contains(&"plain"), "{}", report["unfinished"]);
