@@ -1,9 +1,10 @@
 //! A small client of UR, for `doctor` and `bench`. Arguments go by name, so one call suits every release.
 
+use crate::schema::HeaderFlag;
 use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::{ffi::CStr, mem::ManuallyDrop, path::Path};
-use ur_abi::{Loader, Schema};
+use ur_abi::Schema;
 
 pub struct Client {
     pub schema: Schema,
@@ -53,8 +54,7 @@ impl Prepared {
 
 impl Client {
     pub fn start(path: &Path) -> Result<Self> {
-        let release = Loader::in_elf(&std::fs::read(path)?)?.and_then(|loader| loader.release);
-        let schema = release.with_context(|| format!("{} is not a known release of UR", path.display()))?.schema();
+        let schema = HeaderFlag::default().schema(path)?;
         // SAFETY: it is a UR loader, and it is never closed.
         let client =
             Self { schema, loader: ManuallyDrop::new(unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) }?) };

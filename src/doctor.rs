@@ -1,17 +1,24 @@
 //! `urscope doctor`.
 
-use crate::{client::Client, layer_path};
-use anyhow::Result;
+use crate::{client::Client, layer_path, schema::HeaderFlag};
+use anyhow::{Context, Result};
 use std::io::{self, Write};
 use std::process::{Command, ExitCode};
 use std::{env, fs, path::Path, path::PathBuf};
-use ur_abi::{Loader, RELEASES, SHARED_LOADER};
-use ur_trace::args::text::printable;
+use ur_abi::{Loader, SHARED_LOADER};
+use ur_trace::{args::text::printable, settings::UR_HEADER};
 
 /// Show the runtime, adapters and libraries that are installed, and how to get what is missing
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  source /opt/intel/oneapi/setvars.sh && urscope doctor")]
+#[command(
+    after_help = "Examples:\n  source /opt/intel/oneapi/setvars.sh && urscope doctor\n  urscope doctor build/bin/app"
+)]
 pub struct Doctor {
+    #[command(flatten)]
+    header: HeaderFlag,
+    /// Loaders that are not in the usual places, or programs that have one linked in
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// List this loader's devices. A broken driver can crash the process that asks, so it is another one
     #[arg(long, hide = true)]
     devices_of: Option<PathBuf>,
@@ -40,14 +47,33 @@ pub fn loaders() -> Vec<PathBuf> {
     find(SHARED_LOADER)
 }
 
-fn release(loader: &Loader) -> String {
-    let known = format!("{} to {}", RELEASES[0].name, RELEASES[RELEASES.len() - 1].name);
-    loader
-        .release
-        .map_or(format!("an unknown release, which is not traced: this urscope knows {known}"), |it| it.name.into())
+fn release(loader: &Loader) -> &'static str {
+    loader.release.map_or("not a build that Intel has published", |it| it.name)
 }
 
 impl Doctor {
+    /// Which schema the layer would use and why, and whether that has more than names.
+    fn schema(&self, path: &Path, loader: &Loader) -> Result<(Vec<String>, bool)> {
+        let built_in = |name| format!("{name}, which is built in, since this file is one that Intel has published");
+        let proved = match (loader.release, self.header.named()?) {
+            (Some(release), None) => return Ok((vec![built_in(release.name)], true)),
+            _ => self.header.prove(path, &[]),
+        };
+        Ok(match (proved, loader.release) {
+            (Ok(proved), _) => {
+                let (name, header) = (&proved.imported.schema.release, proved.header.display());
+                let mut lines = vec![format!("{name}, imported from {header}, which {}", proved.evidence.join(", "))];
+                let new = proved.imported.schema.functions.iter().filter(|it| !it.effects.classified);
+                let new: Vec<_> = new.map(|it| it.name.as_str()).collect();
+                lines.extend((!new.is_empty()).then(|| format!("recorded, but not understood: {}", new.join(", "))));
+                lines.extend(proved.imported.skipped.iter().map(|reason| format!("not decoded: {reason}")));
+                (lines, true)
+            }
+            (Err(error), Some(release)) => (vec![built_in(release.name), format!("{error:#}")], true),
+            (Err(error), None) => (vec![format!("none, so calls are recorded without arguments: {error:#}")], false),
+        })
+    }
+
     pub fn run(self) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         if let Some(loader) = &self.devices_of {
@@ -57,6 +83,14 @@ impl Doctor {
             }
             return Ok(ExitCode::SUCCESS);
         }
+        let header = self.header.checked()?;
+        let named = self.files.iter().map(|path| {
+            let bytes = ur_host::map(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let loader =
+                Loader::in_elf(&bytes).with_context(|| format!("{} is not a program or a library", path.display()))?;
+            loader.map(|_| path.clone()).with_context(|| format!("{} has no UR loader linked in", path.display()))
+        });
+        let named = named.collect::<Result<Vec<_>>>()?;
         let mut line = |topic: &str, text: &str| writeln!(out, "{topic:10} {}", printable(text));
         line(
             "Layer",
@@ -67,10 +101,14 @@ impl Doctor {
             if ur_host::has_usable_cycles() { "the cycle counter" } else { "CLOCK_MONOTONIC_RAW, which is slower" },
         )?;
         for sycl in find("libsycl.so") {
-            let built_in = ur_host::loader_in(&sycl).map(|it| format!(", with UR built in: {}", release(&it)));
+            let loader = ur_host::loader_in(&sycl);
+            let built_in = loader.map(|it| format!(", with UR built in: {}", release(&it)));
             line("SYCL", &format!("{}{}", sycl.display(), built_in.unwrap_or_default()))?;
+            if let Some(loader) = loader {
+                self.schema(&sycl, &loader)?.0.iter().try_for_each(|text| line("  Schema", text))?;
+            }
         }
-        let loaders = loaders();
+        let loaders = [named, loaders()].concat();
         if loaders.is_empty() {
             let advice = "Source oneAPI's setvars.sh, or: pip install intel-sycl-rt";
             line(
@@ -81,8 +119,10 @@ impl Doctor {
         for path in &loaders {
             let Some(loader) = ur_host::loader_in(path) else { continue };
             line("UR", &format!("{}: {}", path.display(), release(&loader)))?;
-            if loader.release.is_some() {
-                list_devices(path)?.iter().try_for_each(|device| line("  Device", device))?;
+            let (lines, has_arguments) = self.schema(path, &loader)?;
+            lines.iter().try_for_each(|text| line("  Schema", text))?;
+            if has_arguments && !loader.built_in {
+                list_devices(path, header.as_deref())?.iter().try_for_each(|device| line("  Device", device))?;
             }
         }
         find("libur_adapter_").iter().try_for_each(|adapter| line("Adapter", &adapter.display().to_string()))?;
@@ -99,8 +139,9 @@ impl Doctor {
     }
 }
 
-fn list_devices(loader: &Path) -> Result<Vec<String>> {
-    let asked = Command::new(env::current_exe()?).args(["doctor", "--devices-of"]).arg(loader).output()?;
+fn list_devices(loader: &Path, header: Option<&Path>) -> Result<Vec<String>> {
+    let mut command = Command::new(env::current_exe()?);
+    let asked = command.args(["doctor", "--devices-of"]).arg(loader).envs(header.map(|it| (UR_HEADER, it))).output()?;
     let devices: Vec<_> = String::from_utf8_lossy(&asked.stdout).lines().map(str::to_owned).collect();
     Ok(match asked.status.success() {
         true if devices.is_empty() => vec![

@@ -16,6 +16,7 @@ mod reading;
 mod record;
 mod report;
 mod run;
+mod schema;
 mod table;
 mod view;
 
@@ -56,6 +57,8 @@ enum Command {
     Bench(bench::Bench),
     LayerPath(layer_path::LayerPath),
     Completions(completions::Completions),
+    #[command(hide = true)]
+    Schema(schema::PrintSchema),
 }
 
 fn dispatch() -> Result<ExitCode> {
@@ -77,6 +80,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::Resume(target) => target.set(false),
         Command::Gather(command) => command.run(),
         Command::Completions(command) => command.run(Cli::command()),
+        Command::Schema(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::LayerPath(command) => command.run(),

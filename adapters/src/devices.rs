@@ -2,7 +2,7 @@
 
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, collector::Collector, events::Events, hook::Hook};
+use crate::{choice, collector::Collector, events::Events, events::calls, hook::Hook};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{sync::Mutex, sync::OnceLock, time::Duration};
@@ -22,7 +22,7 @@ pub struct Devices {
     schema: &'static Schema,
     options: Options,
     /// In the order that they started. There is one of each kind at most.
-    started: [OnceLock<&'static dyn ActivitySource>; 3],
+    started: [OnceLock<&'static dyn ActivitySource>; 4],
     /// In the child of a fork, whose devices are the parent's.
     forked: AtomicBool,
     events: OnceLock<Events>,
@@ -165,6 +165,9 @@ impl Devices {
         let source = if let Some((kind, source)) = choice::start_library(&name, self.host, &self.options) {
             self.add(source);
             kind
+        } else if name == calls::BACKEND {
+            self.add(Box::leak(Box::new(calls::Calls::new(self.host, self.schema, self.options.sync)?)));
+            DeviceSource::Auto
         } else {
             if self.options.driver {
                 self.host.tell(&format!("driver calls on {name} are not recorded: that takes CUPTI or PTI"));
@@ -175,7 +178,8 @@ impl Devices {
             }
             DeviceSource::Events
         };
-        self.host.note(&Note::Activity { backend: name.clone(), source: source.name().into() });
+        let shown = if name == calls::BACKEND { "calls" } else { source.name() };
+        self.host.note(&Note::Activity { backend: name.clone(), source: shown.into() });
         backends.push(Backend { name, source });
         backends.last().cloned()
     }

@@ -99,6 +99,8 @@ pub struct Submit {
     /// Where the work's event goes.
     pub event: Option<Word>,
     pub waits_for: Option<Handles>,
+    /// Whether the call waits for the work.
+    pub blocking: Option<Word>,
     pub transfer: Transfer,
 }
 
@@ -199,6 +201,7 @@ pub enum Hook {
     /// For a queue, or else for events or a device.
     Wait {
         queue: Option<Word>,
+        events: Option<Handles>,
     },
     RetainQueue(Word),
     RetainContext(Word),
@@ -238,8 +241,11 @@ impl Hook {
             }
             [Some("kernel"), ..] => Some(Self::NewKernel),
             [Some("queue"), ..] => NewQueue::of(schema, function).map(Self::NewQueue),
-            [_, Some("queue"), _] => Some(Self::Wait { queue: Word::named(&effects.waits) }),
-            [_, Some(_), _] => Some(Self::Wait { queue: None }),
+            [_, Some("queue"), _] => Some(Self::Wait { queue: Word::named(&effects.waits), events: None }),
+            [_, Some(_), _] => {
+                let events = effects.waits.as_ref().and_then(|list| Handles::of(&function.params[list.index]));
+                Some(Self::Wait { queue: None, events })
+            }
             [.., Some("queue")] => Word::named(&effects.releases).map(Self::ReleaseQueue),
             [.., Some("context")] => Word::named(&effects.releases).map(Self::ReleaseContext),
             [.., Some("adapter")] => Some(Self::ReleaseAdapter(Word::named(&effects.releases))),
@@ -253,7 +259,8 @@ impl Hook {
         Some(match (Word::named(&effects.queue), Word::named(&effects.graph)) {
             (Some(queue), _) => {
                 let waits_for = effects.after.as_ref().and_then(|list| Handles::of(&function.params[list.index]));
-                Self::Submit(Submit { work, queue, subject, event: Word::named(&effects.signals), waits_for, transfer })
+                let [event, blocking] = [&effects.signals, &effects.blocking].map(Word::named);
+                Self::Submit(Submit { work, queue, subject, event, waits_for, blocking, transfer })
             }
             (None, Some(graph)) => Self::Append { work, graph, kernel: subject },
             (None, None) => Self::Perform { work, context: Word::holding(function.handle("context"))?, transfer },
@@ -302,7 +309,8 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
                 }
                 ("urQueueEndGraphCaptureExp", hook) => matches!(hook, Some(Hook::Capture { begins: false, .. })),
                 ("urQueueFinish" | "urEventWait" | "urDeviceWaitExp", hook) => {
-                    hook == Some(Hook::Wait { queue: word("hQueue") })
+                    let words = (word("hQueue"), word("phEventWaitList"));
+                    matches!(hook, Some(Hook::Wait { queue, events }) if (queue, events.map(|it| it.first)) == words)
                 }
                 ("urKernelCreate" | "urKernelCreateWithNativeHandle", hook) => hook == Some(Hook::NewKernel),
                 ("urQueueRetain", hook) => matches!(hook, Some(Hook::RetainQueue(_))),

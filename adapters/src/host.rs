@@ -16,6 +16,8 @@ pub struct Options {
     pub driver: bool,
     /// Driver calls go to the [`DriverStream`], and nothing is to be recorded.
     pub stream_only: bool,
+    /// The layer waits after each launch.
+    pub sync: bool,
 }
 
 /// The entry or exit of a CUDA driver call.

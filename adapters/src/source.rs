@@ -11,6 +11,7 @@ pub type Next<'a> = &'a mut dyn FnMut(&mut [u64]) -> u32;
 pub struct Backend {
     /// Such as `level_zero`.
     pub name: String,
+    /// `Auto` for one that the user cannot choose.
     pub source: DeviceSource,
 }
 

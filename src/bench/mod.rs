@@ -112,7 +112,7 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
             }
             let [linked, direct] = worker.run(workload, batch(*way))?;
             *total = [total[0] + linked, total[1] + direct];
-            if matches!(way, Way::Recorded | Way::Devices) {
+            if matches!(way, Way::Recorded | Way::Imported | Way::Devices) {
                 // The rest of its packing must not slow the next way.
                 thread::sleep(Duration::from_millis(200));
             }

@@ -1,5 +1,6 @@
 //! The ways of tracing that are compared, each as a worker process that stays up between batches.
 
+use crate::schema::HeaderFlag;
 use anyhow::{Context, Result, bail};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -15,6 +16,7 @@ pub enum Way {
     Skipped,
     Paused,
     Recorded,
+    Imported,
     Ring,
     Devices,
     BareCupti,
@@ -49,6 +51,7 @@ impl Way {
         Self::Skipped,
         Self::Paused,
         Self::Recorded,
+        Self::Imported,
         Self::Ring,
         Self::Devices,
         Self::BareCupti,
@@ -66,6 +69,7 @@ impl Way {
             Self::Skipped => "urscope, call filtered out",
             Self::Paused => "urscope, paused",
             Self::Recorded => "urscope",
+            Self::Imported => "urscope, with an imported schema",
             Self::Ring => "urscope --ring 64M",
             Self::Devices => "urscope, with device times",
             Self::BareCupti => "CUPTI's bare activity records",
@@ -91,7 +95,10 @@ impl Way {
 
     /// Whether a call that goes straight to the loader costs what it does untraced.
     pub fn can_be_bypassed(self) -> bool {
-        matches!(self, Self::Off | Self::Skipped | Self::Paused | Self::Recorded | Self::Ring | Self::Xpti)
+        matches!(
+            self,
+            Self::Off | Self::Skipped | Self::Paused | Self::Recorded | Self::Imported | Self::Ring | Self::Xpti
+        )
     }
 
     /// The flags of `urscope record`, for the ways that run under it.
@@ -99,14 +106,14 @@ impl Way {
         match self {
             Self::Skipped => Some(&["--device", "off", "--only", "urLoaderInit"]),
             Self::Paused => Some(&["--device", "off", "--paused"]),
-            Self::Recorded => Some(&["--device", "off"]),
+            Self::Recorded | Self::Imported => Some(&["--device", "off"]),
             Self::Devices => Some(&[]),
             Self::Ring => Some(&["--device", "off", "--ring", "64M"]),
             _ => None,
         }
     }
 
-    /// `command` runs urscope. `None` if a library that this way needs is not beside the loader.
+    /// `command` runs urscope. `None` if a library or the header that this way needs is not beside the loader.
     pub fn start(self, mut command: Command, target: Target) -> Result<Option<Worker>> {
         let scratch = tempfile::tempdir()?;
         if let Some(flags) = self.record_flags() {
@@ -129,6 +136,10 @@ impl Way {
                     .env("UR_ENABLE_LAYERS", "UR_LAYER_URSCOPE")
                     .env("URSCOPE_SINK", "xpti");
                 command.arg("--subscribe");
+            }
+            Self::Imported => {
+                let Ok(proved) = HeaderFlag::default().prove(target.loader, &[]) else { return Ok(None) };
+                command.env(ur_trace::settings::UR_HEADER, proved.header);
             }
             Self::BareCupti => _ = command.arg("--cupti"),
             Self::CuptiCallback => _ = command.args(["--cupti", "--subscribe"]),

@@ -115,7 +115,8 @@ impl Worker {
         let (mut calls, mut arguments, zero) = (Vec::<Prepared>::new(), Vec::new(), 0_u64);
         // Older adapters take a missing offset for an error.
         named.push(("pGlobalWorkOffset", at(&zero)));
-        let name = if client.schema.release.as_str() >= "2026" {
+        let has_arguments = client.schema.function("urEnqueueKernelLaunchWithArgsExp").is_some();
+        let name = if has_arguments && client.schema.release.as_str() >= "2026" {
             for ((value, size), index) in values.into_iter().zip(0_u64..) {
                 let kind = client.constant(if size == 8 {
                     "UR_EXP_KERNEL_ARG_TYPE_POINTER"

@@ -62,5 +62,7 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     });
     table(out, "Coverage", &["Function", "Calls", "Succeeded", "Unsupported"], 1, rows)?;
     let of = |severity| outcome.findings.iter().filter(|it| it.severity == severity).count() as u64;
-    writeln!(out, "{}, {}.", count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"))
+    let scope =
+        if outcome.lacks_arguments { " in how the program ended. Calls with no arguments are not checked" } else { "" };
+    writeln!(out, "{}, {}{scope}.", count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"))
 }

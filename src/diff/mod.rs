@@ -73,6 +73,11 @@ impl Diff {
                 recording.folder.display(),
                 recording.gaps().join(". ")
             );
+            ensure!(
+                self.timing || !recording.processes.iter().any(|it| it.release.schema.has_only_names()),
+                "{} has no arguments to compare. Record it again with --ur-header, or use --timing",
+                recording.folder.display()
+            );
         }
         let differ = if self.timing {
             let summaries = opened

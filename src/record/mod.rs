@@ -8,7 +8,7 @@ mod witness;
 
 pub use child::CannotStart;
 
-use crate::{layer_path, output::say};
+use crate::{layer_path, output::say, schema::HeaderFlag};
 use anyhow::Result;
 use folder::Folder;
 use std::os::unix::process::ExitStatusExt;
@@ -63,6 +63,8 @@ pub struct Record {
     /// Keep only the latest calls of each process, in this much space, such as 64M
     #[arg(long, value_name = "SIZE", env = "URSCOPE_RING", value_parser = settings::ring_size)]
     ring: Option<u64>,
+    #[command(flatten)]
+    header: HeaderFlag,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -118,6 +120,7 @@ impl Record {
             ("URSCOPE_RING", self.ring.map(|size| size.to_string()).unwrap_or_default()),
         ];
         command.envs(settings.into_iter().filter(|(_, value)| !value.is_empty()));
+        command.envs(self.header.named()?.map(|header| (settings::UR_HEADER, header)));
         Ok(command)
     }
 
@@ -127,6 +130,7 @@ impl Record {
         let uses_cycles = !monotonic && ur_host::has_usable_cycles();
         let mut start = ur_host::start(uses_cycles);
         start.command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        self.header.checked()?;
         let output = &match start.rank {
             Some(rank) => {
                 tracing::info!(rank, ranks = start.ranks, job = start.job, "part of a parallel job");

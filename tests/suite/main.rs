@@ -1,5 +1,6 @@
 //! Tests of the built command and layer, on Intel's real runtimes. One program, so that it is linked once.
 
+mod builds;
 mod command;
 mod compatibility;
 mod debugging;

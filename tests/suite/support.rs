@@ -41,7 +41,7 @@ pub fn skip(reason: &str) {
     skip_anywhere(reason);
 }
 
-/// For tests that need a GPU.
+/// For tests that need a GPU, or a build of upstream's source.
 pub fn skip_anywhere(reason: &str) {
     // Not `eprintln!`, whose output is hidden for tests that pass.
     let mut stderr = std::io::stderr();

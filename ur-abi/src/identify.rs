@@ -1,66 +1,56 @@
-//! Tells which release a library's loader is. Version numbers cannot, but the set of function names can.
+//! Tells which release a library's loader is. Version numbers cannot, and nor can the names of its functions, since
+//! their signatures change. So a loader is of a release only if it is one of the builds in `builds.txt`.
 
-use crate::{RELEASES, Release};
+use crate::{LoaderFile, RELEASES, Release};
 use anyhow::Result;
-use memchr::memmem;
-use object::{Object, ObjectSection, ObjectSymbol, read::elf::ElfFile64};
-use std::{collections::BTreeSet, ffi::CStr};
 
 /// What programs link, or what sits beside a library that has the loader built in.
 pub const SHARED_LOADER: &str = "libur_loader.so.0";
 
-/// Only a shared loader exports it.
-const INIT: &str = "urLoaderInit";
+const BUILDS: &str = include_str!("../builds.txt");
 
 /// A copy of the UR loader.
 #[derive(Debug, Clone, Copy)]
 pub struct Loader {
-    /// It is linked into another library, and exports nothing.
+    /// It is linked into another library or a program, and exports nothing.
     pub built_in: bool,
-    /// `None` if this build has no schema for it.
+    /// `None` unless it is a known build of a release.
     pub release: Option<&'static Release>,
 }
 
 /// Whether `name` is that of a function that adapters implement.
 pub fn is_adapter_function(name: &str) -> bool {
-    let Some(rest) = name.strip_prefix("ur") else { return false };
-    let loaders_own = ["Loader", "Print", "Get", "DeviceGetSelected"].iter().any(|own| rest.starts_with(own));
-    !loaders_own && rest.starts_with(char::is_uppercase) && rest.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    is_api_function(name) && !["urLoader", "urDeviceGetSelected"].iter().any(|own| name.starts_with(own))
 }
 
-/// The C strings at these places in `strings` that name functions of UR.
-fn ur_names(strings: &[u8], starts: impl Iterator<Item = usize>) -> BTreeSet<&str> {
-    let names = starts.filter_map(|start| strings.get(start..)).filter(|rest| rest.starts_with(b"ur"));
-    let names = names.filter_map(|rest| CStr::from_bytes_until_nul(rest).ok()?.to_str().ok());
-    names.filter(|&name| is_adapter_function(name) || name == INIT).collect()
+/// Whether `name` looks like that of a function in `ur_api.h`.
+pub fn is_api_function(name: &str) -> bool {
+    let Some(rest) = name.strip_prefix("ur") else { return false };
+    let is_other = rest.starts_with("Print") || rest.ends_with("ProcAddrTable") || rest == "GetAllAddrTable";
+    !is_other && rest.starts_with(char::is_uppercase) && rest.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 impl Loader {
     /// The loader in this library or program, if it has one.
     pub fn in_elf(bytes: &[u8]) -> Result<Option<Self>> {
-        let file = ElfFile64::<object::Endianness>::parse(bytes)?;
-        let section = |name| file.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
-        let defined = file.dynamic_symbols().filter(ObjectSymbol::is_definition);
-        let mut names =
-            ur_names(section(".dynstr"), defined.map(|it| it.elf_symbol().st_name.get(file.endian()) as usize));
-        let built_in = !names.contains(INIT);
-        if built_in {
-            // Its tracing layer holds the name of every function.
-            let strings = section(".rodata");
-            names = ur_names(strings, memmem::find_iter(strings, b"\0ur").map(|at| at + 1).chain([0]));
-        }
-        names.remove(INIT);
-        let same = |release: &&Release| {
-            let mut known = release.functions.iter().filter(|name| is_adapter_function(name));
-            known.clone().count() == names.len() && known.all(|name| names.contains(name))
-        };
-        // A library that only calls UR names a few functions in its messages, but not this one.
-        let is_loader = !built_in || names.contains("urAdapterRetain");
-        Ok(is_loader.then(|| Self { built_in, release: RELEASES.iter().rfind(same) }))
+        let file = LoaderFile::parse(bytes)?;
+        let built_in = !file.exports_loader();
+        Ok((!built_in || file.has_loaders_text()).then(|| {
+            let is_it = |release: &&Release| release.builds().any(|it| Some(it) == file.fingerprint());
+            Self { built_in, release: RELEASES.iter().find(is_it) }
+        }))
     }
 }
 
 impl Release {
+    /// The [fingerprints](LoaderFile::fingerprint) of the loaders that Intel has published with this schema.
+    pub fn builds(&self) -> impl Iterator<Item = u32> {
+        BUILDS.lines().filter_map(|line| {
+            let (fingerprint, rest) = line.split_once(' ')?;
+            u32::from_str_radix(fingerprint, 16).ok().filter(|_| rest.split(' ').next() == Some(self.name))
+        })
+    }
+
     /// What separates the names in `UR_ENABLE_LAYERS`. The other one disables the layers, or aborts the program.
     pub fn layer_separator(&self) -> &'static str {
         if self.name < "2026" { ";" } else { "," }

@@ -16,7 +16,9 @@ mod identify;
 #[cfg(feature = "import")]
 pub mod import;
 mod link;
+mod loader_file;
 mod own_calls;
+mod passing;
 mod refusal;
 mod release;
 mod roles;
@@ -25,7 +27,9 @@ mod work;
 
 pub use effects::*;
 pub use identify::*;
+pub use loader_file::{Code, LoaderFile};
 pub use own_calls::OwnCall;
+pub use passing::*;
 pub use refusal::*;
 pub use release::*;
 pub use roles::*;

@@ -44,13 +44,17 @@ const OLD_PLACES: [(OwnCall, &str, usize); 15] = [
 impl OwnCall {
     pub const COUNT: usize = OLD_PLACES.len();
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        OLD_PLACES.iter().map(|it| it.0)
+    }
+
     pub fn name(self) -> String {
         format!("ur{self:?}")
     }
 
     /// The getter of its table, and its position there.
     pub fn place(self, schema: &Schema) -> Option<(String, usize)> {
-        if schema.tables.is_empty() {
+        if schema.tables.is_empty() && !schema.package.is_empty() {
             let (_, table, position) = OLD_PLACES[self as usize];
             let table = if table == "Adapter" && schema.release.as_str() < "2025.3" { "Global" } else { table };
             return Some((format!("urGet{table}ProcAddrTable"), position));

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Schema {
-    /// Such as `2026.2`.
+    /// Such as `2026.2`. For another build it is `build-` and a checksum of its header, or `unknown` without one.
     pub release: String,
-    /// The version of the `intel-sycl-rt` package whose headers were read.
+    /// The version of the `intel-sycl-rt` package whose headers were read. It is empty for another build.
     pub package: String,
     /// Kinds of handle: `queue` for `ur_queue_handle_t`.
     pub handles: Vec<String>,
@@ -81,7 +81,7 @@ pub struct Struct {
     pub stype: Option<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     /// Its `ur_function_t`.
@@ -94,6 +94,9 @@ pub struct Function {
     pub refusals: Vec<Refusal>,
     #[serde(default)]
     pub effects: Effects,
+    /// Its parameters are not known, so its calls have no arguments.
+    #[serde(default)]
+    pub opaque: bool,
 }
 
 /// A parameter of a function, or a field of a struct.
@@ -209,6 +212,23 @@ impl Enum {
 }
 
 impl Schema {
+    /// For a loader with no header. It has only the results that all these `releases` give the same name.
+    pub fn of_names<'a>(names: impl IntoIterator<Item = &'a str>, releases: &[Schema]) -> Self {
+        let lists: Vec<_> = releases.iter().filter_map(|it| it.enumeration("ur_result_t")).collect();
+        let is_agreed =
+            |it: &Constant| lists.iter().filter_map(|old| old.constant(it.value)).all(|old| old.name == it.name);
+        let mut results = lists.last().copied().cloned();
+        results.iter_mut().for_each(|results| results.values.retain(is_agreed));
+        let function = |name: &str| Function { name: name.into(), opaque: true, ..Function::default() };
+        let functions = names.into_iter().map(function).collect();
+        Self { release: "unknown".into(), enums: results.into_iter().collect(), functions, ..Self::default() }
+    }
+
+    /// Whether it knows no more of any function than its name.
+    pub fn has_only_names(&self) -> bool {
+        !self.functions.is_empty() && self.functions.iter().all(|it| it.opaque)
+    }
+
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)
     }

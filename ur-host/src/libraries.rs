@@ -93,9 +93,13 @@ impl Profiler {
     }
 }
 
+/// The bytes of a library or a program.
+pub fn map(path: &Path) -> std::io::Result<memmap2::Mmap> {
+    // SAFETY: the dynamic linker maps it too. Reading it would slow the program's start.
+    unsafe { memmap2::Mmap::map(&fs::File::open(path)?) }
+}
+
 /// The UR loader in this library or program, if it can be read and has one.
 pub fn loader_in(path: &Path) -> Option<Loader> {
-    // SAFETY: it is a library, which the dynamic linker maps too. Reading it would slow the program's start.
-    let bytes = unsafe { memmap2::Mmap::map(&fs::File::open(path).ok()?) }.ok()?;
-    Loader::in_elf(&bytes).ok()?
+    Loader::in_elf(&map(path).ok()?).ok()?
 }

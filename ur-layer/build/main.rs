@@ -1,11 +1,16 @@
 //! Generates the layer's exports and wrappers from the schemas. Releases that agree on a function share its wrapper.
 
 mod capture;
+#[path = "../src/capture/history.rs"]
+mod history;
 
 use capture::Capture;
 use std::collections::{BTreeMap, BTreeSet};
 use std::{env, fmt::Write, fs, path::PathBuf};
 use ur_abi::{Function, RELEASES, Schema, Type};
+
+/// Slots for functions that no release has.
+const SPARE: usize = 256;
 
 /// Hands out one number per distinct piece of code.
 #[derive(Default)]
@@ -39,7 +44,7 @@ fn wrapper(capture: &mut Capture, function: &Function, slot: usize, history: [us
     let ([start, middle, end], head) = (history, schema.head_len(function));
     let follows = !inputs.is_empty();
     let places: u64 = function.params.iter().filter(|param| param.out).map(|param| 1 << param.offset).sum();
-    let constants = format!("{slot}, {head}, {places}, {follows}, {start}..{middle}, {middle}..{end}");
+    let constants = format!("{slot}, {head}, {places}, {follows}, ({start}, {middle}), ({middle}, {end})");
     format!("{constants}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}", params.join(", "))
 }
 
@@ -62,6 +67,7 @@ fn getters(schemas: &[Schema]) -> String {
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build");
+    println!("cargo::rerun-if-changed=src/capture/history.rs");
     // SYCL calls UR from destructors, so the layer must outlast every `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // The tables that we fill must lead to our own exports, even if the program defines the same names.
@@ -74,19 +80,24 @@ fn main() -> std::io::Result<()> {
     let mut sizes = BTreeMap::<&str, [usize; 2]>::new();
     for (schema, function) in schemas.iter().flat_map(|schema| schema.functions.iter().map(move |it| (schema, it))) {
         let size = sizes.entry(&function.name).or_default();
-        *size = [false, true].map(|out| size[usize::from(out)].max(capture::remembered(schema, function, out)));
+        *size = [false, true].map(|out| size[usize::from(out)].max(history::remembered(schema, function, out)));
     }
     let (mut exports, mut slots, mut history) = (String::new(), BTreeMap::new(), 0);
     for (slot, (name, [inputs, outputs])) in sizes.iter().enumerate() {
         slots.insert(*name, (slot, [history, history + inputs, history + inputs + outputs]));
         history += inputs + outputs;
-        _ = writeln!(exports, "export!({name}, {slot});");
+        _ = writeln!(exports, "export!(#[unsafe(no_mangle)] {name}, {slot});");
     }
     let (count, names) = (sizes.len(), sizes.keys().copied().collect::<Vec<_>>());
-    _ = writeln!(exports, "pub static EXPORTS: [unsafe extern \"C\" fn(); SLOT_COUNT] = [{}];", names.join(", "));
+    let spares: Vec<_> = (count..count + SPARE).map(|slot| format!("spare{slot}")).collect();
+    spares.iter().zip(count..).for_each(|(name, slot)| _ = writeln!(exports, "export!({name}, {slot});"));
+    let all = format!("{}, {}", names.join(", "), spares.join(", "));
+    _ = writeln!(exports, "pub static EXPORTS: [unsafe extern \"C\" fn(); SLOT_COUNT] = [{all}];");
     fs::write(out.join("exports.rs"), exports)?;
-    fs::write(out.join("history.rs"), format!("const HISTORY: usize = {history};"))?;
-    let table = format!("pub const SLOT_COUNT: usize = {count}; pub static NAMES: [&str; SLOT_COUNT] = {names:?};");
+    fs::write(out.join("history.rs"), format!("static HISTORY: AtomicUsize = AtomicUsize::new({history});"))?;
+    let table = format!(
+        "pub const SPARE: usize = {SPARE}; const EXPORTED: usize = {count}; pub static NAMES: [&str; EXPORTED] = {names:?};"
+    );
     fs::write(out.join("slots.rs"), table)?;
     fs::write(out.join("getters.rs"), getters(&schemas))?;
 

@@ -8,6 +8,8 @@ use wildmatch::WildMatch;
 /// Set by the command to the folder that it made. It switches the layer on, whatever the program does to
 /// `UR_ENABLE_LAYERS`.
 pub const RECORDING: &str = "URSCOPE_RECORDING";
+/// The `ur_api.h` of the program's UR.
+pub const UR_HEADER: &str = "URSCOPE_UR_HEADER";
 
 pub const MIN_RING: u64 = 256 << 10;
 

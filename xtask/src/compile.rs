@@ -70,24 +70,25 @@ pub fn compile(runtime: &Installation, source: impl AsRef<Path>, flags: &[&str])
     })
 }
 
-/// The release that [`for_nvidia`] builds against.
-pub const NVIDIA_RELEASE: &str = "2025.3";
+/// The release that [`for_nvidia`] and [`for_amd`] build against.
+pub const GPU_RELEASE: &str = "2025.3";
 
-/// Compiles a SYCL program with kernels for NVIDIA's GPUs. The compiler, 3.6 GB, is installed if it is needed.
+/// Compiles a SYCL program with kernels for NVIDIA's GPUs. It holds PTX too, which the driver compiles for newer ones.
 pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
-    let source = root().join(source);
-    // The program holds PTX too, which the driver compiles for newer GPUs.
-    let flags = [
-        "-O2",
-        "-fsycl",
-        "-fsycl-targets=nvptx64-nvidia-cuda",
-        "-nocudalib",
-        "-Xsycl-target-backend",
-        "--cuda-gpu-arch=sm_80",
-    ];
-    cached(&Installation::of(NVIDIA_RELEASE)?, &source, &flags, |output| {
+    for_gpu(source.as_ref(), ["-fsycl-targets=nvptx64-nvidia-cuda", "-nocudalib", "--cuda-gpu-arch=sm_80"])
+}
+
+/// The same for AMD's.
+pub fn for_amd(source: impl AsRef<Path>) -> Result<PathBuf> {
+    for_gpu(source.as_ref(), ["-fsycl-targets=amdgcn-amd-amdhsa", "-nogpulib", "--offload-arch=gfx90a"])
+}
+
+/// The compiler, 3.6 GB, is installed if it is needed.
+fn for_gpu(source: &Path, [target, no_toolkit, model]: [&str; 3]) -> Result<PathBuf> {
+    let (source, flags) = (root().join(source), ["-O2", "-fsycl", target, no_toolkit, "-Xsycl-target-backend", model]);
+    cached(&Installation::of(GPU_RELEASE)?, &source, &flags, |output| {
         let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
-        // The compiler looks for its NVIDIA libraries one folder too deep.
+        // The compiler looks for its GPU libraries one folder too deep.
         _ = std::os::unix::fs::symlink("../lib", bin.join("lib"));
         let path = env::join_paths(
             [bin.clone()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),

@@ -1,6 +1,7 @@
 //! What `cargo xtask`, the tests and the benchmarks share: Intel's runtimes, programs built against them, and the
 //! schema importer.
 
+pub mod builds;
 pub mod cache;
 pub mod compile;
 pub mod import;

@@ -28,6 +28,8 @@ enum Task {
         /// The folder that holds pti/pti_view.h, such as /opt/intel/oneapi/pti/latest/include
         pti: PathBuf,
     },
+    /// Write ur-abi/builds.txt, which lists the loaders that Intel has published, from every version on PyPI
+    Builds,
     /// Write the schema of a release to ur-abi/schemas
     Import {
         /// Versions of PyPI's intel-sycl-rt, such as 2026.2.1 [default: those already imported]
@@ -82,6 +84,7 @@ fn lint() -> Result<()> {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
+        Task::Builds => Ok(fs::write(root().join("ur-abi/builds.txt"), xtask::builds::list()?)?),
         Task::Lint => lint(),
         Task::Test { all, args } => test(all, &args),
         Task::Wheel => xtask::wheel::build(true).map(|wheel| println!("{}", wheel.display())),

@@ -30,8 +30,10 @@ impl Installation {
         Self::of(ur_abi::RELEASES.last().context("no schemas")?.name)
     }
 
+    /// Such as `2026.2`. A version whose header is not that of its release has a schema of its own, and is its own.
     pub fn release(&self) -> String {
-        self.version.split('.').take(2).collect::<Vec<_>>().join(".")
+        let has_own = crate::root().join(format!("ur-abi/schemas/{}.json", self.version)).exists();
+        self.version.split('.').take(if has_own { 3 } else { 2 }).collect::<Vec<_>>().join(".")
     }
 
     pub fn lib(&self) -> PathBuf {

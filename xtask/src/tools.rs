@@ -60,6 +60,11 @@ pub fn old_glibc() -> Result<PathBuf> {
     Ok(cache::conda("glibc-2.28", &["sysroot_linux-64=2.28"])?.join("x86_64-conda-linux-gnu/sysroot/lib64"))
 }
 
+/// PoCL's OpenCL driver.
+pub fn pocl() -> Result<PathBuf> {
+    Ok(cache::conda("pocl-7.1", &["pocl-cpu=7.1"])?.join("lib/libpocl.so.2"))
+}
+
 /// A Python with PyTorch and dpnp. It runs on the libraries of [`dpnp`].
 pub fn pytorch() -> Result<PathBuf> {
     let prefix = cache::entry("torch-2.13", "PyTorch", |prefix| {
@@ -76,7 +81,8 @@ pub const FULL_RUN: &str = "URSCOPE_TEST_ALL";
 pub fn releases(all: bool) -> impl Iterator<Item = &'static str> {
     let last = ur_abi::RELEASES.len() - 1;
     let wanted = ur_abi::RELEASES.iter().enumerate().filter(move |&(at, _)| all || at == 0 || at == last);
-    wanted.map(|(_, release)| release.name)
+    // A patch release with a schema of its own has one test of its own.
+    wanted.map(|(_, release)| release.name).filter(|name| name.matches('.').count() == 1)
 }
 
 /// What the quick tests need, or all of them. Without what takes apt or micromamba, the tests that need it say so
@@ -90,8 +96,8 @@ pub fn install(all: bool) -> Result<()> {
     }
     dpnp()?;
     [viewers, analysts, builders].iter().try_for_each(|install| install().map(drop))?;
-    let optional =
-        [install_debian(), crate::level_zero::StandIn::install().map(drop), old_glibc().map(drop), pytorch().map(drop)];
-    optional.into_iter().filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));
+    let optional = [install_debian(), crate::level_zero::StandIn::install().map(drop)];
+    let optional = optional.into_iter().chain([old_glibc, pocl, pytorch].map(|install| install().map(drop)));
+    optional.filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));
     Ok(())
 }

@@ -22,6 +22,7 @@ pub struct Constants {
     pub queue_properties: u32,
     pub queue_flags: u32,
     pub profiling_flag: u32,
+    pub out_of_order: u32,
     /// 0 in a release that has none.
     pub discard_flag: u32,
     pub queue_references: u32,
@@ -48,6 +49,7 @@ impl Constants {
             queue_properties: schema.value("UR_STRUCTURE_TYPE_QUEUE_PROPERTIES")?,
             queue_flags: schema.value("UR_QUEUE_INFO_FLAGS")?,
             profiling_flag: schema.value("UR_QUEUE_FLAG_PROFILING_ENABLE")?,
+            out_of_order: schema.value("UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE")?,
             discard_flag: schema.value("UR_QUEUE_FLAG_DISCARD_EVENTS").unwrap_or(0),
             queue_references: schema.value("UR_QUEUE_INFO_REFERENCE_COUNT")?,
             context_references: schema.value("UR_CONTEXT_INFO_REFERENCE_COUNT")?,

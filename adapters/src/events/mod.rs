@@ -2,10 +2,14 @@
 //! an event, which is read once it has completed. Nothing here adds a wait for the program's work.
 
 mod adapter;
+mod anchors;
+pub mod calls;
 mod clock;
 mod disguise;
+mod exact;
 mod habits;
 mod pending;
+mod queue_properties;
 mod queues;
 mod releases;
 
@@ -17,6 +21,7 @@ use adapter::{Adapter, address};
 use clock::DeviceClock;
 use habits::{CaptureMode, Habits};
 use pending::{Pending, Setup};
+use queue_properties::QueueProperties;
 use queues::Queues;
 use releases::Contexts;
 use rustc_hash::FxHashMap;
@@ -28,15 +33,6 @@ use ur_trace::settings::DeviceSource;
 
 /// Of one queue. A program that is this far ahead of its device is not followed further.
 const MAX_PENDING: usize = 1 << 16;
-
-/// `ur_queue_properties_t`, which is the same in every release.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct QueueProperties {
-    stype: u32,
-    next: u64,
-    flags: u32,
-}
 
 pub struct Events {
     queues: Queues,
@@ -59,12 +55,9 @@ impl Events {
     /// Adds the profiling flag. If the adapter refuses that, the program gets the queue that it asked for.
     fn new_queue(&self, new: &NewQueue, backend: &str, head: &mut [u64], next: Next) -> u32 {
         let constants = &self.queues.adapter.constants;
-        let asked = match new.properties.map_or(0, |word| word.of(head)) {
-            0 => QueueProperties { stype: constants.queue_properties, next: 0, flags: 0 },
-            // SAFETY: the adapter is about to read it too.
-            given => unsafe { (given as *const QueueProperties).read_unaligned() },
-        };
-        let profiled = QueueProperties { flags: asked.flags | constants.profiling_flag, ..asked };
+        // SAFETY: the adapter is about to read them too.
+        let asked = unsafe { QueueProperties::asked(new, head, constants) };
+        let profiled = asked.with_flag(constants.profiling_flag);
         let discards = asked.flags & constants.discard_flag != 0;
         let forced = match new.properties {
             Some(word) if profiled.flags != asked.flags && !discards => {
@@ -79,6 +72,12 @@ impl Events {
                 if !self.clocks.lock().unwrap().contains_key(&device) {
                     let mode = CaptureMode::of(backend);
                     self.capture_modes.lock().unwrap().extend(mode);
+                }
+                if let Err(error) = exact::start(backend) {
+                    self.queues
+                        .adapter
+                        .host
+                        .tell(&format!("device times on {backend} get coarser with age: {error:#}"));
                 }
                 let new_clock = || Arc::new(DeviceClock::new(device, backend));
                 let clock = self.clocks.lock().unwrap().entry(device).or_insert_with(new_clock).clone();
@@ -199,7 +198,7 @@ impl ActivitySource for Events {
                 guarded(|| releases::release_queue(queues, queue.of(head), || self.is_capturing(queue.of(head))));
                 next(head)
             }
-            (Hook::Wait { queue }, _) => {
+            (Hook::Wait { queue, .. }, _) => {
                 let result = next(head);
                 guarded(|| match queue.map(|queue| queue.of(head)) {
                     Some(queue) if queues.with(queue, |_| ()).is_none() => {}
@@ -231,5 +230,6 @@ impl ActivitySource for Events {
 
     fn end_adapter(&self, backend: Option<&str>) {
         releases::end_adapter(&self.queues, backend);
+        exact::end(backend);
     }
 }

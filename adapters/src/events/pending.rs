@@ -2,7 +2,7 @@
 
 use super::adapter::{Adapter, address};
 use super::clock::{DeviceClock, Moment};
-use super::habits::{Habits, Marker};
+use super::{exact, habits::Habits, habits::Marker};
 use crate::hook::Submit;
 use std::{sync::Arc, thread, time::Duration};
 use ur_abi::{OwnCall, Work};
@@ -70,7 +70,7 @@ impl Held {
 
     fn time(&self, query: u32) -> Option<u64> {
         // SAFETY: the event is held.
-        unsafe { self.adapter.ask(OwnCall::EventGetProfilingInfo, &[self.event], query) }
+        exact::time(|| unsafe { self.adapter.ask(OwnCall::EventGetProfilingInfo, &[self.event], query) })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, path::Path, path::PathBuf, process::Command};
-use xtask::compile::{NVIDIA_RELEASE, for_nvidia};
+use xtask::compile::{GPU_RELEASE, for_nvidia};
 
 pub struct Gpu {
     pub lab: Lab,
@@ -22,7 +22,7 @@ impl Gpu {
         }
         static TURN: Mutex<()> = Mutex::new(());
         adapter.map(|adapter| Self {
-            lab: Lab::new(NVIDIA_RELEASE),
+            lab: Lab::new(GPU_RELEASE),
             adapter,
             _alone: TURN.lock().unwrap_or_else(PoisonError::into_inner),
         })

@@ -2,14 +2,29 @@
 
 pub mod cuda;
 mod events;
+mod hip;
 pub mod level_zero;
 mod lifetimes;
+mod native_cpu;
+mod pocl;
 mod survival;
 mod transfers;
 
 use crate::support::*;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
+
+/// Upstream's adapter for this back end, or `None` once it has said why the test is skipped.
+fn upstream_adapter(backend: &str) -> Option<std::path::PathBuf> {
+    let variable = format!("URSCOPE_TEST_{}_ADAPTER", backend.to_uppercase());
+    let adapter = std::env::var_os(&variable).map(Into::into);
+    if adapter.is_none() {
+        skip_anywhere(&format!(
+            "it needs a build of upstream's source: set {variable} to libur_adapter_{backend}.so.0"
+        ));
+    }
+    adapter
+}
 
 /// A recording in which every launch has its span, tied to it.
 pub struct Traced {

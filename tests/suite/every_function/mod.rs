@@ -1,46 +1,19 @@
 //! Every function of every schema, called as the real header declares it, against a generated stand-in for the
 //! loader. No device supports them all.
 
+pub mod stand_in;
 mod values;
+
+pub use stand_in::{caller, stand_in};
 
 use crate::support::*;
 use serde_json::{Map, Value, json};
-use std::{fmt::Write, fs, path::PathBuf};
-use ur_abi::{Constant, Function, RELEASES, SHARED_LOADER, Schema, Type};
+use std::{fmt::Write, fs};
+use ur_abi::{Constant, Function, RELEASES, Schema, Type};
 use values::{Values, c_type};
 
-/// A loader that keeps the bytes of the arguments it got, runs a hook, and returns what it is told to.
-pub fn stand_in(lab: &Lab, schema: &Schema, more: &str) -> PathBuf {
-    let mut code = String::from(
-        "#include <stdint.h>\n#include <string.h>\ntypedef struct { uint64_t words[3]; } triple;\n\
-         unsigned char seen[32][24]; uint32_t result; void (*hook)(void);\n",
-    );
-    for function in &schema.functions {
-        let ty = |ty| if matches!(ty, &Type::Struct(_)) { "triple" } else { c_type(ty) };
-        let params: Vec<_> = function.params.iter().map(|param| format!("{} {}", ty(&param.ty), param.name)).collect();
-        let keep =
-            function.params.iter().zip(0..).map(|(it, at)| format!("memcpy(seen[{at}], &{0}, sizeof {0});", it.name));
-        let (name, params, keep) = (&function.name, params.join(", "), keep.collect::<String>());
-        writeln!(code, "uint32_t {name}({params}) {{ {keep} if (hook) hook(); return result; }}").unwrap();
-    }
-    fs::write(lab.path("stand_in.c"), code + more).unwrap();
-    let soname = format!("-Wl,-soname,{SHARED_LOADER}");
-    lab.command("gcc").args(["-shared", "-fPIC", "stand_in.c", &soname, "-o", SHARED_LOADER]).ok();
-    lab.path(SHARED_LOADER)
-}
-
-/// Builds C that calls the stand-in.
-pub fn caller(lab: &Lab, code: &str) -> PathBuf {
-    let prelude = "#include <stdbool.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include <ur_api.h>\n\
-        extern unsigned char seen[32][24]; extern uint32_t result; extern void (*hook)(void);\n";
-    fs::write(lab.path("caller.c"), format!("{prelude}{code}")).unwrap();
-    let mut gcc = lab.command("gcc");
-    gcc.args(["-w", "-Wno-error=int-conversion", "-Wno-error=incompatible-pointer-types", "caller.c", "-o", "caller"]);
-    // An old-style run path comes before LD_LIBRARY_PATH, which holds the real loader.
-    gcc.args([SHARED_LOADER, "-Wl,--disable-new-dtags,-rpath,$ORIGIN", "-I"]);
-    gcc.arg(lab.runtime.api_header().unwrap().with_file_name("")).ok();
-    lab.path("caller")
-}
+/// Following one of these addresses would crash.
+pub const UNMAPPED: (u64, u64) = (1 << 56, u64::MAX);
 
 const HARNESS: &str = r#"
 static struct { void *to; const void *from; size_t size; } outputs[8];
@@ -122,50 +95,97 @@ fn case(values: &mut Values, function: &Function, query: Option<&Constant>, resu
         expected.insert(param.name.clone(), json);
     }
     let arguments: Vec<_> = (0..params.len()).map(|at| format!("a{at}")).collect();
-    write!(code, "result = {result}; CHECK({}({}) == result); {checks}", function.name, arguments.join(", ")).unwrap();
+    write!(
+        code,
+        "result = {result}, calls_left = 1; CHECK({}({}) == result); {checks}",
+        function.name,
+        arguments.join(", ")
+    )
+    .unwrap();
     (code, expected.into())
+}
+
+/// A C program that calls each of these functions in several ways, and what should be printed for its calls.
+pub fn program<'a>(
+    schema: &Schema,
+    functions: impl IntoIterator<Item = &'a Function>,
+    addresses: (u64, u64),
+    first: &str,
+) -> (String, Vec<Value>) {
+    let mut values = Values { schema, random: fastrand::Rng::with_seed(7), length: 0, turn: 0, depth: 0, addresses };
+    let (mut code, mut main, mut expected) = (String::from(HARNESS), String::new(), Vec::new());
+    for function in functions {
+        let queries = function.params.iter().find_map(|param| match &param.ty {
+            Type::Info { query, .. } => Some(&function.params[query.index].ty),
+            _ => None,
+        });
+        let queries = match queries {
+            Some(Type::Enum(item)) => &schema.enums[item.index].values[..],
+            _ => &[],
+        };
+        let failure = *function.results.iter().rfind(|&&result| result != 0).unwrap();
+        // Short lists, lists longer than a thread remembers, a failure, and then each query.
+        let rounds = [(3, 0), (41, 0), (2, failure)].map(|(length, result)| (length, queries.first(), result));
+        for (length, query, result) in rounds.into_iter().chain(queries.iter().map(|query| (9, Some(query), 0))) {
+            values.length = length;
+            let (body, args) = case(&mut values, function, query, result);
+            writeln!(code, "static void case{}(void) {{ {body} }}", expected.len()).unwrap();
+            write!(main, "case{}();", expected.len()).unwrap();
+            let result = &schema.enumeration("ur_result_t").unwrap().constant(result).unwrap().name;
+            expected.push(json!({"name": function.name, "result": result, "args": args}));
+        }
+    }
+    (format!("{code} int main() {{ {first} hook = write_outputs; {main} }}"), expected)
+}
+
+#[track_caller]
+pub fn assert_printed(calls: &[Value], expected: &[Value]) {
+    for (call, expected) in calls.iter().zip(expected) {
+        let got = json!({"name": call["name"], "result": call["result"], "args": call["args"]});
+        assert!(&got == expected, "printed  {got}\nexpected {expected}");
+    }
+    assert_eq!(calls.len(), expected.len());
 }
 
 #[test]
 fn passes_through_unchanged_and_is_decoded() {
     for release in schemas() {
         let (lab, schema) = (Lab::new(release.name), release.schema());
-        let mut values = Values { schema: &schema, random: fastrand::Rng::with_seed(7), length: 0, turn: 0, depth: 0 };
-        let (mut code, mut main, mut expected) = (String::from(HARNESS), String::new(), Vec::new());
-        for function in &schema.functions {
-            let queries = function.params.iter().find_map(|param| match &param.ty {
-                Type::Info { query, .. } => Some(&function.params[query.index].ty),
-                _ => None,
-            });
-            let queries = match queries {
-                Some(Type::Enum(item)) => &schema.enums[item.index].values[..],
-                _ => &[],
-            };
-            let failure = *function.results.iter().rfind(|&&result| result != 0).unwrap();
-            // Short lists, lists longer than a thread remembers, a failure, and then each query.
-            let rounds = [(3, 0), (41, 0), (2, failure)].map(|(length, result)| (length, queries.first(), result));
-            for (length, query, result) in rounds.into_iter().chain(queries.iter().map(|query| (9, Some(query), 0))) {
-                values.length = length;
-                let (body, args) = case(&mut values, function, query, result);
-                writeln!(code, "static void case{}(void) {{ {body} }}", expected.len()).unwrap();
-                write!(main, "case{}();", expected.len()).unwrap();
-                let result = &schema.enumeration("ur_result_t").unwrap().constant(result).unwrap().name;
-                expected.push(json!({"name": function.name, "result": result, "args": args}));
-            }
-        }
+        let (code, expected) = program(&schema, &schema.functions, UNMAPPED, "");
         stand_in(&lab, &schema, "");
-        let program = caller(&lab, &format!("{code} int main() {{ hook = write_outputs; {main} }}"));
-        // The second clock sends every call down the general path, and the layer is off in the last run.
-        for clock in ["auto", "monotonic"] {
-            assert_eq!(lab.record("", &program).env("URSCOPE_CLOCK", clock).ok().err, "");
-            let calls = lab.calls();
-            assert_eq!(calls.len(), expected.len());
-            for (call, expected) in calls.iter().zip(&expected) {
-                let got = json!({"name": call["name"], "result": call["result"], "args": call["args"]});
-                assert!(&got == expected, "printed  {got}\nexpected {expected}");
+        let program = caller(&lab, &code);
+        // With a header the schema is interpreted. The second clock sends every call down the general path.
+        for header in [None, lab.runtime.api_header().ok()] {
+            for clock in ["auto", "monotonic"] {
+                let mut command = lab.record("--device off", &program);
+                command.env("URSCOPE_CLOCK", clock).envs(header.iter().map(|it| ("URSCOPE_UR_HEADER", it)));
+                assert_eq!(command.ok().err, "");
+                assert_printed(&lab.calls(), &expected);
+                assert_eq!(lab.report()["processes"][0]["release"] == release.name, header.is_none());
             }
         }
+        assert_eq!(lab.record("", &program).ok().err, "");
+        assert_printed(&lab.calls(), &expected);
         lab.command(&program).env("LD_PRELOAD", LAYER).ok();
+    }
+}
+
+#[test]
+fn a_loader_that_is_linked_statically_is_no_different() {
+    let (lab, schema) = (Lab::latest(), RELEASES.last().unwrap().schema());
+    let (header, (code, expected)) =
+        (lab.runtime.api_header().unwrap(), program(&schema, &schema.functions, UNMAPPED, ""));
+    fs::write(lab.path("loader.c"), stand_in::functions(&schema.functions, "")).unwrap();
+    // These start their functions with different instructions.
+    for (compiling, linking) in [(["-O0", "-fcf-protection"], "-pie"), (["-O2", "-fno-ipa-icf"], "-no-pie")] {
+        lab.command("gcc").args(compiling).args(["-fPIE", "-c", "loader.c"]).ok();
+        let program = stand_in::caller_with(&lab, &code, &header, &["loader.o", linking]);
+        assert_eq!(lab.record("--device off", &program).env("URSCOPE_UR_HEADER", &header).ok().err, "");
+        assert_printed(&lab.calls(), &expected);
+        assert_eq!(lab.report()["processes"][0]["entrance"], "detour");
+
+        assert_has(&lab.record("", &program).ok().err, "arguments are not recorded");
+        assert_eq!(names(&lab.calls()), names(&expected));
     }
 }
 
@@ -185,24 +205,4 @@ fn re_entrant_calls_stay_nested() {
     }
     let outer: u64 = [&calls[0], &calls[4]].iter().map(|it| number(&it["end_ns"]) - number(&it["start_ns"])).sum();
     assert_eq!(lab.report()["api"][0]["total_ns"], outer);
-}
-
-#[test]
-fn an_unknown_release_is_forwarded_bit_for_bit() {
-    let (lab, mut schema) = (Lab::latest(), RELEASES.last().unwrap().schema());
-    schema.functions.retain(|function| function.name != "urQueueFinish");
-    // It has a new function, and an old name with a signature that no release has had.
-    let params = "long a, double b, long c, long d, long e, long f, long g, long h, float i";
-    let more = format!(
-        "int urQueueTeleport() {{ return 5; }} double urQueueFinish({params}) {{ return a + b + c + d + e + f + g + h + i; }}"
-    );
-    stand_in(&lab, &schema, &more);
-    let code = format!(
-        "int urQueueTeleport(); int main() {{ double (*finish)({params}) = urQueueFinish;
-         for (int round = 0; round < 2; round++) printf(\"%g %d \", finish(1, 2.5, 4, 8, 16, 32, 64, 128, .25), urQueueTeleport()); }}"
-    );
-    let ran = lab.record("", caller(&lab, &code)).ok();
-    assert_eq!((ran.out.as_str(), ran.err.lines().count()), ("255.75 5 255.75 5 ", 1));
-    assert_has(&ran.err, "is a release of UR that urscope cannot decode");
-    assert_has(&lab.urscope("report rec").ok().out, "cannot decode");
 }

@@ -12,6 +12,8 @@ pub struct Values<'a> {
     /// Turns through the structs that can be chained, and the cases of unions.
     pub turn: usize,
     pub depth: usize,
+    /// Where handles and addresses lie.
+    pub addresses: (u64, u64),
 }
 
 pub type Made = (String, Value);
@@ -63,7 +65,9 @@ impl Values<'_> {
     }
 
     pub fn bytes(&mut self, len: u64) -> Made {
-        let bytes: Vec<_> = (0..len).map(|_| self.random.u8(..)).collect();
+        // Upstream's log takes some of them for addresses.
+        let words = std::iter::repeat_with(|| self.random.u64(self.addresses.0..self.addresses.1));
+        let bytes: Vec<_> = words.flat_map(u64::to_le_bytes).take(len as usize).collect();
         let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         (format!("(uint8_t[]){{{}}}", bytes.iter().map(u8::to_string).collect::<Vec<_>>().join(",")), hex.into())
     }
@@ -80,9 +84,8 @@ impl Values<'_> {
                 let value = self.random.u64(..) >> (8 * self.random.u32(..8));
                 (format!("{value}u"), value.into())
             }
-            // None of these is mapped, so following one would crash.
             Type::Address | Type::Handle(_) => {
-                let address = format!("{:#x}", self.random.u64(1 << 56..));
+                let address = format!("{:#x}", self.random.u64(self.addresses.0..self.addresses.1));
                 (format!("(void *){address}"), address.into())
             }
             Type::Enum(item) | Type::Flags(item) => {

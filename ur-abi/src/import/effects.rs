@@ -89,6 +89,10 @@ impl EffectTable {
         let known = serde_json::to_value(Effects::default())?;
         let misspelt: Vec<_> = facts.keys().filter(|key| known.get(key).is_none()).collect();
         ensure!(misspelt.is_empty(), "these are no effects: {misspelt:?}");
-        Ok(Effects { classified: entry.is_some(), ..serde_json::from_value(facts.into())? })
+        let mut effects = Effects { classified: entry.is_some(), ..serde_json::from_value(facts.into())? };
+        for param in effects.parameters() {
+            ensure!(function.param(&param.name).is_some(), "its effects need a parameter `{}`", param.name);
+        }
+        Ok(effects)
     }
 }

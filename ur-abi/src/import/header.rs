@@ -50,8 +50,8 @@ pub struct Header {
 impl Header {
     pub fn parse(text: &str) -> Self {
         // Comments hold every kind of punctuation, so each becomes a marker: `@7@` leads, `<7<` trails.
-        let mut comments = Vec::new();
-        let code = pattern!(r"///(<?)(.*)").replace_all(text, |found: &Captures| {
+        let (mut comments, text) = (Vec::new(), text.replace("\r\n", "\n"));
+        let code = pattern!(r"///(<?)(.*)").replace_all(&text, |found: &Captures| {
             comments.push(found[2].to_owned());
             let mark = if found[1].is_empty() { '@' } else { '<' };
             format!("{mark}{}{mark}", comments.len() - 1)
@@ -84,7 +84,10 @@ impl Header {
 
 fn marked(code: &str, comments: &[String]) -> String {
     let markers = pattern!(r"[@<](\d+)[@<]").captures_iter(code);
-    markers.map(|found| comments[found[1].parse::<usize>().unwrap()].as_str()).collect::<Vec<_>>().join("\n")
+    markers
+        .filter_map(|found| Some(comments.get(found[1].parse::<usize>().ok()?)?.as_str()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn pieces(body: &str, comments: &[String]) -> Vec<Piece> {

@@ -1,76 +1,107 @@
 //! Builds a schema from the text of UR's headers.
 
 mod effects;
+mod fit;
 mod header;
+mod imported;
 mod refusals;
+mod relied_on;
 mod types;
 
-use crate::{Constant, Effects, Enum, Function, Schema, Struct, Table, Type};
-use anyhow::{Context, Result};
+pub use imported::Imported;
+
+use crate::{Constant, Enum, Function, Schema, Struct, Table, Type};
+use anyhow::{Context, Result, ensure};
 use effects::EffectTable;
 use header::{Declaration, Header, pattern};
 use types::Types;
 
-/// `api` is `ur_api.h`, and `ddi` is `ur_ddi.h`. The schema has no release or package yet.
+/// `api` is `ur_api.h`, and `ddi` is `ur_ddi.h`. The schema has no release or package yet. All of it must be understood.
 pub fn import(api: &str, ddi: Option<&str>) -> Result<Schema> {
+    let Imported { schema, skipped, .. } = import_leniently(api, ddi)?;
+    ensure!(skipped.is_empty(), "{}", skipped.join("\n"));
+    Ok(schema)
+}
+
+/// [`import`], for any build. A pointer that is not understood is not followed, and a function that is not is opaque.
+pub fn import_leniently(api: &str, ddi: Option<&str>) -> Result<Imported> {
     let (header, table) = (Header::parse(api), EffectTable::built_in()?);
-    let overrides = toml::from_str(include_str!("../../overrides.toml"))?;
-    let types = Types { header: &header, overrides, meanings: &table.meanings };
-    let mut schema = Schema {
-        handles: header.handles.iter().map(|name| types::handle_kind(name)).collect(),
-        enums: header.enums.iter().map(|item| enumeration(item, &types)).collect::<Result<_>>()?,
-        ..Schema::default()
-    };
+    ensure!(header.functions.iter().any(|it| it.name == "urLoaderInit"), "it does not declare urLoaderInit");
+    let (overrides, meanings) = (toml::from_str(include_str!("../../overrides.toml"))?, &table.meanings);
+    let mut types = Types { header: &header, overrides, meanings, structs: <_>::default(), skipped: <_>::default() };
+    let mut schema =
+        Schema { handles: header.handles.iter().map(|name| types::handle_kind(name)).collect(), ..Schema::default() };
     for item in &header.structs {
-        let fields = types.members(&item.name, &item.pieces)?;
-        schema.structs.push(Struct { name: item.name.clone(), size: 0, fields, stype: None });
+        if let Some(fields) = types.skipping(types.members(&item.name, &item.pieces)) {
+            schema.structs.push(Struct { name: item.name.clone(), size: 0, fields, stype: None });
+            types.structs.insert(&item.name);
+        }
     }
-    schema.functions = header.functions.iter().map(|item| function(item, &types, &schema)).collect::<Result<_>>()?;
+    ensure!(types.structs.contains("ur_base_desc_t"), "it does not declare ur_base_desc_t");
+    schema.enums = header.enums.iter().map(|item| enumeration(item, &types)).collect();
+    schema.functions = header.functions.iter().map(|item| function(item, &types, &schema)).collect();
     schema.functions.sort_by(|a, b| a.name.cmp(&b.name));
     // 2025.2 declares one function twice.
     schema.functions.dedup_by(|a, b| a.name == b.name);
     schema.enums.retain(|item| item.name != "ur_function_t");
-    if let Some(ddi) = ddi {
-        schema.tables = tables(&Header::parse(ddi))?;
-    }
+    schema.tables = ddi.and_then(|ddi| types.skipping(tables(&Header::parse(ddi)))).unwrap_or_default();
     let mut schema = schema.link()?;
     lay_out(&mut schema);
     for item in &header.functions {
         let at = schema.functions.partition_point(|function| function.name < item.name);
-        schema.functions[at].refusals = refusals::refusals(&schema, &schema.functions[at], &item.comment);
-        schema.functions[at].effects = table.effects(&schema.functions[at], item).with_context(|| item.name.clone())?;
+        schema.functions[at] = complete(&schema.functions[at], item, &types, &table, &schema);
     }
+    let changed = relied_on::disown_changed(&mut schema);
+    let mut skipped = types.skipped.take();
+    skipped.extend(changed.iter().map(|name| format!("{name} has changed, so urscope only records it")));
+    let spelt = |it: &Declaration| (it.name.clone(), it.pieces.iter().map(|it| fit::spelling(&header, it)).collect());
     // Again, now that there are offsets and effects.
-    schema.link()
+    Ok(Imported { schema: schema.link()?, skipped, spellings: header.functions.iter().map(spelt).collect() })
 }
 
-fn enumeration(item: &Declaration, types: &Types) -> Result<Enum> {
-    let mut values = Vec::new();
-    for piece in item.pieces.iter().filter(|piece| !piece.code.contains("FORCE_UINT32")) {
-        let (name, value) = types::constant(piece)?;
-        values.push(Constant { name: name.into(), value, ty: types.of_constant(&piece.comment) });
-    }
+fn enumeration(item: &Declaration, types: &Types) -> Enum {
+    let pieces = item.pieces.iter().filter(|piece| !piece.code.contains("FORCE_UINT32"));
+    let constants = pieces.filter_map(|piece| {
+        let (name, value) = types.skipping(types::constant(piece))?;
+        Some(Constant { name: name.into(), value, ty: types.of_constant(&piece.comment) })
+    });
+    let mut values: Vec<_> = constants.collect();
     values.sort_by_key(|constant| constant.value);
     values.dedup_by_key(|constant| constant.value);
-    Ok(Enum { name: item.name.clone(), values })
+    Enum { name: item.name.clone(), values }
 }
 
-fn function(item: &Declaration, types: &Types, schema: &Schema) -> Result<Function> {
-    let squeezed = format!("URFUNCTION{}", item.name[2..].to_uppercase());
-    let ids = &schema.enumeration("ur_function_t").context("the header has no ur_function_t")?.values;
-    let id = ids.iter().find(|id| id.name.replace('_', "") == squeezed);
+fn function(item: &Declaration, types: &Types, schema: &Schema) -> Function {
+    let squeezed = item.name.to_uppercase().replacen("UR", "URFUNCTION", 1);
+    let mut ids = schema.enumeration("ur_function_t").into_iter().flat_map(|it| &it.values);
+    let id = ids.find(|id| id.name.replace('_', "") == squeezed).map(|id| id.value);
     let listed = pattern!(r"(?m)^\s*- ::(UR_RESULT_\w+)").captures_iter(&item.comment);
     let mut results: Vec<u32> = listed.filter_map(|found| schema.value(&found[1])).collect();
     results.sort_unstable();
     results.dedup();
-    Ok(Function {
+    let params = types.skipping(types.members(&item.name, &item.pieces));
+    Function {
         name: item.name.clone(),
-        id: id.with_context(|| format!("{} has no ur_function_t", item.name))?.value,
-        params: types.members(&item.name, &item.pieces)?,
+        id: types.skipping(id.with_context(|| format!("{} has no ur_function_t", item.name))).unwrap_or(0),
+        opaque: params.is_none(),
+        params: params.unwrap_or_default(),
         results,
-        refusals: Vec::new(),
-        effects: Effects::default(),
-    })
+        ..Function::default()
+    }
+}
+
+/// Adds what takes the offsets of its parameters.
+fn complete(function: &Function, item: &Declaration, types: &Types, table: &EffectTable, schema: &Schema) -> Function {
+    let passed =
+        schema.places(function).with_context(|| format!("cannot tell where the arguments of {} go", item.name));
+    if function.opaque || types.skipping(passed).is_none() {
+        return Function { params: Vec::new(), opaque: true, ..function.clone() };
+    }
+    Function {
+        refusals: refusals::refusals(schema, function, &item.comment),
+        effects: types.skipping(table.effects(function, item).with_context(|| item.name.clone())).unwrap_or_default(),
+        ..function.clone()
+    }
 }
 
 fn tables(ddi: &Header) -> Result<Vec<Table>> {

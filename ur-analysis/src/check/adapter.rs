@@ -22,7 +22,8 @@ pub struct Adapter {
 
 fn check_failure(call: &CallView, at: Mark, result: u32, findings: &mut Findings) {
     let name = call.process.release.result(result);
-    if !call.declaration().results.contains(&result) && !GENERAL.iter().any(|it| name.ends_with(it)) {
+    let listed = &call.declaration().results;
+    if !listed.is_empty() && !listed.contains(&result) && !GENERAL.iter().any(|it| name.ends_with(it)) {
         // The lists are short of what drivers report, so only a result that UR does not have is surely a fault.
         let severity = if name.starts_with("UR_") { Severity::Warning } else { Severity::Error };
         findings.breach(Rule::UnlistedResult, severity, (call, at), result.into(), || {

@@ -18,6 +18,8 @@ pub struct Outcome {
     pub limits: BTreeSet<String>,
     /// By entry point of the release.
     pub coverage: BTreeMap<String, Coverage>,
+    /// A process was recorded with no header, so only its end was checked.
+    pub lacks_arguments: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -70,12 +72,13 @@ impl Outcome {
         }
         let named = schema.functions.iter().map(|it| it.name.clone()).zip(coverage);
         let coverage = named.filter(|(name, _)| ur_abi::is_adapter_function(name)).collect();
-        Self { findings, limits: limits.into_iter().collect(), coverage }
+        Self { findings, limits: limits.into_iter().collect(), coverage, lacks_arguments: schema.has_only_names() }
     }
 
     fn merge(mut self, other: Self) -> Self {
         self.findings.extend(other.findings);
         self.limits.extend(other.limits);
+        self.lacks_arguments |= other.lacks_arguments;
         for (name, more) in other.coverage {
             let all = self.coverage.entry(name).or_default();
             all.calls += more.calls;

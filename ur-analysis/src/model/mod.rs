@@ -77,7 +77,7 @@ impl<'a> Model<'a> {
         let known = &mut self.known;
         let function = &known.process.release.schema.functions[call.function];
         let mut facts = Facts { mark: Mark::new(call, self.filter.keeps(call)), ..Facts::default() };
-        if !function.effects.classified {
+        if !function.effects.classified && !known.process.release.schema.has_only_names() {
             known.unknowns.unclassified.insert(&function.name);
         }
         known.kernels.observe(call);

@@ -23,7 +23,7 @@ impl Sight {
         );
         let has_all = |is_needed: fn(&Function) -> bool| {
             let mut needed = process.release.schema.functions.iter().filter(|it| is_needed(it));
-            is_whole && needed.all(|it| globs.keeps(&[&it.name]))
+            is_whole && needed.all(|it| globs.keeps(&[&it.name]) && !process.runtime.unseen.contains(&it.name))
         };
         let objects = has_all(|it| !it.is_query() || it.effects.exposes.is_some());
         let ring = process.ring_has_turned().then(|| (0, process.ring_horizon()));

@@ -100,10 +100,23 @@ pub struct Completeness {
 /// Stands for the back end of calls that take no handle.
 const LOADER: &str = "loader";
 
+/// A function that is new to us may give a device work, which then has no span.
+fn unknown_work(tallies: &[Tally]) -> Option<String> {
+    let tallies = tallies.iter().filter(|tally| !tally.process.release.schema.has_only_names());
+    let rows =
+        tallies.flat_map(|it| it.api.iter().flat_map(|times| it.process.release.schema.functions.iter().zip(times)));
+    let may_submit = |it: &ur_abi::Function| !it.effects.classified && (it.opaque || it.handle("queue").is_some());
+    let called = rows.filter(|(function, times)| times.calls > 0 && may_submit(function));
+    let names: std::collections::BTreeSet<_> = called.map(|(function, _)| function.name.as_str()).collect();
+    let names = Vec::from_iter(names).join(", ");
+    (!names.is_empty()).then(|| format!("it has no device times for what these new functions may submit: {names}"))
+}
+
 fn api(tallies: &[Tally]) -> Vec<Backend> {
     let mut backends = BTreeMap::<&str, (u64, BTreeMap<&str, Times>)>::new();
     for tally in tallies {
-        let names = [LOADER].into_iter().chain(tally.process.backends.iter().map(String::as_str));
+        let unplaced = if tally.process.release.schema.has_only_names() { "unknown" } else { LOADER };
+        let names = [unplaced].into_iter().chain(tally.process.backends.iter().map(String::as_str));
         for ((name, functions), ns) in names.zip(&tally.api).zip(&tally.api_ns) {
             let (total, rows) = backends.entry(name).or_default();
             *total = total.saturating_add(*ns);
@@ -186,7 +199,7 @@ impl Summary {
         let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
         let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
         let device = Activity::of(&tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>());
-        let gaps = recording.gaps();
+        let gaps = [recording.gaps(), unknown_work(&tallies).into_iter().collect()].concat();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
         let mut unfinished: Vec<_> = tallies.iter().flat_map(|tally| tally.unfinished.0.clone()).collect();
         unfinished.sort_by_key(|launch| launch.start_ns);

@@ -1,11 +1,13 @@
 //! For working with the C libraries in a traced program: their functions, their structs and their ids.
 
 mod guard;
+mod imports;
 mod ledger;
 mod module;
 mod record;
 
 pub use guard::guarded;
+pub use imports::redirect;
 pub use ledger::Ledger;
 pub use module::{Address, Module, find_in_modules, invoke, is_named, loaded_paths};
 pub use record::{Field, Record, c_text, load};

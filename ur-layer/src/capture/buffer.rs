@@ -7,13 +7,20 @@ use crate::store::{Recorder, Writer};
 use crate::sys::shield::{guarded, with_files};
 use crate::sys::{fork, own_work, processor, signals};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Release, Ordering::SeqCst, compiler_fence};
-use std::{mem::ManuallyDrop, ops::Range, ptr::null_mut, sync::OnceLock};
+use std::sync::atomic::{
+    AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::Release, Ordering::SeqCst, compiler_fence,
+};
+use std::{mem::ManuallyDrop, ptr::null_mut, sync::OnceLock};
 use ur_trace::format::extent::Header;
 use ur_trace::format::ops::{self, blob};
 
-// `HISTORY`, the number of words that a thread remembers.
+// `HISTORY`, the number of words that a thread remembers. At first it is what the generated wrappers need.
 include!(concat!(env!("OUT_DIR"), "/history.rs"));
+
+/// To be called before any call is recorded.
+pub fn set_history(words: usize) {
+    HISTORY.store(words, Relaxed);
+}
 
 /// Each claim adds this to a buffer's place. No address is as high, so a claimed buffer never seems to have room.
 const CLAIM: usize = 1 << 57;
@@ -55,8 +62,8 @@ thread_local! {
 }
 
 /// Bytes for an entry or exit whose remembered words all change: a time, the op, and 10 bytes a word.
-pub const fn room(history: Range<usize>) -> usize {
-    16 + 10 * (history.end - history.start)
+pub const fn room((start, end): (usize, usize)) -> usize {
+    16 + 10 * (end - start)
 }
 
 /// # Safety
@@ -113,7 +120,7 @@ impl ThreadBuffer {
 
     /// The one whose history has this word.
     pub(super) fn with_history(word: *mut u64) -> &'static Self {
-        let has_it = |buffer: &&Self| word.addr().wrapping_sub(buffer.history().addr()) <= 8 * HISTORY;
+        let has_it = |buffer: &&Self| word.addr().wrapping_sub(buffer.history().addr()) <= 8 * HISTORY.load(Relaxed);
         BUFFERS.get().into_iter().flatten().find(has_it).expect("words are begun in a buffer of this thread")
     }
 
@@ -199,7 +206,7 @@ impl ThreadBuffer {
         let next = |owned: &mut Owned| {
             let (header, len) = owned.writer.next(&Recorder::get()?.folder, bytes, self.calls.get())?;
             owned.history.clear();
-            owned.history.resize(HISTORY, 0);
+            owned.history.resize(HISTORY.load(Relaxed), 0);
             self.history.set(owned.history.as_mut_ptr());
             self.header.set(header);
             self.hold(header.cast::<u8>().wrapping_add(Header::SIZE));

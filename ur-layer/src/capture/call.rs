@@ -1,7 +1,7 @@
 //! A call that needs more than recording, and the trait by which features take part in it.
 
 use super::buffer::ThreadBuffer;
-use super::fast::{Unwinding, Wrapper};
+use super::fast::{Steps, Unwinding};
 use crate::sys::{clock, fork, own_work};
 use crate::{store::Recorder, ur::slots};
 use ur_trace::format::{ops::blob, spans::Origin};
@@ -62,7 +62,8 @@ pub struct LiveCall<'a> {
     pub head: &'a mut [u64],
     pub origin: Origin,
     pub is_recorded: bool,
-    wrapper: &'a Wrapper,
+    slot: usize,
+    steps: &'a dyn Steps,
     buffer: &'static ThreadBuffer,
     /// When the real function returned, so that our own work after it is not counted as the call's.
     end: u64,
@@ -70,11 +71,11 @@ pub struct LiveCall<'a> {
 
 impl<'a> LiveCall<'a> {
     /// # Safety
-    /// `head` holds the arguments of a call with the wrapper's signature.
+    /// `head` holds the arguments of a call through the slot, which has these steps.
     #[inline(always)]
-    pub unsafe fn new(wrapper: &'a Wrapper, head: &'a mut [u64], is_recorded: bool) -> Self {
-        let origin = Origin { function: slots::position(wrapper.slot), ..Origin::default() };
-        Self { head, origin, is_recorded, wrapper, buffer: ThreadBuffer::current(), end: 0 }
+    pub unsafe fn new(slot: usize, steps: &'a dyn Steps, head: &'a mut [u64], is_recorded: bool) -> Self {
+        let origin = Origin { function: slots::position(slot), ..Origin::default() };
+        Self { head, origin, is_recorded, slot, steps, buffer: ThreadBuffer::current(), end: 0 }
     }
 
     /// Records the entry.
@@ -85,8 +86,8 @@ impl<'a> LiveCall<'a> {
             // A call that is recorded notices by having no extent.
             return fork::notice();
         }
-        // SAFETY: the head has the wrapper's signature.
-        let (claimed, now) = unsafe { (self.wrapper.enter)(self.buffer, self.head) };
+        // SAFETY: the head is one for these steps.
+        let (claimed, now) = unsafe { self.steps.enter(self.buffer, self.head) };
         self.origin.ticks = now;
         if let Some(buffer) = claimed {
             (self.origin.thread, self.origin.call) = buffer.last_call().unwrap_or_default();
@@ -107,11 +108,11 @@ impl<'a> LiveCall<'a> {
     /// Calls the real function.
     #[inline(always)]
     pub fn invoke(&mut self, observer: &impl Observer) -> u32 {
-        let (wrapper, is_recorded, end) = (self.wrapper, self.is_recorded, &mut self.end);
-        let unwinding = is_recorded.then(|| Unwinding(wrapper.slot));
+        let (slot, steps, is_recorded, end) = (self.slot, self.steps, self.is_recorded, &mut self.end);
+        let unwinding = is_recorded.then(|| Unwinding(slot));
         let result = observer.around(&self.origin, self.head, |head| {
-            // SAFETY: the head has the wrapper's signature.
-            let result = unsafe { (wrapper.invoke)(slots::real(wrapper.slot), head) };
+            // SAFETY: the head is one for these steps.
+            let result = unsafe { steps.call(slots::real(slot), head) };
             if is_recorded {
                 *end = clock::now();
             }
@@ -135,8 +136,8 @@ impl<'a> LiveCall<'a> {
     #[inline(always)]
     pub fn finish(self, result: u32, observer: &impl Observer) {
         if self.is_recorded {
-            // SAFETY: the head has the wrapper's signature, and the call has returned.
-            unsafe { (self.wrapper.exit)(self.buffer, self.end, result, self.head) };
+            // SAFETY: the head is one for these steps, and the call has returned.
+            unsafe { self.steps.exit(self.buffer, self.end, result, self.head) };
         }
         if result == 0 {
             observer.succeeded(&self);

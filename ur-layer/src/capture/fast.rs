@@ -7,24 +7,32 @@ use crate::ur::{ERROR_UNKNOWN, slots};
 use ur_host::foreign::Address;
 use ur_trace::format::ops;
 
-/// A [`Signature`] as data.
-pub struct Wrapper {
-    pub slot: usize,
-    /// Records the call, and does nothing else.
-    pub fast: Address,
-    /// Leads to the general path.
-    pub general: Address,
-    pub(super) enter: for<'a> unsafe fn(&'a ThreadBuffer, &[u64]) -> (Option<&'a ThreadBuffer>, u64),
-    pub(super) exit: unsafe fn(&ThreadBuffer, u64, u32, &[u64]),
-    pub(super) invoke: unsafe fn(Address, &[u64]) -> u32,
+/// The steps of a call, for the general path, which serves every [`Signature`].
+///
+/// # Safety
+/// Each takes the head of a call with that signature.
+pub trait Steps {
+    /// Returns the buffer that has the entry, still claimed so that blobs can follow, and the time of entry.
+    unsafe fn enter<'a>(&self, buffer: &'a ThreadBuffer, head: &[u64]) -> (Option<&'a ThreadBuffer>, u64);
+    unsafe fn call(&self, real: Address, head: &[u64]) -> u32;
+    unsafe fn exit(&self, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]);
 }
 
-// SAFETY: the addresses are those of functions.
-unsafe impl Sync for Wrapper {}
+// SAFETY (all blocks): as for the caller.
+impl<S: Signature> Steps for S {
+    unsafe fn enter<'a>(&self, buffer: &'a ThreadBuffer, head: &[u64]) -> (Option<&'a ThreadBuffer>, u64) {
+        let (claimed, now) = (buffer.claim(buffer::room(self.shape().inputs), true), clock::now());
+        let Some((buffer, at)) = claimed else { return (None, now) };
+        buffer.hold(unsafe { enter(self, buffer, at, now, head) });
+        (Some(buffer), now)
+    }
 
-impl Wrapper {
-    pub const fn of<S: Signature>(fast: Address, general: Address) -> Self {
-        Self { slot: S::SLOT, fast, general, enter: enter_any_clock::<S>, exit: exit::<S>, invoke: S::invoke }
+    unsafe fn call(&self, real: Address, head: &[u64]) -> u32 {
+        unsafe { self.invoke(real, head) }
+    }
+
+    unsafe fn exit(&self, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]) {
+        unsafe { exit(self, buffer, now, result, head) }
     }
 }
 
@@ -33,46 +41,39 @@ impl Wrapper {
 /// # Safety
 /// The buffer is claimed, with room at `at`.
 #[inline(always)]
-unsafe fn enter<S: Signature>(buffer: &ThreadBuffer, at: *mut u8, now: u64, head: &[u64]) -> *mut u8 {
+unsafe fn enter(signature: &impl Signature, buffer: &ThreadBuffer, at: *mut u8, now: u64, head: &[u64]) -> *mut u8 {
+    let shape = signature.shape();
     buffer.count_call();
     // SAFETY: there is room, and the caller vouches for the head.
     unsafe {
-        let at = buffer.stamp(at, ops::ENTER | slots::position(S::SLOT), now);
-        let mut words = Words::begin(buffer, at, S::INPUTS);
-        head[..S::HEAD].iter().for_each(|&word| words.push(word));
-        if S::FOLLOWS_INPUTS {
+        let at = buffer.stamp(at, ops::ENTER | slots::position(shape.slot), now);
+        let mut words = Words::begin(buffer, at, shape.inputs);
+        head[..shape.head].iter().for_each(|&word| words.push(word));
+        if shape.follows_inputs {
             // If a pointer is wild, the recording already shows this call.
             buffer.commit(words.at, true);
-            S::inputs(&mut words, head);
+            signature.inputs(&mut words, head);
         }
         words.finish(buffer)
     }
 }
 
-/// Returns the buffer that has the entry, still claimed so that blobs can follow, and the time of entry.
-unsafe fn enter_any_clock<'a, S: Signature>(buffer: &'a ThreadBuffer, head: &[u64]) -> (Option<&'a ThreadBuffer>, u64) {
-    let (claimed, now) = (buffer.claim(buffer::room(S::INPUTS), true), clock::now());
-    let Some((buffer, at)) = claimed else { return (None, now) };
-    // SAFETY: as for the caller.
-    buffer.hold(unsafe { enter::<S>(buffer, at, now, head) });
-    (Some(buffer), now)
-}
-
 #[inline(always)]
-unsafe fn exit<S: Signature>(buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]) {
+unsafe fn exit(signature: &impl Signature, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]) {
+    let shape = signature.shape();
     if result != 0 {
-        let Some(buffer) = fail(buffer, S::SLOT, now, result) else { return };
+        let Some(buffer) = fail(buffer, shape.slot, now, result) else { return };
         // A copy, so that the head can stay in registers when the call succeeds.
         let mut copy = [0; failure::HEAD];
-        copy.iter_mut().zip(&head[..S::HEAD]).for_each(|(to, from)| *to = *from);
-        return failure::report(buffer, S::SLOT, result, copy, S::PLACES);
+        copy.iter_mut().zip(&head[..shape.head]).for_each(|(to, from)| *to = *from);
+        return failure::report(buffer, shape.slot, result, copy, shape.places);
     }
-    if let Some((buffer, at)) = buffer.claim(buffer::room(S::OUTPUTS), false) {
+    if let Some((buffer, at)) = buffer.claim(buffer::room(shape.outputs), false) {
         // SAFETY: there is room, and the call succeeded, so its outputs are set.
         unsafe {
-            let at = buffer.stamp(at, ops::EXIT | slots::position(S::SLOT), now);
-            let mut words = Words::begin(buffer, at, S::OUTPUTS);
-            S::outputs(&mut words, head);
+            let at = buffer.stamp(at, ops::EXIT | slots::position(shape.slot), now);
+            let mut words = Words::begin(buffer, at, shape.outputs);
+            signature.outputs(&mut words, head);
             buffer.release(words.finish(buffer));
         }
     }
@@ -81,7 +82,7 @@ unsafe fn exit<S: Signature>(buffer: &ThreadBuffer, now: u64, result: u32, head:
 /// Returns the buffer that has the exit, still claimed.
 #[inline(never)]
 fn fail(buffer: &ThreadBuffer, slot: usize, now: u64, result: u32) -> Option<&ThreadBuffer> {
-    let (buffer, at) = buffer.claim(buffer::room(0..1), false)?;
+    let (buffer, at) = buffer.claim(buffer::room((0, 1)), false)?;
     // SAFETY: there is room.
     unsafe {
         let at = buffer::put(buffer.stamp(at, ops::FAIL | slots::position(slot), now), result);
@@ -106,17 +107,17 @@ impl Drop for Unwinding {
 /// # Safety
 /// `head` holds the arguments of a call with this signature.
 #[inline(always)]
-pub unsafe fn fast<S: Signature>(head: &[u64]) -> u32 {
-    let buffer = ThreadBuffer::current();
+pub unsafe fn fast(signature: &impl Signature, head: &[u64]) -> u32 {
+    let (buffer, shape) = (ThreadBuffer::current(), signature.shape());
     // SAFETY: as for the caller.
     unsafe {
-        if let Some((buffer, at)) = buffer.claim(buffer::room(S::INPUTS), true) {
-            buffer.release(enter::<S>(buffer, at, clock::cycles(), head));
+        if let Some((buffer, at)) = buffer.claim(buffer::room(shape.inputs), true) {
+            buffer.release(enter(signature, buffer, at, clock::cycles(), head));
         }
-        let unwinding = Unwinding(S::SLOT);
-        let result = S::invoke(slots::real(S::SLOT), head);
+        let unwinding = Unwinding(shape.slot);
+        let result = signature.invoke(slots::real(shape.slot), head);
         std::mem::forget(unwinding);
-        exit::<S>(buffer, clock::cycles(), result, head);
+        exit(signature, buffer, clock::cycles(), result, head);
         result
     }
 }

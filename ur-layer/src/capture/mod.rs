@@ -6,5 +6,7 @@ pub mod buffer;
 pub mod call;
 pub mod failure;
 pub mod fast;
+mod history;
+pub mod interpreted;
 pub mod signature;
 pub mod words;

@@ -1,23 +1,27 @@
-//! What the build generates for each signature of each function.
+//! How the calls to one function are recorded and made.
 
 use super::words::Words;
-use std::ops::Range;
 use ur_host::foreign::Address;
 
-/// What is generated for one signature of one function. Its *head* is its arguments as words.
-pub trait Signature {
-    const SLOT: usize;
-    const HEAD: usize;
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub slot: usize,
+    /// The length of its *head*, which is its arguments as words.
+    pub head: usize,
     /// A bit for each word of the head that only says where an output goes.
-    const PLACES: u64;
-    const FOLLOWS_INPUTS: bool;
-    /// Its words in a thread's history.
-    const INPUTS: Range<usize>;
-    const OUTPUTS: Range<usize>;
+    pub places: u64,
+    pub follows_inputs: bool,
+    /// Where its words start and end in a thread's history.
+    pub inputs: (usize, usize),
+    pub outputs: (usize, usize),
+}
 
-    unsafe fn inputs(words: &mut Words, head: &[u64]);
-    unsafe fn outputs(words: &mut Words, head: &[u64]);
-    unsafe fn invoke(real: Address, head: &[u64]) -> u32;
+/// The build generates one for each signature of each function in a release, and its shape is then a constant.
+pub trait Signature {
+    fn shape(&self) -> Shape;
+    unsafe fn inputs(&self, words: &mut Words, head: &[u64]);
+    unsafe fn outputs(&self, words: &mut Words, head: &[u64]);
+    unsafe fn invoke(&self, real: Address, head: &[u64]) -> u32;
 }
 
 /// A type that is passed by value.

@@ -2,7 +2,7 @@
 
 use super::buffer::{ThreadBuffer, put};
 use crate::sys::readable::{PAGE, is_readable};
-use std::{ops::Range, sync::OnceLock};
+use std::sync::OnceLock;
 use ur_host::foreign::load;
 use ur_trace::format::ops;
 use ur_trace::format::words::{CUT, MAX_BYTES, MAX_LINKS, MAX_WORDS, NULL, SHORTENED};
@@ -44,10 +44,10 @@ unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remem
 
 impl Words {
     /// # Safety
-    /// There is [`room`](super::buffer::room) for `history` at `at`.
+    /// There is [`room`](super::buffer::room) at `at` for these words of the history.
     #[inline(always)]
-    pub(super) unsafe fn begin(buffer: &ThreadBuffer, at: *mut u8, history: Range<usize>) -> Self {
-        Self { at, history: buffer.history().wrapping_add(history.start), remembered: history.len(), index: 0 }
+    pub(super) unsafe fn begin(buffer: &ThreadBuffer, at: *mut u8, (start, end): (usize, usize)) -> Self {
+        Self { at, history: buffer.history().wrapping_add(start), remembered: end - start, index: 0 }
     }
 
     /// Returns where the next op goes.

@@ -1,18 +1,18 @@
 //! Answers the `getenv` calls of loaders, XPTI and PTI. The environment itself is never changed, so there is no race with
 //! other threads, and the program and its children see what the user set.
 
-use super::{own_path, posing, stream};
+use super::{any_build, own_path, posing, stream};
 use crate::config::{self, LAYER};
 use crate::observe::xpti::framework;
 use crate::session::{lifecycle, start, state::STATE};
 use crate::sys::modules::{self, is_in};
 use crate::sys::shield::guarded;
-use crate::ur::release;
+use crate::ur::{description::Description, release::Entrance, release::ReleaseInUse};
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use ur_abi::{Loader, Release, SHARED_LOADER};
+use ur_abi::{Release, SHARED_LOADER};
 use ur_host::{foreign::Address, variable};
 
 type Getenv = unsafe extern "C" fn(*const c_char) -> *mut c_char;
@@ -85,16 +85,20 @@ fn names_sanitizer() -> bool {
     *NAMED.get_or_init(|| ["UR_LAYER_ASAN", "UR_LAYER_MSAN", "UR_LAYER_TSAN"].into_iter().any(config::lists_layer))
 }
 
-/// Takes the third entrance if `caller` is in a library that has UR built in, and posing will not do.
+/// Takes another entrance if `caller` is in a library that has UR built in, and posing will not do. Returns whether that
+/// is the stream.
 fn needs_stream(caller: Address) -> bool {
     if STATE.is_ur_unseen()
-        && let Some((Loader { built_in: true, release: Some(release) }, path)) = modules::loader_at(caller)
+        && let Some((loader, path)) = modules::loader_at(caller).filter(|(it, _)| it.built_in || it.release.is_none())
+        && !any_build::meet(caller, loader, &path, false)
+        && let Some(release) = loader.release
     {
         if posing::inner_path(release, &path).is_none() {
-            stream::adopt(release, &format!("{} has no {SHARED_LOADER} of its release beside it", path.display()));
+            let reason = format!("{} has no {SHARED_LOADER} of its release beside it", path.display());
+            stream::adopt(Description::of_release(release), &reason);
         } else if names_sanitizer() {
             // An adapter gets the sanitizer's calls in place of the program's. The tracing layer is above it.
-            stream::adopt(release, "a sanitizer layer is on");
+            stream::adopt(Description::of_release(release), "a sanitizer layer is on");
         }
     }
     stream::is_wanted()
@@ -112,18 +116,22 @@ fn layers(caller: Address) -> Answer {
         others.push("UR_LAYER_TRACING");
     }
     others.iter().for_each(|name| STATE.producer.layer_enabled(name.as_bytes()));
-    Some(others.join(loader.release.or(ur_abi::RELEASES.last()).map(Release::layer_separator)?).into())
+    let typed = if list.contains(';') { ";" } else { "," };
+    Some(others.join(loader.release.map_or(typed, Release::layer_separator)).into())
 }
 
 /// Our own path, for a built-in loader. The inner loader gets the user's value.
 fn adapters(caller: Address) -> Answer {
     let wanted = !posing::is_starting_inner() && !needs_stream(caller);
     let (loader, path) = modules::loader_at(caller).filter(|(loader, _)| loader.built_in && wanted)?;
+    if ReleaseInUse::get().is_some_and(|in_use| in_use.entrance == Entrance::Detour && in_use.loader == path) {
+        return None;
+    }
     let offered = match loader.release {
         Some(release) => own_path::for_loader()
             .and_then(|ours| posing::offer(caller, release, &path).map(|()| ours))
             .map_err(|error| format!("{error:#}")),
-        None => Err(release::unknown(&path)),
+        None => Err(format!("{} holds a second copy of UR, and only the first is traced", path.display())),
     };
     if let Err(reason) = &offered {
         own_path::take_back();

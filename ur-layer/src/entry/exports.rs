@@ -6,9 +6,9 @@ use std::arch::naked_asm;
 
 /// A function's signature differs between releases, so its symbol is a jump that leaves every argument in place.
 macro_rules! export {
-    ($name:ident, $slot:literal) => {
+    ($(#[$exported:meta])? $name:ident, $slot:literal) => {
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
+        $(#[$exported])?
         unsafe extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
@@ -28,5 +28,5 @@ macro_rules! export {
     };
 }
 
-// An `export!` for each name, and `EXPORTS`, which has them by slot.
+// An `export!` for each slot, and `EXPORTS`, which has them by slot.
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));

@@ -1,12 +1,12 @@
 //! The entrance for a loader that is built into `libsycl`: the layer poses as its only adapter, and forwards to the
 //! shared loader beside it, which loads the real adapters. Here those are the *outer* and the *inner* loader.
 
-use super::{exports::EXPORTS, own_path, symbols};
+use super::{exports::EXPORTS, own_path, substitutes};
 use crate::session::{start, state::STATE};
 use crate::store::Recorder;
 use crate::sys::{modules, shield::guarded};
-use crate::ur::release::{self, Entrance, ReleaseInUse};
-use crate::ur::{ERROR_UNKNOWN, own_calls, slots};
+use crate::ur::release::{Entrance, ReleaseInUse};
+use crate::ur::{ERROR_UNKNOWN, description::Description, own_calls, slots};
 use anyhow::{Context, Result, ensure};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{cell::Cell, collections::HashMap, mem::transmute, path::Path, path::PathBuf};
@@ -44,7 +44,7 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     let path =
         inner_path(release, outer).with_context(|| format!("{} has no {SHARED_LOADER} beside it", outer.display()))?;
     let (name, outer) = (release.name, outer.display());
-    let alone = OUTER.load(Relaxed) == 0 && ReleaseInUse::get().is_none_or(|in_use| in_use.release.name == name);
+    let alone = OUTER.load(Relaxed) == 0 && ReleaseInUse::get().is_none_or(|in_use| in_use.schema.release == name);
     ensure!(alone, "{outer} holds a second copy of UR, and only the first is traced");
 
     STARTING_INNER.set(true);
@@ -52,18 +52,19 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     STARTING_INNER.set(false);
     let inner = inner?;
     // The inner loader's tables lead to the adapters, past its own layers. An adapter leaves null what it lacks.
-    let schema = release::schema_of(release);
+    let description = Description::of_release(release);
     let mut entries = HashMap::new();
-    for table in &schema.tables {
-        let filled =
-            own_calls::table(&inner, &schema, &table.getter).with_context(|| format!("{} failed", table.getter))?;
-        entries.extend(table.functions.iter().cloned().zip(filled));
+    for table in &description.schema.tables {
+        // SAFETY: it is a getter.
+        let filled = inner.symbol(&table.getter).and_then(|it| unsafe { own_calls::table(it, &description.schema) });
+        entries
+            .extend(table.functions.iter().cloned().zip(filled.with_context(|| format!("{} failed", table.getter))?));
     }
     ensure!(!entries.is_empty(), "{outer} has UR {name} built in, whose tables are not known");
     let exports = Module::open(&path)?;
     let real = |name: &str| entries.get(name).copied().or_else(|| exports.symbol(name)).unwrap_or_default();
-    let in_use = ReleaseInUse { release, schema, loader: Some(inner), entrance: Entrance::Adapter };
-    start::adopt(in_use, |name| symbols::in_place_of(name, real(name)));
+    let in_use = ReleaseInUse::new(description, Entrance::Adapter, path, Box::new(move |name| inner.symbol(name)));
+    start::adopt(in_use, |name| substitutes::in_place_of(name, real(name)));
     OUTER.store(modules::base(caller).unwrap_or(0), Relaxed);
     Ok(())
 }

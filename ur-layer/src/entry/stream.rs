@@ -1,30 +1,24 @@
-//! The entrance for a built-in loader that has no shared one beside it, or runs a sanitizer: the layer subscribes to
+//! The entrance for a built-in loader that can be reached in no other way, or runs a sanitizer: the layer subscribes to
 //! the `ur.call` stream of upstream's tracing layer. It is slower, and cannot make calls of its own, so it gives no
 //! device activity.
 
+use crate::capture::{fast::Steps, interpreted::Interpreted};
 use crate::observe::xpti::framework::{BEGIN, FunctionCall};
-use crate::session::{general, start, tracing::Tracing, wrappers::Generated};
+use crate::session::{general, interpreter, start, tracing::Tracing, wrappers::Generated};
 use crate::store::Recorder;
-use crate::ur::release::{self, Entrance, ReleaseInUse};
-use std::sync::OnceLock;
-use ur_abi::Release;
+use crate::ur::release::{Entrance, ReleaseInUse};
+use crate::ur::{description::Description, slots};
+use std::{ffi::CStr, path::PathBuf, ptr::null_mut};
+use ur_abi::MAX_HEAD;
 use ur_host::foreign::{guarded, load};
 
-/// Each function's position in the schema, by its `ur_function_t`.
-static POSITIONS: OnceLock<Vec<Option<usize>>> = OnceLock::new();
-
 pub fn is_wanted() -> bool {
-    POSITIONS.get().is_some()
+    ReleaseInUse::get().is_some_and(|in_use| in_use.entrance == Entrance::Stream)
 }
 
-pub fn adopt(release: &'static Release, reason: &str) {
-    let (schema, mut positions) = (release::schema_of(release), Vec::new());
-    for (position, function) in schema.functions.iter().enumerate() {
-        positions.resize(positions.len().max(function.id as usize + 1), None);
-        positions[function.id as usize] = Some(position);
-    }
-    if ReleaseInUse::get().is_none() && POSITIONS.set(positions).is_ok() {
-        start::adopt(ReleaseInUse { release, schema, loader: None, entrance: Entrance::Stream }, |_| std::ptr::null());
+pub fn adopt(description: Description, reason: &str) {
+    let in_use = ReleaseInUse::new(description, Entrance::Stream, PathBuf::new(), Box::new(|_| None));
+    if start::adopt(in_use, |_| std::ptr::null()) {
         Recorder::tell(&format!(
             "{reason}, so calls are recorded through XPTI. That is slower, and gives no device times"
         ));
@@ -32,17 +26,23 @@ pub fn adopt(release: &'static Release, reason: &str) {
 }
 
 unsafe fn handle(point: u16, call: &FunctionCall) -> Option<()> {
-    let (in_use, position) = (ReleaseInUse::get()?, (*POSITIONS.get()?.get(call.id as usize)?)?);
-    let (schema, mut head) = (&in_use.schema, [0; 32]);
-    // SAFETY: `args` is a `ur_*_params_t`: a pointer to each argument.
+    let (in_use, tracing, mut head) = (ReleaseInUse::get()?, Tracing::get()?, [0; MAX_HEAD]);
+    // SAFETY: the name is a C string, and `args` is a `ur_*_params_t`: a pointer to each argument.
     unsafe {
-        for (param, index) in schema.functions[position].params.iter().zip(0..) {
+        let slot = slots::slot(CStr::from_ptr(call.name).to_str().ok()?)?;
+        let (schema, position) = (&in_use.schema, usize::from(slots::position(slot)));
+        let function = Some(&schema.functions[position])
+            .filter(|it| it.name.as_bytes() == CStr::from_ptr(call.name).to_bytes())?;
+        for (param, index) in function.params.iter().zip(0..) {
             let argument = load::<u64>(call.args as u64 + 8 * index) as *const u8;
             argument.copy_to_nonoverlapping(head[param.offset..].as_mut_ptr().cast(), schema.size_of(&param.ty));
         }
-        let wrapper = Generated::of(in_use.release).wrappers[position];
+        let steps: &dyn Steps = match in_use.release {
+            Some(release) => Generated::of(release).wrappers[position].steps,
+            None => &Interpreted { recipe: interpreter::recipe(position), frame: null_mut(), is_observed: false },
+        };
         let result = if point == BEGIN { None } else { Some(*call.result) };
-        general::overhear(Tracing::get()?, wrapper, &mut head, result);
+        general::overhear(tracing, slot, steps, &mut head, result);
     }
     Some(())
 }

@@ -5,7 +5,7 @@ use crate::capture::call::{LiveCall, Observer};
 use crate::config::Config;
 use crate::store::Recorder;
 use crate::sys::{clock, per_process::PerProcess};
-use crate::ur::{own_calls, slots};
+use crate::ur::{own_calls, release::ReleaseInUse};
 use ur_abi::{Function, OwnCall, Schema};
 use ur_adapters::{Devices, DriverStream, Hook, Host, Options};
 use ur_host::foreign::Address;
@@ -68,7 +68,7 @@ impl Host for LayerHost {
     }
 
     fn entry_point(&self, name: &str) -> Address {
-        slots::slot(name).map_or(std::ptr::null(), slots::real)
+        ReleaseInUse::get().map_or(std::ptr::null(), |in_use| in_use.entry_point(name))
     }
 
     fn driver_stream(&self) -> Option<DriverStream> {
@@ -88,6 +88,7 @@ pub fn prepare(
         source: config.device,
         whole_graphs: config.whole_graphs,
         driver: config.driver,
+        sync: config.sync,
         stream_only: !config.sinks.is_recorded(),
     };
     Box::leak(Box::new(Devices::new(host, schema, options)))

@@ -1,18 +1,18 @@
 //! The path of calls that need more than recording. It is one function for all signatures.
 
 use super::{plan::Plan, state::STATE, tracing::Tracing};
-use crate::capture::{call::LiveCall, failure::Failure, fast::Wrapper};
+use crate::capture::{call::LiveCall, failure::Failure, fast::Steps};
 use crate::observe::stacks;
 use crate::{sys::own_work, ur::slots};
 use ur_trace::format::ops::blob;
 
 /// # Safety
-/// `head` holds the arguments of a call with the wrapper's signature.
+/// `head` holds the arguments of a call through the slot, which has these steps.
 #[inline(never)]
-pub unsafe fn call(wrapper: &Wrapper, head: &mut [u64]) -> u32 {
-    let plan = Tracing::in_use().plan(wrapper.slot);
+pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
+    let plan = Tracing::in_use().plan(slot);
     // SAFETY: as for the caller.
-    let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    let mut call = unsafe { LiveCall::new(slot, steps, head, plan.record) };
     if own_work::is_on() {
         return unobserved(call);
     }
@@ -37,10 +37,10 @@ fn unobserved(mut call: LiveCall) -> u32 {
 ///
 /// # Safety
 /// As for [`call`].
-pub unsafe fn overhear(tracing: &Tracing, wrapper: &Wrapper, head: &mut [u64], result: Option<u32>) {
-    let plan = tracing.plan(wrapper.slot);
+pub unsafe fn overhear(tracing: &Tracing, slot: usize, steps: &dyn Steps, head: &mut [u64], result: Option<u32>) {
+    let plan = tracing.plan(slot);
     // SAFETY: as for the caller.
-    let mut call = unsafe { LiveCall::new(wrapper, head, plan.record) };
+    let mut call = unsafe { LiveCall::new(slot, steps, head, plan.record) };
     if own_work::is_on() {
         return result.map_or_else(|| call.forgo(), drop);
     }

@@ -1,7 +1,7 @@
 //! Starts tracing once the program's UR is known.
 
-use super::{general, lifecycle, plan::Plan, state::STATE, tracing::Tracing, wrappers::Generated};
-use crate::capture::{failure, words};
+use super::{general, interpreter, lifecycle, plan::Plan, state::STATE, tracing::Tracing, wrappers::Generated};
+use crate::capture::{failure, interpreted, words};
 use crate::store::{self, HandedSchema, Recorder};
 use crate::sys::{clock, stderr::say};
 use crate::ur::{
@@ -24,43 +24,51 @@ pub fn refuse(reason: &str) {
 }
 
 /// `real` finds the function that serves a name. Threads may race here, since waiting for one another could deadlock
-/// with the dynamic linker's lock, so every step can be done twice.
-pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) {
-    let (config, release) = (lifecycle::switch_on(), in_use.release);
+/// with the dynamic linker's lock, so every step can be done twice. Returns whether this thread came first.
+pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
+    let config = lifecycle::switch_on();
     let cannot_sync = config.sync && in_use.entrance == Entrance::Stream;
     let is_first = in_use.settle(real);
     install();
-    if is_first {
+    if let Some(ReleaseInUse { schema, .. }) = ReleaseInUse::get().filter(|_| is_first) {
         if cannot_sync {
             Recorder::tell("--sync is ignored: urscope only overhears this program's calls, and cannot add a wait");
         }
-        for pattern in Globs::new(&config.only, &config.skip).unmatched(release.functions) {
-            Recorder::tell(&format!("{pattern:?} matches no function of UR {}", release.name));
+        let names: Vec<_> = schema.functions.iter().map(|it| it.name.as_str()).collect();
+        for pattern in Globs::new(&config.only, &config.skip).unmatched(&names) {
+            Recorder::tell(&format!("{pattern:?} matches no function of UR {}", schema.release));
         }
     }
+    is_first
 }
 
 /// Points each slot at the cheapest code that does what its plan asks. It does nothing until a release is in use.
 pub fn install() {
     let (Some(in_use), Some(config)) = (ReleaseInUse::get(), STATE.config.get()) else { return };
-    let generated = Generated::of(in_use.release);
+    let generated = in_use.release.map(Generated::of);
+    if generated.is_none() {
+        interpreter::prepare(&in_use.schema);
+    }
     clock::choose(config.monotonic_clock);
     if config.sycl {
         STATE.locations.want();
     }
-    store::hand_schema(HandedSchema { json: in_use.release.json, describe });
-    _ = words::LINK.set(generated.link);
+    store::hand_schema(HandedSchema { json: in_use.json, describe });
+    _ = words::LINK.set(generated.map_or(interpreted::LINK, |it| it.link));
     _ = failure::EXPLAIN.set(general::explain);
-    for (wrapper, plans) in generated.wrappers.iter().zip(&Tracing::prepare(in_use, config).plans) {
-        let real = slots::real(wrapper.slot);
+    let plans = &Tracing::prepare(in_use, config).plans;
+    for (position, (function, plans)) in in_use.schema.functions.iter().zip(plans).enumerate() {
+        let slot = slots::slot(&function.name).expect("each name was given a slot");
+        let (real, any) = (slots::real(slot), (interpreter::fast as Address, interpreter::general as Address));
+        let (fast, general) = generated.map(|it| it.wrappers[position]).map_or(any, |it| (it.fast, it.general));
         let target = |plan: &Plan| match plan.record {
-            _ if plan.has_observers() => wrapper.general,
-            true if clock::uses_cycles() => wrapper.fast,
-            true => wrapper.general,
+            _ if plan.has_observers() => general,
+            true if clock::uses_cycles() => fast,
+            true => general,
             false => real,
         };
         if !real.is_null() {
-            slots::lead(wrapper.slot, plans.each_ref().map(target));
+            slots::lead(slot, plans.each_ref().map(target));
         }
     }
 }
@@ -68,15 +76,17 @@ pub fn install() {
 fn describe() -> notes::Runtime {
     let (Some(in_use), Some(config)) = (ReleaseInUse::get(), STATE.config.get()) else { return Default::default() };
     notes::Runtime {
-        release: in_use.release.name.into(),
+        release: in_use.schema.release.clone(),
         entrance: match in_use.entrance {
             Entrance::Symbols => "symbols",
             Entrance::Adapter if STATE.is_below_sanitizer.load(Relaxed) => "below_sanitizer",
             Entrance::Adapter => "adapter",
+            Entrance::Detour => "detour",
             Entrance::Stream => "stream",
         }
         .into(),
-        loader: in_use.loader.as_ref().map(|loader| loader.path.to_string_lossy().into()).unwrap_or_default(),
+        loader: in_use.loader.to_string_lossy().into(),
+        unseen: in_use.unseen.clone(),
         only: config.only.clone(),
         skip: config.skip.clone(),
         ring: config.ring,

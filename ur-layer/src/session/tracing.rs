@@ -36,7 +36,7 @@ impl Tracing {
         TRACING.get_or_init(|| {
             let (schema, globs) = (&in_use.schema, Globs::new(&config.only, &config.skip));
             let is_wanted = config.device != DeviceSource::Off && (config.sinks.is_recorded() || config.driver);
-            let devices = (is_wanted && in_use.entrance != Entrance::Stream)
+            let devices = (is_wanted && in_use.entrance != Entrance::Stream && !schema.has_only_names())
                 .then(|| devices::prepare(config, schema, &STATE.objects, &STATE.adapters));
             let plans = schema.functions.iter().map(|function| {
                 let plan = Plan::of(function, globs.keeps(&[&function.name]), in_use, config, devices);

@@ -1,15 +1,27 @@
 //! The wrappers that `build/` generates from the schemas, and the macros that they are written in.
 #![allow(unused_variables, unused_unsafe, clippy::identity_op, clippy::if_same_then_else)]
 
-use crate::capture::fast::{self, Wrapper};
-use crate::capture::signature::{Parameter, Signature, Triple};
+use crate::capture::fast::{self, Steps};
+use crate::capture::signature::{Parameter, Shape, Signature, Triple};
 use crate::capture::words::{Link, Words};
 use crate::sys::processor::is;
-use crate::ur::{arguments::written, release};
-use std::{mem::transmute, ops::Range};
+use crate::ur::{arguments::written, description};
+use std::mem::transmute;
 use ur_abi::Release;
 use ur_host::foreign::{Address, load};
 use ur_trace::format::words::MAX_COUNT;
+
+/// For one signature of one function.
+pub struct Wrapper {
+    /// Records the call, and does nothing else.
+    pub fast: Address,
+    /// Leads to the general path.
+    pub general: Address,
+    pub steps: &'static dyn Steps,
+}
+
+// SAFETY: the addresses are those of functions, and the steps have no state.
+unsafe impl Sync for Wrapper {}
 
 /// For one of [`ur_abi::RELEASES`].
 pub struct Generated {
@@ -20,7 +32,7 @@ pub struct Generated {
 
 impl Generated {
     pub fn of(release: &Release) -> &'static Self {
-        &RELEASES[release::number(release)]
+        &RELEASES[description::number(release)]
     }
 }
 
@@ -44,25 +56,24 @@ macro_rules! wrapper {
 
             // SAFETY (all blocks): the head holds this function's arguments, and the program vouches for its pointers.
             impl Signature for This {
-                const SLOT: usize = $slot;
-                const FOLLOWS_INPUTS: bool = $follows;
-                const INPUTS: Range<usize> = $inputs;
-                const OUTPUTS: Range<usize> = $outputs;
-                const HEAD: usize = $head;
-                const PLACES: u64 = $places;
+                #[inline(always)]
+                fn shape(&self) -> Shape {
+                    let (inputs, outputs) = ($inputs, $outputs);
+                    Shape { slot: $slot, head: $head, places: $places, follows_inputs: $follows, inputs, outputs }
+                }
 
                 #[inline(always)]
-                unsafe fn inputs($w: &mut Words, $a: &[u64]) {
+                unsafe fn inputs(&self, $w: &mut Words, $a: &[u64]) {
                     unsafe { $in }
                 }
 
                 #[inline(always)]
-                unsafe fn outputs($w: &mut Words, $a: &[u64]) {
+                unsafe fn outputs(&self, $w: &mut Words, $a: &[u64]) {
                     unsafe { $out }
                 }
 
                 #[inline(always)]
-                unsafe fn invoke(real: Address, head: &[u64]) -> u32 {
+                unsafe fn invoke(&self, real: Address, head: &[u64]) -> u32 {
                     let real = unsafe { transmute::<Address, unsafe extern "C-unwind" fn($($ty),*) -> u32>(real) };
                     unsafe { real($(<$ty>::take(&head[$offset..])),*) }
                 }
@@ -77,14 +88,14 @@ macro_rules! wrapper {
             }
 
             unsafe extern "C-unwind" fn fast($($arg: $ty),*) -> u32 {
-                unsafe { fast::fast::<This>(&head($($arg),*)) }
+                unsafe { fast::fast(&This, &head($($arg),*)) }
             }
 
             unsafe extern "C-unwind" fn general($($arg: $ty),*) -> u32 {
-                unsafe { crate::session::general::call(&WRAPPER, &mut head($($arg),*)) }
+                unsafe { crate::session::general::call($slot, &This, &mut head($($arg),*)) }
             }
 
-            pub static WRAPPER: Wrapper = Wrapper::of::<This>(fast as Address, general as Address);
+            pub static WRAPPER: Wrapper = Wrapper { fast: fast as Address, general: general as Address, steps: &This };
         }
     };
 }

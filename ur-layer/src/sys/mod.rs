@@ -1,7 +1,10 @@
 //! The processor, the kernel and the dynamic linker. Nothing here knows of UR's calls or of recordings.
 
+pub mod child;
 pub mod clock;
+pub mod detour;
 pub mod fork;
+pub mod frame;
 pub mod heap;
 pub mod mapping;
 pub mod modules;

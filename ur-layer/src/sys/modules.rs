@@ -47,12 +47,22 @@ pub fn module_at(address: Address) -> Option<Module> {
     Some(module)
 }
 
-/// The file that `address` was loaded from, and the address as that file has it.
-pub fn place_in_file(address: Address) -> Option<(PathBuf, u64)> {
+/// An address in the program itself: that of its headers.
+pub fn in_program() -> Address {
+    find_in_modules(|_, segments| segments.next()).map_or(std::ptr::null(), |first| first.start as Address)
+}
+
+/// What the dynamic linker has added to the addresses in the file that `address` was loaded from.
+pub fn bias(address: Address) -> Option<u64> {
     let base = base(address)?;
     // SAFETY: a library starts with its ELF header, which has the type at this offset.
     let is_fixed = unsafe { ((base + 16) as *const u16).read() } == libc::ET_EXEC;
-    Some((file_at(address)?, (address.addr() - if is_fixed { 0 } else { base }) as u64))
+    Some(if is_fixed { 0 } else { base as u64 })
+}
+
+/// The file that `address` was loaded from, and the address as that file has it.
+pub fn place_in_file(address: Address) -> Option<(PathBuf, u64)> {
+    Some((file_at(address)?, address.addr() as u64 - bias(address)?))
 }
 
 /// The loader in the library or program that `address` is in, if it has one.

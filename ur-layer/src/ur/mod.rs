@@ -1,6 +1,7 @@
 //! UR as the layer finds it: a slot for each function, the release in use, and our own calls to its adapters.
 
 pub mod arguments;
+pub mod description;
 pub mod own_calls;
 pub mod release;
 pub mod slots;

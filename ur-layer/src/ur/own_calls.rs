@@ -4,22 +4,38 @@
 use super::release::{ReleaseInUse, api_version};
 use std::sync::OnceLock;
 use ur_abi::{OwnCall, Schema};
-use ur_host::foreign::{Address, Module, invoke};
+use ur_host::foreign::{Address, invoke};
 
 /// More than any table has.
 const MAX_ENTRIES: usize = 128;
 
-/// The entries that `getter` gives.
-pub fn table(loader: &Module, schema: &Schema, getter: &str) -> Option<[Address; MAX_ENTRIES]> {
-    let version = api_version(schema)?;
-    let mut entries = [std::ptr::null(); MAX_ENTRIES];
-    // SAFETY: all getters have this signature.
-    let result = unsafe {
-        let getter =
-            std::mem::transmute::<Address, unsafe extern "C" fn(u32, *mut Address) -> u32>(loader.symbol(getter)?);
-        getter(version, entries.as_mut_ptr())
+/// The entries that a `urGet*ProcAddrTable` gives, up to the last that it sets.
+///
+/// # Safety
+/// It is such a function.
+pub unsafe fn table(getter: Address, schema: &Schema) -> Option<Vec<Address>> {
+    let (version, unset) = (api_version(schema)?.into(), std::ptr::dangling());
+    let mut entries: Vec<Address> = vec![unset; MAX_ENTRIES];
+    // SAFETY: as for the caller.
+    unsafe { invoke(getter, &[version, entries.as_mut_ptr() as u64]) }.filter(|&result| result == 0)?;
+    entries.truncate(entries.iter().rposition(|&it| it != unset)? + 1);
+    Some(entries.into_iter().map(|it| if it == unset { std::ptr::null() } else { it }).collect())
+}
+
+/// A build whose `ur_ddi.h` is missing, or has a table of another length, is called through UR's layers.
+fn find(in_use: &ReleaseInUse, function: OwnCall) -> Option<Address> {
+    let (schema, entry_point) = (&in_use.schema, in_use.entry_point(&function.name()));
+    let in_table = || {
+        let (getter, index) = function.place(schema)?;
+        // SAFETY: it is a getter.
+        let entries = unsafe { table((in_use.find)(&getter)?, schema) }?;
+        let is_as_declared = schema.tables.iter().any(|it| it.getter == getter && it.functions.len() == entries.len());
+        entries.get(index).copied().filter(|_| in_use.release.is_some() || is_as_declared)
     };
-    (result == 0).then_some(entries)
+    match in_use.release {
+        Some(_) => in_table(),
+        None => (!entry_point.is_null()).then(|| in_table().unwrap_or(entry_point)),
+    }
 }
 
 /// Calls a function whose parameters are all integers and pointers. `None` if the adapter lacks it.
@@ -30,10 +46,7 @@ pub unsafe fn call(function: OwnCall, arguments: &[u64]) -> Option<u32> {
     static FOUND: [OnceLock<usize>; OwnCall::COUNT] = [const { OnceLock::new() }; OwnCall::COUNT];
     let found = &FOUND[function as usize];
     if found.get().is_none() {
-        let in_use = ReleaseInUse::get()?;
-        let (getter, index) = function.place(&in_use.schema)?;
-        let entries = table(in_use.loader.as_ref()?, &in_use.schema, &getter);
-        _ = found.set(entries.map_or(0, |entries| entries[index].expose_provenance()));
+        _ = found.set(find(ReleaseInUse::get()?, function).map_or(0, Address::expose_provenance));
     }
     // SAFETY: as for the caller.
     unsafe { invoke(std::ptr::with_exposed_provenance(*found.get()?), arguments) }

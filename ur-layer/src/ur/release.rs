@@ -1,12 +1,9 @@
-//! The release of UR that the program uses.
+//! The build of UR that the program uses.
 
-use super::slots;
-use std::{path::Path, sync::OnceLock};
-use ur_abi::{RELEASES, Release, Schema};
-use ur_host::foreign::{Address, Module};
-
-// `PACKED`, which has the schema of each of `RELEASES`, already linked.
-include!(concat!(env!("OUT_DIR"), "/schemas.rs"));
+use super::{description::Description, slots};
+use std::{path::PathBuf, sync::OnceLock};
+use ur_abi::{Release, Schema};
+use ur_host::foreign::Address;
 
 /// How calls reach the layer.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -15,51 +12,58 @@ pub enum Entrance {
     Symbols,
     /// A built-in loader takes us for its only adapter.
     Adapter,
+    /// Each function of a built-in loader starts with a jump to us.
+    Detour,
     /// We subscribe to the stream of a built-in loader's tracing layer.
     Stream,
 }
 
+/// Finds one of a loader's functions by its name.
+pub type Finder = Box<dyn Fn(&str) -> Option<Address> + Send + Sync>;
+
 pub struct ReleaseInUse {
-    pub release: &'static Release,
+    /// `None` for a schema that has no generated wrappers.
+    pub release: Option<&'static Release>,
     pub schema: Schema,
-    /// The shared loader, which serves every call, unless the entrance is the stream.
-    pub loader: Option<Module>,
+    pub json: &'static str,
     pub entrance: Entrance,
+    /// The file of the loader that serves every call, unless the entrance is the stream.
+    pub loader: PathBuf,
+    /// For the getters of its tables.
+    pub find: Finder,
+    /// The functions whose calls do not reach the layer.
+    pub unseen: Vec<String>,
 }
 
 static IN_USE: OnceLock<ReleaseInUse> = OnceLock::new();
-
-/// Its place in [`RELEASES`].
-pub fn number(release: &Release) -> usize {
-    RELEASES.iter().position(|known| known.name == release.name).expect("it is one of them")
-}
-
-/// It lacks what only readers need, and loads faster than [`Release::schema`].
-pub fn schema_of(release: &Release) -> Schema {
-    postcard::from_bytes(PACKED[number(release)]).expect("the build wrote it")
-}
 
 pub fn api_version(schema: &Schema) -> Option<u32> {
     Some(schema.enumeration("ur_api_version_t")?.values.last()?.value)
 }
 
-/// Why the loader in this file is not traced.
-pub fn unknown(path: &Path) -> String {
-    let (path, first, last) = (path.display(), RELEASES[0].name, RELEASES[RELEASES.len() - 1].name);
-    format!("{path} is a release of UR that urscope cannot decode (it knows {first} to {last})")
-}
-
 impl ReleaseInUse {
+    pub fn new(description: Description, entrance: Entrance, loader: PathBuf, find: Finder) -> Self {
+        let Description { release, schema, json } = description;
+        Self { release, schema, json, entrance, loader, find, unseen: Vec::new() }
+    }
+
     pub fn get() -> Option<&'static Self> {
         IN_USE.get()
+    }
+
+    /// Where the program's calls to a function go on to, if its signature is one that the layer was written for.
+    pub fn entry_point(&self, name: &str) -> Address {
+        let is_as_known = self.schema.function(name).is_some_and(|it| it.effects.classified);
+        slots::slot(name).filter(|_| is_as_known).map_or(std::ptr::null(), slots::real)
     }
 
     /// Tells each slot its real function, which `real` finds by name. Returns whether this is the first release, which
     /// is the one that stays. Threads may race here, since waiting could deadlock with the dynamic linker's lock.
     pub fn settle(self, real: impl Fn(&str) -> Address) -> bool {
         if IN_USE.get().is_none() {
+            slots::name_spares(&self.schema);
             for (function, position) in self.schema.functions.iter().zip(0..) {
-                let slot = slots::slot(&function.name).expect("the build gave each name a slot");
+                let slot = slots::slot(&function.name).expect("each name was given a slot");
                 slots::connect(slot, position, real(&function.name));
             }
         }

@@ -1,11 +1,18 @@
-//! One slot for each name that any release has. A call passes through it once, whichever entrance it took.
+//! One slot for each name that any release has, and spare ones for those of other builds. A call passes through it
+//! once, whichever entrance it took.
 
+use once_cell::race::OnceBox;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU32, Ordering};
+use ur_abi::Schema;
 use ur_host::foreign::Address;
 
-// `SLOT_COUNT`, and `NAMES` in sorted order.
+// `NAMES` in sorted order, and the counts `EXPORTED` and `SPARE`.
 include!(concat!(env!("OUT_DIR"), "/slots.rs"));
+
+pub const SLOT_COUNT: usize = EXPORTED + SPARE;
+
+static SPARE_NAMES: OnceBox<Vec<String>> = OnceBox::new();
 
 unsafe extern "C" {
     /// Where a slot leads until its first call. The entrances define it, and the linker fills it in, because another
@@ -36,8 +43,19 @@ pub static SLOTS: [Slot; SLOT_COUNT] = [const {
     }
 }; SLOT_COUNT];
 
-pub fn slot(name: &str) -> Option<usize> {
+/// The slot of a function that the layer has a symbol for.
+pub fn exported(name: &str) -> Option<usize> {
     NAMES.binary_search(&name).ok()
+}
+
+pub fn slot(name: &str) -> Option<usize> {
+    exported(name).or_else(|| Some(EXPORTED + SPARE_NAMES.get()?.iter().position(|it| it == name)?))
+}
+
+/// Gives the spare slots to the functions that have none. The first schema keeps them.
+pub fn name_spares(schema: &Schema) {
+    let new = schema.functions.iter().filter(|it| exported(&it.name).is_none()).map(|it| it.name.clone());
+    SPARE_NAMES.get_or_init(|| Box::new(new.take(SPARE).collect()));
 }
 
 #[inline(always)]

@@ -19,7 +19,10 @@ struct Text<'a> {
 pub fn push_call(out: &mut Vec<u8>, call: &CallView) {
     out.extend_from_slice(call.name().as_bytes());
     out.push(b'(');
-    call.args().visit(&mut Text { out, call, output: false, separate: false });
+    match call.declaration().opaque {
+        true => out.extend_from_slice("…".as_bytes()),
+        false => call.args().visit(&mut Text { out, call, output: false, separate: false }),
+    }
     out.extend_from_slice(b") = ");
     out.extend_from_slice(call.result_name().as_deref().unwrap_or("?").as_bytes());
 }

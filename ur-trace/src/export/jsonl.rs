@@ -22,7 +22,9 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
                 json.key("depth").number(call.depth);
             }
             details::call(json, &call);
-            json.key("args").begin().args(&call.args()).end();
+            if !call.declaration().opaque {
+                json.key("args").begin().args(&call.args()).end();
+            }
         }
         Event::Device(span) => {
             begin(json, "device", span.process).key("name").value(&span.name());

@@ -148,7 +148,8 @@ pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
                 row.text(call.backend().map(|it| &*call.process.backends[it])).text(call.kernel().map(|it| &*it.short));
                 row.number(Some(call.bytes(call.process)).filter(|&bytes| bytes > 0));
                 row.text(call.said.as_ref().and_then(|it| it.message.as_deref().or(it.build_log.as_deref())));
-                row.text(str::from_utf8(&args)?).place(call.source(), call.scope())
+                row.text(Some(str::from_utf8(&args)?).filter(|_| !call.declaration().opaque))
+                    .place(call.source(), call.scope())
             }
             Event::Device(span) => {
                 let row = tables[1].row(span.process, &span.name(), span.start, Some(span.end));

@@ -113,6 +113,9 @@ pub struct Runtime {
     /// How the calls reached the layer.
     pub entrance: String,
     pub loader: String,
+    /// The functions whose calls did not reach the layer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
     pub only: Vec<String>,
     pub skip: Vec<String>,
     pub ring: Option<u64>,

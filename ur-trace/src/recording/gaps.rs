@@ -35,6 +35,12 @@ impl Recording {
                     "--sycl recorded nothing. Is XPTI_FRAMEWORK_DISPATCHER or XPTI_TRACE_ENABLE set wrongly?".into(),
                 );
             }
+            if process.release.schema.has_only_names() {
+                gaps.push("it has no arguments and no device times, because its build of UR had no header".into());
+            }
+            if !runtime.unseen.is_empty() {
+                gaps.push(format!("it lacks the calls to {}", runtime.unseen.join(", ")));
+            }
             if runtime.is_below_sanitizer() {
                 gaps.push("its calls are a device sanitizer's, and not the program's own".into());
             }

@@ -9,7 +9,7 @@ use once_cell::race::OnceBox;
 use std::ffi::{CStr, CString};
 use std::ptr::null;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use ur_abi::Function;
+use ur_abi::{Function, MAX_HEAD};
 use ur_adapters::{DriverCall, DriverStream};
 use ur_host::variable;
 use ur_trace::format::spans::Origin;
@@ -71,7 +71,9 @@ impl Producer {
 
     fn open(&self) -> Option<XptiStream> {
         // SYCL then enables the layer, which we cannot see it do in a built-in loader.
-        if ReleaseInUse::get()?.entrance == Entrance::Adapter && variable("UR_LOG_TRACING").is_some() {
+        if matches!(ReleaseInUse::get()?.entrance, Entrance::Adapter | Entrance::Detour)
+            && variable("UR_LOG_TRACING").is_some()
+        {
             self.upstream_is_on.store(true, Relaxed);
         }
         if variable("XPTI_SUBSCRIBERS").is_none() {
@@ -87,9 +89,6 @@ impl Producer {
     }
 }
 
-/// More than any function has.
-const MAX_PARAMS: usize = 24;
-
 /// Makes each call between a begin and an end.
 pub struct XptiObserver {
     producer: &'static Producer,
@@ -98,10 +97,10 @@ pub struct XptiObserver {
 }
 
 impl XptiObserver {
-    /// Upstream's stream has none of the loader's own functions.
+    /// Upstream's stream has none of the loader's own functions. A subscriber would read the arguments of an opaque one.
     pub fn of(function: &'static Function, producer: &'static Producer) -> Option<Self> {
         let name = CString::new(function.name.as_str()).ok()?;
-        ur_abi::is_adapter_function(&function.name).then_some(Self { producer, function, name })
+        (ur_abi::is_adapter_function(&function.name) && !function.opaque).then_some(Self { producer, function, name })
     }
 }
 
@@ -113,7 +112,7 @@ impl Observer for XptiObserver {
     fn around(&self, _: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
         let Some(calls) = self.producer.stream() else { return next(head) };
         // A `ur_*_params_t` is a pointer to each argument, and the head holds them all in their C layout.
-        let (mut params, first) = ([null::<u64>(); MAX_PARAMS], head.as_mut_ptr());
+        let (mut params, first) = ([null::<u64>(); MAX_HEAD], head.as_mut_ptr());
         for (pointer, param) in params.iter_mut().zip(&self.function.params) {
             *pointer = first.wrapping_add(param.offset);
         }

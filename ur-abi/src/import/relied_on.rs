@@ -1,0 +1,30 @@
+//! The layer calls a few functions itself, or changes their arguments, and was written for their signatures.
+
+use crate::{Member, OwnCall, RELEASES, Schema, Type};
+
+/// What matters of a type to whoever passes it.
+fn shape(schema: &Schema, ty: &Type) -> String {
+    match ty {
+        Type::Struct(item) => shapes(schema, &schema.structs[item.index].fields),
+        Type::Pointer(of) | Type::List { of, .. } => format!("{}*", shape(schema, of)),
+        Type::Handle(name) | Type::Enum(name) | Type::Flags(name) => name.name.clone(),
+        other => format!("{:?}", std::mem::discriminant(other)),
+    }
+}
+
+fn shapes(schema: &Schema, members: &[Member]) -> String {
+    format!("({})", members.iter().map(|it| shape(schema, &it.ty)).collect::<Vec<_>>().join(", "))
+}
+
+/// Takes their effects from those that are not as in any release, so that the layer only records them. Returns their
+/// names.
+pub fn disown_changed(schema: &mut Schema) -> Vec<String> {
+    let known = RELEASES.last().expect("there are releases").schema();
+    let of = |schema: &Schema, name: &str| Some(shapes(schema, &schema.function(name)?.params));
+    let names =
+        OwnCall::all().map(OwnCall::name).chain(["urEnqueueTimestampRecordingExp", "urQueueCreate"].map(Into::into));
+    let changed: Vec<_> =
+        names.filter(|name| of(schema, name).is_some_and(|it| Some(it) != of(&known, name))).collect();
+    schema.functions.iter_mut().filter(|it| changed.contains(&it.name)).for_each(|it| it.effects = Default::default());
+    changed
+}
