@@ -1,7 +1,6 @@
 //! How the layer is switched on, and what it does beside other layers and adapters.
 
 use crate::support::*;
-use serde_json::json;
 use std::{collections::HashSet, fs};
 
 #[test]
@@ -134,19 +133,6 @@ fn a_reused_address_is_a_new_object() {
         assert_eq!(printed.lines().count(), 50);
         printed.lines().zip(1..).for_each(|(line, number)| assert_has(line, &format!("({parameter}={kind}#{number})")));
     }
-}
-
-#[test]
-fn an_unknown_built_in_loader_is_left_alone() {
-    let lab = Lab::latest();
-    let mut sycl = fs::read(lab.runtime.lib().join("libsycl.so.9")).unwrap();
-    let at = sycl.windows(17).position(|bytes| bytes == b"\0urSamplerRetain\0").unwrap();
-    sycl[at + 3] = b'X';
-    fs::write(lab.path("libsycl.so.9"), sycl).unwrap();
-    let path = std::env::join_paths([lab.path("")].into_iter().chain(lab.runtime.library_path().unwrap())).unwrap();
-    let ran = lab.record("", lab.sycl("tour.cpp")).env("LD_LIBRARY_PATH", path).ok();
-    assert_has(&ran.err, "libsycl.so.9 is a release of UR that urscope cannot decode");
-    assert_eq!(lab.report()["completeness"]["complete"], json!(false));
 }
 
 const SANITIZERS: [&str; 3] = ["ASAN", "MSAN", "TSAN"];

@@ -37,6 +37,10 @@ fn flatten(value: &Value, out: &mut String) {
 /// Returns how many parameters could be compared. Those that `is_beyond_log` says so of are not.
 fn compare(call: &Value, logged: &str, is_beyond_log: fn(&str, &Value) -> bool) -> usize {
     let args = call["args"].as_object().unwrap();
+    // The log prints such a string up to a NUL, which it need not have.
+    if logged.contains(".pString = ") {
+        return 0;
+    }
     // The log leaves a brace open there.
     let logged = logged.replace("<unknown>", "<unknown>}");
     let (mut rest, mut compared) = (&*logged, 0);

@@ -3,7 +3,7 @@
 use crate::{Function, Schema, Type};
 
 /// The most words that a function's arguments may take, in registers and on the stack together. The longest of any
-/// release has 24.
+/// release has 23.
 pub const MAX_HEAD: usize = 48;
 
 /// Where one word of the head comes from.

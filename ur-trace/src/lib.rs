@@ -35,5 +35,5 @@ pub use timeline::{Event, Filter, Timeline};
 
 /// What the layer and the command say of a run with nothing to show.
 pub const NO_CALLS: &str = "The program made no UR call. It may have ended before it used SYCL, use SYCL older than \
-    2025.0 or not at all, reach UR through dlsym, be static or setuid, or start the real program without LD_PRELOAD. \
+    2025.0 or not at all, reach UR through dlsym, be fully static or setuid, or start the real program without LD_PRELOAD. \
     `urscope doctor` shows what is installed";
