@@ -12,7 +12,14 @@ use xtask::runtime::Installation;
 fn calls(criterion: &mut Criterion) {
     let runtime = Installation::latest().unwrap();
     let (urscope, loader) = (env!("CARGO_BIN_EXE_urscope"), runtime.lib().join(ur_abi::SHARED_LOADER));
-    let target = Target { urscope: urscope.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
+    let header = runtime.api_header().ok();
+    let target = Target {
+        urscope: urscope.as_ref(),
+        layer: env!("LAYER_FILE").as_ref(),
+        loader: &loader,
+        header: header.as_deref(),
+        device: 0,
+    };
     for (workload, ways) in
         [("floor", &[Way::Untraced][..]), ("retain", Way::ALL), ("varied", Way::ALL), ("launch", Way::ALL)]
     {

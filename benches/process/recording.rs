@@ -13,7 +13,13 @@ const ENTRANCES: [(&str, &str); 2] = [("symbols", "2025.3"), ("adapter", "2026.2
 
 fn worker(runtime: &Installation, way: Way) -> Result<Worker> {
     let loader = runtime.lib().join(ur_abi::SHARED_LOADER);
-    let target = Target { urscope: URSCOPE.as_ref(), layer: env!("LAYER_FILE").as_ref(), loader: &loader, device: 0 };
+    let target = Target {
+        urscope: URSCOPE.as_ref(),
+        layer: env!("LAYER_FILE").as_ref(),
+        loader: &loader,
+        header: None,
+        device: 0,
+    };
     way.start(runtime.command(URSCOPE)?, target)?.context("the package lacks a peer")
 }
 

@@ -5,7 +5,7 @@ mod peers;
 mod way;
 mod worker;
 
-use crate::{doctor, layer_path, output::say, table::table};
+use crate::{doctor, layer_path, output::say, schema::HeaderFlag, table::table};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -166,7 +166,9 @@ impl Bench {
         }
         let loader = doctor::loaders().into_iter().next().context("found no UR loader: see `urscope doctor`")?;
         let (urscope, layer) = (env::current_exe()?, layer_path::layer()?);
-        let target = Target { urscope: &urscope, layer: &layer, loader: &loader, device: self.device_number };
+        let proved = HeaderFlag::default().prove(&loader, &[]).ok();
+        let header = proved.as_ref().map(|it| &*it.header);
+        let target = Target { urscope: &urscope, layer: &layer, loader: &loader, header, device: self.device_number };
         let mut workers: Vec<(Way, Worker)> = Vec::new();
         for &way in Way::ALL {
             if way.is_cupti() && !workers[0].1.device.contains("CUDA") {

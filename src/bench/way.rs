@@ -1,6 +1,5 @@
 //! The ways of tracing that are compared, each as a worker process that stays up between batches.
 
-use crate::schema::HeaderFlag;
 use anyhow::{Context, Result, bail};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -33,6 +32,8 @@ pub struct Target<'a> {
     pub urscope: &'a Path,
     pub layer: &'a Path,
     pub loader: &'a Path,
+    /// The loader's, if it is to be found.
+    pub header: Option<&'a Path>,
     pub device: usize,
 }
 
@@ -138,8 +139,8 @@ impl Way {
                 command.arg("--subscribe");
             }
             Self::Imported => {
-                let Ok(proved) = HeaderFlag::default().prove(target.loader, &[]) else { return Ok(None) };
-                command.env(ur_trace::settings::UR_HEADER, proved.header);
+                let Some(header) = target.header else { return Ok(None) };
+                command.env(ur_trace::settings::UR_HEADER, header);
             }
             Self::BareCupti => _ = command.arg("--cupti"),
             Self::CuptiCallback => _ = command.args(["--cupti", "--subscribe"]),
