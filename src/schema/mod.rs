@@ -41,7 +41,9 @@ fn try_header(loader: &Path, file: &LoaderFile, candidate: &search::Candidate) -
     let imported = header::import(&candidate.path)?;
     let compare = || anyhow::Ok((imported.fit(file)?, printer::compare(loader, file, &imported.schema)?));
     let (signatures, printed) = compare().with_context(|| format!("{} does not fit it", candidate.path.display()))?;
-    ensure!(candidate.belongs || signatures > 0, "nothing shows that {} is its header", candidate.path.display());
+    // Signatures alone say nothing of structs and constants.
+    let is_proved = candidate.belongs || (signatures > 0 && (printed > 0 || candidate.is_with_archive));
+    ensure!(is_proved, "nothing shows that {} is its header", candidate.path.display());
     let evidence = [
         (true, candidate.origin.to_owned()),
         (true, "declares the same functions".into()),
@@ -59,7 +61,7 @@ impl HeaderFlag {
         let bytes = ur_host::map(loader).with_context(cannot_read)?;
         let file = LoaderFile::parse(&bytes).with_context(cannot_read)?;
         let candidates = match self.named()? {
-            Some(path) => vec![search::Candidate { path, origin: "was named", belongs: true }],
+            Some(path) => vec![search::Candidate { path, origin: "was named", belongs: true, is_with_archive: false }],
             None => search::candidates(loader, libraries),
         };
         let mut first = None;

@@ -5,8 +5,10 @@ use std::{env, fs, path::Path, path::PathBuf};
 pub struct Candidate {
     pub path: PathBuf,
     pub origin: &'static str,
-    /// Its place says that it is the loader's. Any other needs the loader's symbols to say so.
+    /// Its place says that it is the loader's. Any other needs more proof.
     pub belongs: bool,
+    /// It was found by way of a folder that has a static loader.
+    pub is_with_archive: bool,
 }
 
 /// The headers of an install, a source tree or an include folder.
@@ -58,9 +60,12 @@ pub fn candidates(loader: &Path, libraries: &[PathBuf]) -> Vec<Candidate> {
     ];
     let mut found: Vec<Candidate> = Vec::new();
     for (files, search, origin, belongs) in searches {
-        for path in files.iter().flat_map(|file| search(file)).filter_map(|it| it.canonicalize().ok()) {
-            if !found.iter().any(|it| it.path == path) {
-                found.push(Candidate { path, origin, belongs });
+        for (file, path) in files.iter().flat_map(|file| search(file).into_iter().map(move |it| (file, it))) {
+            let Ok(path) = path.canonicalize() else { continue };
+            let is_with_archive = file.with_file_name("libur_loader.a").exists();
+            match found.iter_mut().find(|it| it.path == path) {
+                Some(known) => known.is_with_archive |= is_with_archive,
+                None => found.push(Candidate { path, origin, belongs, is_with_archive }),
             }
         }
     }

@@ -89,3 +89,15 @@ fn it_is_found_in_a_build_tree() {
     fs::write(lab.path("build/CMakeCache.txt"), source).unwrap();
     assert_has(&doctor(), "which is that of its build tree, declares the same functions, agrees with its printer");
 }
+
+#[test]
+fn that_of_another_install_is_not_taken_for_its_signatures_alone() {
+    let lab = Lab::latest();
+    let sycl = altered_copy(&lab, "own", "libsycl.so.9");
+    fs::create_dir_all(lab.path("other/lib")).unwrap();
+    std::os::unix::fs::symlink(lab.runtime.prefix.join("include"), lab.path("other/include")).unwrap();
+    let schema = || lab.urscope("schema").arg(&sycl).env("LD_LIBRARY_PATH", lab.path("other/lib")).ran();
+    assert_has(&schema().err, "its ur_api.h was not found");
+    fs::write(lab.path("other/lib/libur_loader.a"), "").unwrap();
+    assert_has(&schema().out, r#""release":"build-"#);
+}

@@ -122,7 +122,11 @@ impl<'a> Tally<'a> {
     #[inline(always)]
     fn call(&mut self, call: &CallView) {
         let backend = call.backend().map_or(0, |backend| backend + 1);
-        self.api[backend][call.function].add(call.duration(), call.failed());
+        let times = &mut self.api[backend][call.function];
+        match (call.duration(), call.result) {
+            (Some(ns), Some(0)) if times.timed > 0 => times.add_success(ns),
+            _ => self.first_or_rare(backend, call),
+        }
         self.last_ns = self.last_ns.max(call.end.unwrap_or(call.start));
         if call.tid != self.last_outer.0 {
             self.outer_ends.insert(self.last_outer.0, self.last_outer.1);
@@ -134,6 +138,11 @@ impl<'a> Tally<'a> {
             self.groups.call(call, end - call.start);
         }
         self.failures.see(call);
+    }
+
+    #[cold]
+    fn first_or_rare(&mut self, backend: usize, call: &CallView) {
+        self.api[backend][call.function].add(call.duration(), call.failed());
         if call.failed() {
             self.stuck.failure(call);
         }

@@ -28,6 +28,13 @@ impl Times {
         });
     }
 
+    /// [`Self::add`], in fewer steps, once one has a duration.
+    #[inline]
+    pub(super) fn add_success(&mut self, ns: u64) {
+        (self.calls, self.timed, self.total) = (self.calls + 1, self.timed + 1, self.total.saturating_add(ns));
+        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
+    }
+
     #[inline]
     pub fn merge(&mut self, other: &Self) {
         if other.timed > 0 {

@@ -20,7 +20,7 @@ pub struct MemoryView<'a> {
 struct Held {
     space: Space,
     size: u64,
-    references: u32,
+    references: u64,
     /// When the call that returned it ended. An earlier call with its address means what was there before.
     since: u64,
 }
@@ -61,8 +61,7 @@ impl Memory {
             MemoryRole::Retains(offset) | MemoryRole::Releases(offset) => {
                 let address = *call.inputs.get(offset)?;
                 let references = &mut self.live.get_mut(&address).filter(|it| it.since <= call.start)?.references;
-                *references =
-                    references.saturating_add_signed(if matches!(role, MemoryRole::Retains(_)) { 1 } else { -1 });
+                *references = *references - 1 + 2 * u64::from(matches!(role, MemoryRole::Retains(_)));
                 if *references == 0 { self.free(address) } else { None }
             }
         }

@@ -66,7 +66,12 @@ impl<'a> ThreadReader<'a> {
 
     #[inline]
     fn id(&self, position: u64) -> u64 {
-        self.thread.first_id + position % CALLS_PER_THREAD
+        #[cold]
+        #[inline(never)]
+        fn wrapped(position: u64) -> u64 {
+            position % CALLS_PER_THREAD
+        }
+        self.thread.first_id + if position < CALLS_PER_THREAD { position } else { wrapped(position) }
     }
 
     /// Visits the calls that start by `until`. Returns the start of the next one.
