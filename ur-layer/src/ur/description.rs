@@ -47,7 +47,10 @@ impl Description {
             bail!("its header takes the urscope command to import. Set {} to the path of that", ur_host::COMMAND);
         };
         let mut import = Command::new(&command);
-        import.arg("schema").arg(loader).env_remove("LD_PRELOAD");
+        import.arg("schema").arg(loader);
+        // It opens the loader, which must not start the program's logs and subscribers a second time.
+        let is_withheld = |name: &[u8]| [&b"LD_PRELOAD"[..], b"UR_LOG", b"XPTI_"].iter().any(|it| name.starts_with(it));
+        env::vars_os().filter(|it| is_withheld(it.0.as_encoded_bytes())).for_each(|it| _ = import.env_remove(it.0));
         // The install that the program was built against may be where its other libraries are.
         import.args(loaded_paths().into_iter().filter(|it| it.is_absolute()));
         let output = with_files(|| child::output(&mut import)).context("the import failed")?;
