@@ -344,8 +344,7 @@ impl ActivitySource for Pti {
         self.look();
         let mut state = self.state.lock().unwrap();
         state.retry(self.host, false);
-        // SAFETY: a plain call.
-        state.collector = unsafe { libc::gettid() } as u32;
+        state.collector = ur_host::tid();
         if !std::mem::take(&mut state.has_news) && state.owed > 0 {
             drop(state);
             if let Some(prompt) = self.prompt.lock().unwrap().get_or_insert_with(Prompt::new) {
