@@ -18,11 +18,7 @@ fn installs() -> Vec<PathBuf> {
 }
 
 fn header(install: &Path) -> PathBuf {
-    ["include/unified-runtime/ur_api.h", "include/ur_api.h"]
-        .iter()
-        .map(|it| install.join(it))
-        .find(|it| it.exists())
-        .unwrap()
+    Installation { version: install.display().to_string(), prefix: install.into() }.api_header().unwrap()
 }
 
 /// With upstream's log on stdout.

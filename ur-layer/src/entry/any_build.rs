@@ -9,10 +9,10 @@ use crate::sys::modules;
 use crate::ur::release::{Entrance, ReleaseInUse};
 use crate::ur::{description::Description, slots};
 use anyhow::{Context, Result, ensure};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{path::Path, sync::OnceLock};
-use ur_abi::{Loader, LoaderFile, is_api_function};
+use ur_abi::{Code, Loader, LoaderFile, is_api_function};
 use ur_host::foreign::Address;
 use ur_trace::settings::UR_HEADER;
 
@@ -66,39 +66,51 @@ fn adopt(address: Address, path: &Path, imported: Result<Description>, is_shadow
             "it has UR linked in, but no symbol table and no tracing layer. Link it again without stripping it";
         ensure!(!file.traced_names().is_empty(), advice);
         stream::adopt(description, &format!("{} has no symbol table", path.display()));
-    } else {
-        // It must stay loaded, since the slots will lead into it.
-        modules::module_at(address).context("it is no longer loaded")?;
-        let bias = modules::bias(address).context("it is no longer loaded")?;
-        slots::name_spares(&description.schema);
-        let names = description.schema.functions.iter().map(|it| it.name.as_str());
-        let functions = names.filter(|name| !is_shadowed || slots::exported(name).is_none()).filter_map(|name| {
-            let (code, target) = (symbols.get(name)?, EXPORTS[slots::slot(name)?] as Address);
-            Some(detour::Function { name, address: bias + code.address, code: code.bytes, target })
-        });
-        static DETOURS: OnceLock<Detours> = OnceLock::new();
-        // SAFETY: the symbol table says where they are.
-        let detours = DETOURS.get_or_init(|| unsafe { Detours::prepare(&functions.collect::<Vec<_>>()) });
-        let found: HashMap<_, _> = symbols.iter().map(|(&name, code)| (name.to_owned(), bias + code.address)).collect();
-        let entrance = if is_shadowed { Entrance::Symbols } else { Entrance::Detour };
-        let find = Box::new(move |name: &str| found.get(name).map(|&it| it as Address));
-        let mut in_use = ReleaseInUse::new(description, entrance, path.into(), find);
-        in_use.unseen = detours.failed.iter().map(|(name, _)| name.clone()).collect();
-        let shadowed = |name: &str| modules::shadowed(name, address).filter(|_| is_shadowed);
-        let direct = |name: &str| symbols.get(name).map(|code| (bias + code.address) as Address);
-        let real = |name: &str| detours.original(name).or_else(|| shadowed(name)).or_else(|| direct(name));
-        if !start::adopt(in_use, |name| in_place_of(name, real(name).unwrap_or_default())) {
-            return Ok(());
-        }
-        // SAFETY: the slots are set, and the loader has only begun to start.
-        unsafe { detours.divert() }?;
-        if let [(name, reason), more @ ..] = &detours.failed[..] {
-            let more = if more.is_empty() { String::new() } else { format!(" and {} more functions", more.len()) };
-            Recorder::tell(&format!("calls to {name}{more} are not recorded: {reason}"));
-        }
+    } else if !divert(address, path, description, &symbols, is_shadowed)? {
+        return Ok(());
     }
     if let Some(error) = lack {
         Recorder::tell(&format!("{} is a build of UR whose arguments are not recorded: {error:#}", path.display()));
     }
     Ok(())
+}
+
+/// Leads the loader's calls to the slots. Returns whether this thread came first.
+fn divert(
+    address: Address,
+    path: &Path,
+    description: Description,
+    symbols: &BTreeMap<&str, Code>,
+    is_shadowed: bool,
+) -> Result<bool> {
+    // It must stay loaded, since the slots will lead into it.
+    modules::module_at(address).context("it is no longer loaded")?;
+    let bias = modules::bias(address).context("it is no longer loaded")?;
+    slots::name_spares(&description.schema);
+    let names = description.schema.functions.iter().map(|it| it.name.as_str());
+    let functions = names.filter(|name| !is_shadowed || slots::exported(name).is_none()).filter_map(|name| {
+        let (code, target) = (symbols.get(name)?, EXPORTS[slots::slot(name)?] as Address);
+        Some(detour::Function { name, address: bias + code.address, code: code.bytes, target })
+    });
+    static DETOURS: OnceLock<Detours> = OnceLock::new();
+    // SAFETY: the symbol table says where they are.
+    let detours = DETOURS.get_or_init(|| unsafe { Detours::prepare(&functions.collect::<Vec<_>>()) });
+
+    let found: HashMap<_, _> = symbols.iter().map(|(&name, code)| (name.to_owned(), bias + code.address)).collect();
+    let find = move |name: &str| found.get(name).map(|&it| it as Address);
+    let entrance = if is_shadowed { Entrance::Symbols } else { Entrance::Detour };
+    let mut in_use = ReleaseInUse::new(description, entrance, path.into(), Box::new(find.clone()));
+    in_use.unseen = detours.failed.iter().map(|(name, _)| name.clone()).collect();
+    let shadowed = |name: &str| if is_shadowed { modules::shadowed(name, address) } else { None };
+    let real = |name: &str| detours.original(name).or_else(|| shadowed(name)).or_else(|| find(name));
+    if !start::adopt(in_use, |name| in_place_of(name, real(name).unwrap_or_default())) {
+        return Ok(false);
+    }
+    // SAFETY: the slots are set, and the loader has only begun to start.
+    unsafe { detours.divert() }?;
+    if let [(name, reason), more @ ..] = &detours.failed[..] {
+        let more = if more.is_empty() { String::new() } else { format!(" and {} more functions", more.len()) };
+        Recorder::tell(&format!("calls to {name}{more} are not recorded: {reason}"));
+    }
+    Ok(true)
 }

@@ -6,8 +6,8 @@ use crate::capture::{fast::Steps, interpreted::Interpreted};
 use crate::observe::xpti::framework::{BEGIN, FunctionCall};
 use crate::session::{general, interpreter, start, tracing::Tracing, wrappers::Generated};
 use crate::store::Recorder;
+use crate::ur::description::Description;
 use crate::ur::release::{Entrance, ReleaseInUse};
-use crate::ur::{description::Description, slots};
 use std::{ffi::CStr, path::PathBuf, ptr::null_mut};
 use ur_abi::MAX_HEAD;
 use ur_host::foreign::{guarded, load};
@@ -29,10 +29,8 @@ unsafe fn handle(point: u16, call: &FunctionCall) -> Option<()> {
     let (in_use, tracing, mut head) = (ReleaseInUse::get()?, Tracing::get()?, [0; MAX_HEAD]);
     // SAFETY: the name is a C string, and `args` is a `ur_*_params_t`: a pointer to each argument.
     unsafe {
-        let slot = slots::slot(CStr::from_ptr(call.name).to_str().ok()?)?;
-        let (schema, position) = (&in_use.schema, usize::from(slots::position(slot)));
-        let function = Some(&schema.functions[position])
-            .filter(|it| it.name.as_bytes() == CStr::from_ptr(call.name).to_bytes())?;
+        let (slot, position) = in_use.locate(CStr::from_ptr(call.name).to_str().ok()?)?;
+        let (schema, function) = (&in_use.schema, &in_use.schema.functions[position]);
         for (param, index) in function.params.iter().zip(0..) {
             let argument = load::<u64>(call.args as u64 + 8 * index) as *const u8;
             argument.copy_to_nonoverlapping(head[param.offset..].as_mut_ptr().cast(), schema.size_of(&param.ty));

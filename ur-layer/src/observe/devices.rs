@@ -68,7 +68,7 @@ impl Host for LayerHost {
     }
 
     fn entry_point(&self, name: &str) -> Address {
-        ReleaseInUse::get().map_or(std::ptr::null(), |in_use| in_use.entry_point(name))
+        ReleaseInUse::entry_point(name)
     }
 
     fn driver_stream(&self) -> Option<DriverStream> {

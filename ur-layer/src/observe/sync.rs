@@ -3,7 +3,7 @@
 use crate::capture::call::LiveCall;
 use crate::store::Recorder;
 use crate::sys::{own_work, shield::guarded};
-use crate::ur::{own_calls, slots};
+use crate::ur::{own_calls, release::ReleaseInUse};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ur_abi::{Action, Function, OwnCall};
@@ -94,7 +94,7 @@ impl SyncObserver {
     }
 
     fn wait(&self, call: &mut LiveCall, queue: u64) -> Option<()> {
-        let question = slots::slot(Captures::QUESTION).map_or(std::ptr::null(), slots::real);
+        let question = ReleaseInUse::entry_point(Captures::QUESTION);
         // SAFETY: the program is still in a call that has just used the queue.
         let result = unsafe {
             if self.waits.captures.includes(queue, question) {

@@ -24,7 +24,7 @@ pub unsafe fn table(getter: Address, schema: &Schema) -> Option<Vec<Address>> {
 
 /// A build whose `ur_ddi.h` is missing, or has a table of another length, is called through UR's layers.
 fn find(in_use: &ReleaseInUse, function: OwnCall) -> Option<Address> {
-    let (schema, entry_point) = (&in_use.schema, in_use.entry_point(&function.name()));
+    let (schema, entry_point) = (&in_use.schema, ReleaseInUse::entry_point(&function.name()));
     let in_table = || {
         let (getter, index) = function.place(schema)?;
         // SAFETY: it is a getter.

@@ -51,10 +51,17 @@ impl ReleaseInUse {
         IN_USE.get()
     }
 
+    /// The slot of a function that this build has, and its position in the schema.
+    pub fn locate(&self, name: &str) -> Option<(usize, usize)> {
+        let slot = slots::slot(name)?;
+        let position = usize::from(slots::position(slot));
+        (self.schema.functions.get(position)?.name == name).then_some((slot, position))
+    }
+
     /// Where the program's calls to a function go on to, if its signature is one that the layer was written for.
-    pub fn entry_point(&self, name: &str) -> Address {
-        let is_as_known = self.schema.function(name).is_some_and(|it| it.effects.classified);
-        slots::slot(name).filter(|_| is_as_known).map_or(std::ptr::null(), slots::real)
+    pub fn entry_point(name: &str) -> Address {
+        let find = |in_use: &Self| in_use.locate(name).filter(|it| in_use.schema.functions[it.1].effects.classified);
+        Self::get().and_then(find).map_or(std::ptr::null(), |(slot, _)| slots::real(slot))
     }
 
     /// Tells each slot its real function, which `real` finds by name. Returns whether this is the first release, which
