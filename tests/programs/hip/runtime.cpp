@@ -76,8 +76,9 @@ Error hipDeviceTotalMem(size_t *bytes, int) { return give(bytes, size_t{1} << 34
 Error hipDeviceGetName(char *name, int, int) { return std::strcpy(name, "Stand-in AMD GPU"), OK; }
 
 Error hipDeviceGetAttribute(int *value, int attribute, int) {
-  enum { CONCURRENT_MANAGED_ACCESS = 9, MANAGED_MEMORY = 24, WARP_SIZE = 87, IMAGE_SUPPORT = 10014 };
-  const std::map<int, int> special{{CONCURRENT_MANAGED_ACCESS, 1}, {MANAGED_MEMORY, 1}, {WARP_SIZE, 64}, {IMAGE_SUPPORT, 0}};
+  enum { CONCURRENT_MANAGED_ACCESS = 9, INTEGRATED = 16, MANAGED_MEMORY = 24, WARP_SIZE = 87, IMAGE_SUPPORT = 10014 };
+  const std::map<int, int> special{
+      {CONCURRENT_MANAGED_ACCESS, 1}, {INTEGRATED, 0}, {MANAGED_MEMORY, 1}, {WARP_SIZE, 64}, {IMAGE_SUPPORT, 0}};
   return give(value, special.count(attribute) ? special.at(attribute) : 1024);
 }
 
@@ -147,6 +148,13 @@ Error hipPointerGetAttributes(PointerAttributes *attributes, const char *address
 
 Error hipMemcpyAsync(void *to, const void *from, size_t size, int, Time stream) {
   return std::memcpy(to, from, size), occupy(stream, 2000 + size / 10);
+}
+
+Error hipMemcpyHtoDAsync(void *to, const void *from, size_t size, Time stream) { return hipMemcpyAsync(to, from, size, 0, stream); }
+Error hipMemcpyDtoHAsync(void *to, const void *from, size_t size, Time stream) { return hipMemcpyAsync(to, from, size, 0, stream); }
+
+Error hipMemsetD32Async(int *to, int value, size_t count, Time stream) {
+  return std::fill_n(to, count, value), occupy(stream, 2000 + count * sizeof value / 10);
 }
 
 Error hipMemsetD8Async(void *to, unsigned char value, size_t size, Time stream) {
