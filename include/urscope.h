@@ -47,6 +47,7 @@ typedef struct urscope_event {
     uint32_t result;      /* a call's ur_result_t */
     uint32_t device;      /* N of device#N and queue#N, as `urscope print` shows them */
     uint32_t queue;
+    uint64_t weight;      /* with `--device sampled`, how many launches device work stands for; look at `size` first */
 } urscope_event;
 
 /* Returns zero to go on. */

@@ -99,6 +99,7 @@ class Session : public IActivityProfilerSession {
             activity.resource = event.queue;
             activity.addMetadata("device", event.device);
             activity.addMetadata("stream", event.queue);
+            if (event.size >= sizeof event && event.weight) activity.addMetadata("weight", event.weight);
             queues_.emplace(event.device, event.queue);
             if (auto call = calls_.find(event.call); call != calls_.end()) tie(*call->second, activity);
         }

@@ -2,7 +2,12 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use std::io::{self, Write};
-use ur_trace::names::printable;
+use ur_trace::{export::text::duration, names::printable};
+
+/// A time, and its error if it is an estimate: `1.20 s`, or `~1.20 s ± 9.50 ms`.
+pub fn estimate((ns, error_ns): (u64, Option<u64>)) -> String {
+    error_ns.map_or(duration(ns), |error| format!("~{} ± {}", duration(ns), duration(error)))
+}
 
 /// A table whose first `left` columns are text, and the others numbers. Nothing is written if it has no rows.
 pub fn table(

@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex};
 use ur_host::foreign::Record;
 
 pub const SIZE: usize = 256 << 10;
-const MAX_SPARE: usize = 8;
+/// Each thread that launches has one or two.
+const MAX_SPARE: usize = 32;
+const BEGUN: usize = 4096;
 /// This much from the start of a record holds every field that is read.
 const WATCHED: usize = 256;
 
@@ -60,11 +62,12 @@ impl Buffers {
         // SAFETY: as for the caller, and it came from `lend`.
         unsafe {
             while (self.next_record)(buffer, used, &mut record) == 0 {
-                if !loan.taken.contains(&(record.addr() - buffer.addr())) {
+                if loan.taken.is_empty() || !loan.taken.contains(&(record.addr() - buffer.addr())) {
                     read(Record(record));
                 }
             }
-            buffer.write_bytes(0, SIZE);
+            // A record that was begun may lie beyond those that count.
+            buffer.write_bytes(0, SIZE.min(used + BEGUN));
             let mut spare = self.spare.lock().unwrap();
             match spare.len() {
                 ..MAX_SPARE => spare.push(buffer.expose_provenance()),

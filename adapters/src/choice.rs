@@ -1,11 +1,23 @@
 //! Picks a back end's source.
 
 use crate::host::{Host, Options};
-use crate::{cupti, library, pti, source::ActivitySource};
+use crate::{cupti, pti, source::ActivitySource};
 use anyhow::{Result, anyhow};
+use ur_host::foreign::{is_named, loaded_paths};
 use ur_trace::settings::DeviceSource;
 
 type Start = fn(&'static dyn Host, &Options) -> Result<&'static dyn ActivitySource>;
+
+/// Before an adapter starts its driver.
+pub fn prepare_libraries(options: &Options) {
+    let has_cuda = || loaded_paths().iter().any(|path| is_named(path, "libur_adapter_cuda"));
+    if !options.wants_events()
+        && has_cuda()
+        && (options.source == DeviceSource::Cupti || cupti::SEARCH.rival().is_none())
+    {
+        cupti::set_clock_early();
+    }
+}
 
 /// Starts the vendor's library for this back end. `None` if events are to be used.
 pub fn start_library(
@@ -13,24 +25,27 @@ pub fn start_library(
     host: &'static dyn Host,
     options: &Options,
 ) -> Option<(DeviceSource, &'static dyn ActivitySource)> {
-    let (kind, profiler, start): (_, _, Start) = match backend {
-        "cuda" => (DeviceSource::Cupti, &ur_host::CUPTI, cupti::start),
-        "level_zero" => (DeviceSource::Pti, &ur_host::PTI, pti::start),
+    let (kind, search, start): (_, _, Start) = match backend {
+        "cuda" => (DeviceSource::Cupti, &cupti::SEARCH, cupti::start),
+        "level_zero" => (DeviceSource::Pti, &pti::SEARCH, pti::start),
         _ => return None,
     };
     let forced = options.source == kind;
     // PTI pays for each node whether or not its record is wanted.
-    if options.source == DeviceSource::Events || (kind == DeviceSource::Pti && options.whole_graphs && !forced) {
+    if options.wants_events() || (kind == DeviceSource::Pti && options.whole_graphs && !forced) {
         return None;
     }
-    let started = match library::rival(profiler) {
+    let started = match search.rival() {
         Some(rival) if !forced => Err(anyhow!("{rival} may need it (--device {} takes it anyway)", kind.name())),
         _ => start(host, options),
     };
     match started {
         Ok(source) => Some((kind, source)),
         Err(error) => {
-            let name = profiler.name;
+            if kind == DeviceSource::Cupti {
+                cupti::give_clock_back();
+            }
+            let name = search.name();
             host.tell(&format!("device times on {backend} come from UR events, and not from {name}: {error:#}"));
             None
         }

@@ -29,21 +29,21 @@ struct Requests {
 }
 
 impl Collector {
-    /// Does nothing the second time.
-    pub fn start(&'static self, work: impl Fn() + Send + 'static) -> io::Result<()> {
+    /// Does nothing the second time. `work` is told whether its round was asked for.
+    pub fn start(&'static self, work: impl Fn(bool) + Send + 'static) -> io::Result<()> {
         if self.pid.compare_exchange(0, process::id(), Relaxed, Relaxed).is_err() {
             return Ok(());
         }
         let run = move || {
             while !is_last_thread() {
                 let is_idle = |it: &mut Requests| it.met == it.made;
-                let made =
-                    self.changed.wait_timeout_while(self.requests.lock().unwrap(), PERIOD, is_idle).unwrap().0.made;
+                let Requests { made, met } =
+                    *self.changed.wait_timeout_while(self.requests.lock().unwrap(), PERIOD, is_idle).unwrap().0;
                 let _round = self.hold();
                 if self.stopped.load(Relaxed) {
                     return;
                 }
-                guarded(&work);
+                guarded(|| work(made > met));
                 self.requests.lock().unwrap().met = made;
                 self.changed.notify_all();
             }
@@ -97,7 +97,7 @@ fn a_hurried_round_is_waited_for_unless_it_is_stuck() {
     static GATE: Mutex<()> = Mutex::new(());
     let (collector, long): (&Collector, _) = (Box::leak(Box::default()), Duration::from_secs(600));
     assert!(!collector.hurry(long));
-    collector.start(|| _ = GATE.lock().map(|_open| ROUNDS.fetch_add(1, Relaxed))).unwrap();
+    collector.start(|_| _ = GATE.lock().map(|_open| ROUNDS.fetch_add(1, Relaxed))).unwrap();
     let (closed, before) = (GATE.lock(), ROUNDS.load(Relaxed));
     assert!(collector.hurry(Duration::from_millis(1)) && ROUNDS.load(Relaxed) == before);
     drop(closed);

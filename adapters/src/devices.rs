@@ -1,15 +1,16 @@
 //! Starts the sources, and passes calls through them.
 
+use crate::events::{Events, calls, streams::Streams};
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, collector::Collector, events::Events, events::calls, hook::Hook};
+use crate::{choice, collector::Collector, hook::Hook, sampler::Sampler};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{sync::Mutex, sync::OnceLock, time::Duration};
 use ur_abi::{Schema, Work};
 use ur_host::foreign::{guarded, load};
 use ur_trace::format::notes::Note;
-use ur_trace::format::spans::{Operation, Origin};
+use ur_trace::format::spans::{Operation, Origin, Stratum};
 use ur_trace::settings::DeviceSource;
 
 /// How long the program waits for a round of the collector, before it makes a kernel and in `urscope_collect`.
@@ -25,6 +26,10 @@ pub struct Devices {
     started: [OnceLock<&'static dyn ActivitySource>; 4],
     /// In the child of a fork, whose devices are the parent's.
     forked: AtomicBool,
+    /// With `--device sampled`.
+    sampler: Option<&'static Sampler>,
+    /// Native CPU's source follows all work, and it costs little.
+    times_all: AtomicBool,
     events: OnceLock<Events>,
     collector: Collector,
     /// The lock also makes a second thread wait until the source is ready for its work.
@@ -35,18 +40,45 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(host: &'static dyn Host, schema: &'static Schema, options: Options) -> Self {
-        let (started, forked, events, collector, backends, nodes) = Default::default();
-        Self { host, schema, options, started, forked, events, collector, backends, nodes }
+        let (started, forked, times_all, events, collector, backends, nodes) = Default::default();
+        let sampler = (options.source == DeviceSource::Sampled).then(|| &*Box::leak(Box::new(Sampler::new())));
+        Self { host, schema, options, started, forked, sampler, times_all, events, collector, backends, nodes }
     }
 
     /// Makes a call that has a hook, by `invoke`.
     ///
     /// # Safety
     /// `head` holds the program's arguments to the function that the hook was made for.
-    pub unsafe fn around(&'static self, hook: &Hook, origin: Origin, head: &mut [u64], invoke: Next) -> u32 {
-        if self.forked.load(Relaxed) {
-            return invoke(head);
+    #[inline(always)]
+    pub unsafe fn around(
+        &'static self,
+        hook: &Hook,
+        origin: Origin,
+        head: &mut [u64],
+        invoke: &mut impl FnMut(&mut [u64]) -> u32,
+    ) -> u32 {
+        let untimed = match (hook, self.sampler) {
+            _ if self.forked.load(Relaxed) => None,
+            (Hook::Submit(submit), Some(sampler)) if submit.work != Work::Other && !self.times_all.load(Relaxed) => {
+                sampler.choose(submit.stratum(head), origin.ticks)
+            }
+            _ => Some(0),
+        };
+        match untimed {
+            // SAFETY: as for the caller.
+            Some(untimed) => unsafe { self.show_sources(hook, origin, untimed, head, invoke) },
+            None => invoke(head),
         }
+    }
+
+    unsafe fn show_sources(
+        &'static self,
+        hook: &Hook,
+        origin: Origin,
+        untimed: u32,
+        head: &mut [u64],
+        invoke: Next,
+    ) -> u32 {
         let backend = match hook {
             // SAFETY: the adapter is about to use the device too.
             Hook::NewQueue(new) => guarded(|| unsafe { self.start_for(new.device.of(head)) }).flatten(),
@@ -55,15 +87,20 @@ impl Devices {
                 guarded(|| self.release_adapter(adapter.map(|word| word.of(head))));
                 None
             }
-            Hook::NewKernel if self.sources().any(ActivitySource::is_held_up_by_loads) => {
+            Hook::Search => {
+                guarded(|| choice::prepare_libraries(&self.options));
+                None
+            }
+            Hook::NewKernel(_) if self.sources().any(ActivitySource::is_held_up_by_loads) => {
                 guarded(|| self.collector.hurry(BEFORE_LOAD));
                 None
             }
             _ => None,
         };
-        let call = Hooked { hook, operation: hook.operation(origin, head), backend: backend.as_ref() };
+        let call = Hooked { hook, operation: hook.operation(origin, head), untimed, backend: backend.as_ref() };
         let result = self.through(0, &call, head, invoke);
-        let is_followed_up = matches!(hook, Hook::NewContext { .. } | Hook::Append { .. } | Hook::Finalize { .. });
+        let is_followed_up =
+            matches!(hook, Hook::NewContext { .. } | Hook::Append { .. } | Hook::Finalize { .. } | Hook::NewKernel(_));
         if result == 0 && (is_followed_up || call.operation.work == Work::Prefetch) {
             guarded(|| self.follow_up(&call, head));
         }
@@ -107,9 +144,11 @@ impl Devices {
     }
 
     fn through(&self, from: usize, call: &Hooked, head: &mut [u64], invoke: Next) -> u32 {
-        match self.started.get(from).and_then(OnceLock::get) {
-            Some(source) => source.around(call, head, &mut |head| self.through(from + 1, call, head, invoke)),
-            None => invoke(head),
+        let source = |at: usize| self.started.get(at).and_then(OnceLock::get);
+        match (source(from), source(from + 1)) {
+            (Some(last), None) => last.around(call, head, invoke),
+            (Some(source), _) => source.around(call, head, &mut |head| self.through(from + 1, call, head, invoke)),
+            (None, _) => invoke(head),
         }
     }
 
@@ -119,7 +158,12 @@ impl Devices {
             Hook::Append { work, graph, .. } if work != Work::Other => {
                 self.nodes.lock().unwrap().entry(graph.of(head)).or_default().push(call.operation);
             }
+            // SAFETY: the adapter has written it.
+            Hook::NewKernel(output) => {
+                self.sampler?.forget(Stratum::new(Work::Kernel, unsafe { load::<u64>(output.of(head)) }, 0))
+            }
             Hook::Finalize { graph } => {
+                self.sampler.inspect(|sampler| sampler.forget(Stratum::new(Work::Graph, graph.of(head), 0)));
                 let nodes = self.nodes.lock().unwrap().remove(&graph.of(head))?;
                 let mut object = self.host.object(graph.of(head))?;
                 // The address may have been that of a command buffer that was never finalized.
@@ -167,21 +211,40 @@ impl Devices {
             kind
         } else if name == calls::BACKEND {
             self.add(Box::leak(Box::new(calls::Calls::new(self.host, self.schema, self.options.sync)?)));
+            self.times_all.store(true, Relaxed);
             DeviceSource::Auto
+        } else if let Some(streams) = self.start_streams(&name) {
+            self.add(streams);
+            DeviceSource::Sampled
         } else {
-            if self.options.driver {
-                self.host.tell(&format!("driver calls on {name} are not recorded: that takes CUPTI or PTI"));
-            }
             if self.host.is_recording() && self.events.get().is_none() {
-                let events = Events::new(self.host, self.schema)?;
+                let events = Events::new(self.host, self.schema, self.sampler)?;
                 self.add(self.events.get_or_init(|| events));
             }
             DeviceSource::Events
         };
-        let shown = if name == calls::BACKEND { "calls" } else { source.name() };
+        if self.options.driver && matches!(source, DeviceSource::Events | DeviceSource::Sampled) {
+            self.host.tell(&format!("driver calls on {name} are not recorded: that takes CUPTI or PTI"));
+        }
+        let shown = match source {
+            DeviceSource::Auto => "calls",
+            _ if self.sampler.is_some() => DeviceSource::Sampled.name(),
+            _ => source.name(),
+        };
         self.host.note(&Note::Activity { backend: name.clone(), source: shown.into() });
         backends.push(Backend { name, source });
         backends.last().cloned()
+    }
+
+    /// For samples on CUDA, where UR's events would cost every launch.
+    fn start_streams(&self, backend: &str) -> Option<&'static Streams> {
+        let sampler = self.sampler.filter(|_| backend == "cuda" && self.host.is_recording())?;
+        let started = Streams::start(self.host, self.schema, sampler);
+        started
+            .inspect_err(|error| {
+                self.host.tell(&format!("samples on cuda come from UR events, which cost more: {error:#}"))
+            })
+            .ok()
     }
 
     fn add(&'static self, source: &'static dyn ActivitySource) {
@@ -196,7 +259,7 @@ impl Devices {
         // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
         unsafe { libc::atexit(at_exit) };
         if self.host.is_recording()
-            && let Err(error) = self.collector.start(|| self.sources().for_each(ActivitySource::keep_up))
+            && let Err(error) = self.collector.start(|is_awaited| self.sources().for_each(|it| it.keep_up(is_awaited)))
         {
             self.host.tell(&format!("a kill or a hang will lose device times, since no thread could start: {error}"));
         }

@@ -2,7 +2,7 @@
 //! effects, and is worked out once.
 
 use ur_abi::{Action, Function, Meaning, Member, Ref, Region, Schema, Type, Work};
-use ur_trace::format::spans::{Operation, Origin};
+use ur_trace::format::spans::{Operation, Origin, Stratum};
 
 /// The place of an argument in a call's *head*, which holds its arguments as 64-bit words.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -21,6 +21,7 @@ impl Word {
         param.map(|param| Self::at(param.offset))
     }
 
+    #[inline]
     pub(crate) fn of(self, head: &[u64]) -> u64 {
         head[usize::from(self.0)]
     }
@@ -84,6 +85,7 @@ impl Transfer {
     }
 
     /// 0 where the arguments do not say.
+    #[inline]
     pub(crate) fn bytes(&self, head: &[u64]) -> u64 {
         self.factors.iter().flatten().map(|word| word.of(head)).reduce(u64::saturating_mul).unwrap_or(0)
     }
@@ -102,6 +104,14 @@ pub struct Submit {
     /// Whether the call waits for the work.
     pub blocking: Option<Word>,
     pub transfer: Transfer,
+}
+
+impl Submit {
+    #[inline]
+    pub(crate) fn stratum(&self, head: &[u64]) -> Stratum {
+        let bytes = if self.work.is_transfer() { self.transfer.bytes(head) } else { 0 };
+        Stratum::new(self.work, self.subject.map_or(0, |word| word.of(head)), bytes)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -191,8 +201,10 @@ pub enum Hook {
         devices: Handles,
     },
     NewQueue(NewQueue),
-    /// The driver may load its code now.
-    NewKernel,
+    /// The driver may load its code now. The word is where its handle goes.
+    NewKernel(Word),
+    /// For adapters or platforms. A driver starts in the first of these.
+    Search,
     /// A queue begins, or ends, recording its work into a graph in place of running it.
     Capture {
         queue: Word,
@@ -229,6 +241,9 @@ impl Hook {
             Some(Action::TearDown) => return Some(Self::ReleaseAdapter(None)),
             _ => {}
         }
+        if function.returned_handles().any(|(_, kind)| matches!(kind.name.as_str(), "adapter" | "platform")) {
+            return Some(Self::Search);
+        }
         match function.kind_of(effects.retains.as_ref()) {
             Some("queue") => return Word::named(&effects.retains).map(Self::RetainQueue),
             Some("context") => return Word::named(&effects.retains).map(Self::RetainContext),
@@ -239,7 +254,7 @@ impl Hook {
                 let is_devices = |param: &&Member| param.ty.handle().is_some_and(|kind| kind.name == "device");
                 Some(Self::NewContext { devices: Handles::of(function.params.iter().find(is_devices)?)? })
             }
-            [Some("kernel"), ..] => Some(Self::NewKernel),
+            [Some("kernel"), ..] => Word::named(&effects.creates).map(Self::NewKernel),
             [Some("queue"), ..] => NewQueue::of(schema, function).map(Self::NewQueue),
             [_, Some("queue"), _] => Some(Self::Wait { queue: Word::named(&effects.waits), events: None }),
             [_, Some(_), _] => {
@@ -312,7 +327,16 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
                     let words = (word("hQueue"), word("phEventWaitList"));
                     matches!(hook, Some(Hook::Wait { queue, events }) if (queue, events.map(|it| it.first)) == words)
                 }
-                ("urKernelCreate" | "urKernelCreateWithNativeHandle", hook) => hook == Some(Hook::NewKernel),
+                ("urKernelCreate" | "urKernelCreateWithNativeHandle", hook) => {
+                    hook == word("phKernel").map(Hook::NewKernel)
+                }
+                (
+                    "urAdapterGet"
+                    | "urPlatformGet"
+                    | "urAdapterCreateWithNativeHandle"
+                    | "urPlatformCreateWithNativeHandle",
+                    hook,
+                ) => hook == Some(Hook::Search),
                 ("urQueueRetain", hook) => matches!(hook, Some(Hook::RetainQueue(_))),
                 ("urContextRetain", hook) => matches!(hook, Some(Hook::RetainContext(_))),
                 ("urAdapterRelease" | "urLoaderTearDown", hook) => hook == Some(Hook::ReleaseAdapter(word("hAdapter"))),

@@ -20,6 +20,13 @@ pub struct Options {
     pub sync: bool,
 }
 
+impl Options {
+    /// Whether CUPTI and PTI are ruled out.
+    pub(crate) fn wants_events(&self) -> bool {
+        matches!(self.source, DeviceSource::Events | DeviceSource::Sampled)
+    }
+}
+
 /// The entry or exit of a CUDA driver call.
 pub struct DriverCall {
     /// CUPTI's id for the function.

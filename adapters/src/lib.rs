@@ -51,6 +51,7 @@ mod buffers;
 mod captures;
 mod choice;
 mod collector;
+mod cuda;
 mod cupti;
 mod devices;
 mod events;
@@ -58,6 +59,7 @@ mod hook;
 mod host;
 mod library;
 mod pti;
+mod sampler;
 mod source;
 
 pub use captures::Captures;

@@ -19,6 +19,8 @@ pub struct Backend {
 pub struct Hooked<'a> {
     pub hook: &'a Hook,
     pub operation: Operation,
+    /// For the span of its work: how many launches that are not timed it stands for.
+    pub untimed: u32,
     /// Known for a call that makes a queue, or does its work itself.
     pub backend: Option<&'a Backend>,
 }
@@ -32,7 +34,8 @@ pub trait ActivitySource: Sync {
     fn collect(&self, last: bool);
 
     /// A round of the collector, on its thread. It must not disturb the program, whatever that is doing.
-    fn keep_up(&self);
+    /// `is_awaited` says that the program is waiting for it, so nothing may be left for the next.
+    fn keep_up(&self, is_awaited: bool);
 
     /// Whether it can record nothing while new code waits behind a running kernel to be loaded. Then a round is due
     /// before each load, and no thread of the program is to do one.

@@ -52,8 +52,7 @@ impl Diff {
     /// Returns whether anything is past the threshold.
     fn write_timing(&self, summaries @ [a, b]: [&Summary; 2], out: &mut dyn Write) -> Result<bool> {
         let slower = slower(summaries);
-        let too_slow =
-            |it: &Slower| it.added_ns() >= self.min_time && self.threshold.is_some_and(|most| it.percent() > most);
+        let too_slow = |it: &Slower| self.threshold.is_some_and(|most| it.is_past(self.min_time, most));
         writeln!(out, "The run time of {} became {}.", duration(a.run_ns), duration(b.run_ns))?;
         text::write_slower(&slower, too_slow, out)?;
         let past = slower.iter().filter(|it| too_slow(it)).count() as u64;
@@ -85,7 +84,8 @@ impl Diff {
                 .map(|(it, filter)| with_progress(it, || Summary::of(&Timeline::new(it, filter), None)));
             self.write_timing(summaries.each_ref(), &mut printed)?
         } else {
-            let [a, b] = opened.each_ref().map(|(it, filter)| with_progress(it, || Run::read(it, filter)));
+            let read = |(recording, filter): &(_, _)| Run::read(recording, filter);
+            let (a, b) = with_progress(&opened[0].0, || rayon::join(|| read(&opened[0]), || read(&opened[1])));
             let comparison = Comparison::of([&a?, &b?], self.strict)?;
             text::write(&comparison, &mut printed)?;
             comparison.differs()

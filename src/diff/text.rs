@@ -1,10 +1,10 @@
 //! A comparison for people.
 
-use crate::table::table;
+use crate::table::{estimate, table};
 use std::io::{self, Write};
 use ur_analysis::count;
 use ur_analysis::diff::{Comparison, Divergence, Line, Slower, Uneven};
-use ur_trace::{export::text::duration, names::printable};
+use ur_trace::names::printable;
 
 /// Of the threads that differ, and of the steps that have no order.
 const MAX_SHOWN: usize = 5;
@@ -66,8 +66,9 @@ pub fn write_slower(slower: &[Slower], too_slow: impl Fn(&Slower) -> bool, out: 
         let [a, b] = it.totals;
         let change = if a.calls == 0 { "new".into() } else { format!("+{:.1}%", it.percent()) };
         let names = [it.kind.into(), it.name.clone(), a.calls.to_string(), b.calls.to_string()];
+        let times = [(a.ns, a.error_ns), (b.ns, b.error_ns), (it.added_ns(), it.error_ns())].map(estimate);
         let verdict = if too_slow(it) { "too slow" } else { "" };
-        [&names[..], &[a.ns, b.ns, it.added_ns()].map(duration), &[change, verdict.into()]].concat()
+        [&names[..], &times, &[change, verdict.into()]].concat()
     });
     table(out, "What got slower", &["", "", "Calls in A", "Calls in B", "A", "B", "Added", "Change", ""], 2, rows)
 }

@@ -32,7 +32,8 @@ pub struct Record {
     /// Replace a recording that is already there. Files that urscope did not write stay
     #[arg(short, long)]
     pub force: bool,
-    /// Where device times come from: auto, cupti, pti, events or off
+    /// Where device times come from: auto, cupti, pti, events or off. `sampled` times a share of the launches, and
+    /// costs little enough to stay on
     #[arg(long, value_name = "SOURCE", env = "URSCOPE_DEVICE", value_parser = DeviceSource::parse, default_value = "auto")]
     device: DeviceSource,
     /// Show a graph's replay as its `nodes`, or `whole`, which costs less

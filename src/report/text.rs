@@ -1,15 +1,19 @@
 //! The report for people.
 
-use crate::table::table;
+use crate::table::{estimate, table};
 use std::io::{self, Write};
 use ur_analysis::count;
 use ur_analysis::report::{Activity, By, Failure, Grouped, Job, Row, Summary};
 use ur_trace::export::text::{duration, size};
 use ur_trace::names::printable;
 
+fn total(row: &Row) -> String {
+    estimate((row.total_ns, row.estimate.map(|it| it.error_ns)))
+}
+
 fn timing(row: &Row) -> Vec<String> {
     let times = [row.average_ns, row.min_ns, row.max_ns].map(duration);
-    [row.name.clone(), row.calls.to_string(), duration(row.total_ns), format!("{:.2}", row.percent)]
+    [row.name.clone(), row.calls.to_string(), total(row), format!("{:.2}", row.percent)]
         .into_iter()
         .chain(times)
         .collect()
@@ -21,8 +25,12 @@ fn functions(out: &mut dyn Write, title: &str, rows: &[Row]) -> io::Result<()> {
 }
 
 fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
-    let sources: Vec<_> = activity.sources.iter().map(|(backend, source)| format!("{backend} by {source}")).collect();
-    let title = format!("Device timing, {}: {}", sources.join(", "), duration(activity.total_ns));
+    let sources: Vec<_> = activity
+        .sources
+        .iter()
+        .map(|(backend, source)| format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" }))
+        .collect();
+    let title = format!("Device timing, {}: {}", sources.join(", "), estimate((activity.total_ns, activity.error_ns)));
     let rows = activity
         .kernels
         .iter()
@@ -30,7 +38,7 @@ fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
     table(out, &title, &["Kernel", "Calls", "Total", "%", "Average", "Min", "Max", "Launch to start"], 1, rows)?;
     let rows = activity.transfers.iter().map(|it| {
         let speed = format!("{:.2} GB/s", it.bytes_per_second as f64 / 1e9);
-        vec![it.row.name.clone(), it.row.calls.to_string(), duration(it.row.total_ns), size(it.bytes), speed]
+        vec![it.row.name.clone(), it.row.calls.to_string(), total(&it.row), size(it.bytes), speed]
     });
     table(out, "Transfers", &["Direction", "Calls", "Total", "Bytes", "Bandwidth"], 1, rows)?;
     let rows = activity.devices.iter().map(|it| {
@@ -50,6 +58,22 @@ fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
         1,
         rows,
     )?;
+    let rows = activity.kernels.iter().map(|it| &it.row).chain(activity.transfers.iter().map(|it| &it.row));
+    let counts = rows.filter_map(|row| Some((row.estimate?.timed, row.calls)));
+    if let Some((timed, all)) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
+        writeln!(
+            out,
+            "\n{timed} of {} were timed. Counts are exact. A time with ~ is an estimate,",
+            count(all, "launch")
+        )?;
+        writeln!(out, "and ± is its sampling error, which holds 19 times in 20.")?;
+        if activity.kernels.iter().any(|it| it.row.average_ns < 100_000) {
+            writeln!(
+                out,
+                "Events can add a few µs to each sample, so kernels under 100 µs may look longer than they are."
+            )?;
+        }
+    }
     for (reason, spans) in &activity.suspect {
         writeln!(out, "\nLeft out of the totals: {}, because {reason}.", count(*spans, "span"))?;
     }
@@ -65,7 +89,12 @@ fn groups(by: &Grouped, out: &mut dyn Write) -> io::Result<()> {
     let own = if by.key == By::Range { &["Entered", "Total"][..] } else { &[] };
     let rows = by.rows.iter().map(|it| {
         let range = [it.count.map(|count| count.to_string()), it.total_ns.map(duration)].map(Option::unwrap_or_default);
-        let inside = [it.calls.to_string(), duration(it.api_ns), it.spans.to_string(), duration(it.device_ns)];
+        let inside = [
+            it.calls.to_string(),
+            duration(it.api_ns),
+            it.spans.to_string(),
+            estimate((it.device_ns, it.device_error_ns)),
+        ];
         [std::slice::from_ref(&it.name), &range[..own.len()], &inside].concat()
     });
     let header = [&[""], own, &["Calls", "In calls", "Device spans", "On devices"]].concat();
@@ -76,9 +105,9 @@ fn job(job: &Job, out: &mut dyn Write) -> io::Result<()> {
     let rows = job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|it| {
         vec![
             it.name.clone(),
-            duration(it.min_ns),
-            duration(it.median_ns),
-            duration(it.max_ns),
+            estimate((it.min_ns, it.error_ns)),
+            estimate((it.median_ns, it.error_ns)),
+            estimate((it.max_ns, it.error_ns)),
             it.slowest_rank.to_string(),
         ]
     });

@@ -38,6 +38,9 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     } else if all > 1 && summary.device.sources.is_empty() {
         writeln!(out, "With no device times, only a wait shows that work has ended.")?;
     }
+    if all > 1 && summary.device.sources.iter().any(|(_, source)| source == "sampled") {
+        writeln!(out, "Only some launches were timed, so the oldest of these may have ended unseen.")?;
+    }
     if shown.iter().all(|launch| launch.source.is_none()) {
         writeln!(out, "For source lines, record with --sycl or --stacks.")?;
     }

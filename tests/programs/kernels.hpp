@@ -19,6 +19,7 @@ kernel void first(global int *data) { data[0] += 1; }
 kernel void second(global int *data) { data[0] += 2; }
 kernel void third(global int *data) { data[0] += 3; }
 kernel void known(volatile global int *data) { for (int i = 0; i < 1000000; i++) data[2] = i; }
+kernel void spin(volatile global int *data, int us) { for (int i = 0; i < 2000 * us; i++) data[2] = i; }
 kernel void poke(global int *at) { *at = 1; }
 kernel void await(volatile global int *flag) { while (!*flag) {} }
 )";

@@ -9,6 +9,16 @@ namespace experimental = sycl::ext::oneapi::experimental;
 enum Kernel { PLAIN, FIRST, SECOND, THIRD, KNOWN, POKE, AWAIT };
 
 #ifdef __INTEL_LLVM_COMPILER
+// By the GPU's own timer.
+inline void spin_for([[maybe_unused]] unsigned long ns) {
+#ifdef __NVPTX__
+  unsigned long start, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  while (now - start < ns);
+#endif
+}
+
 // Real SYCL kernels, for NVIDIA.
 struct Launcher {
   explicit Launcher(sycl::queue &) {}
@@ -19,16 +29,7 @@ struct Launcher {
     if (kernel == THIRD) handler.single_task<class third>([=] { data[0] += 3; });
     if (kernel == POKE) handler.single_task<class poke>([=] { *data = 1; });
     if (kernel == AWAIT) handler.single_task<class await>([=] { while (!*static_cast<volatile int *>(data)) {} });
-    if (kernel == KNOWN)
-      handler.single_task<class known>([=] {
-#ifdef __NVPTX__
-        // 10 ms by the GPU's own nanosecond timer.
-        unsigned long start, now;
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-        do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-        while (now - start < 10'000'000);
-#endif
-      });
+    if (kernel == KNOWN) handler.single_task<class known>([=] { spin_for(10'000'000); });
   }
 };
 #else

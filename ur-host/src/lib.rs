@@ -34,6 +34,13 @@ pub fn cycles() -> u64 {
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
+/// Starts to bring in memory that is about to be written. Any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: it never faults, and a processor that lacks it does nothing.
+    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) };
+}
+
 /// Whether this process may read the cycle counter, and it runs at one rate on all cores.
 pub fn has_usable_cycles() -> bool {
     let mut mode = libc::PR_TSC_ENABLE;

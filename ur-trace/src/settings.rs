@@ -90,13 +90,15 @@ pub enum DeviceSource {
     Pti,
     Events,
     Off,
+    /// Events, for a share of the launches.
+    Sampled,
 }
 
 impl DeviceSource {
-    const NAMES: [&str; 5] = ["auto", "cupti", "pti", "events", "off"];
+    const NAMES: [&str; 6] = ["auto", "cupti", "pti", "events", "off", "sampled"];
 
     pub fn parse(text: &str) -> Result<Self> {
-        Ok([Self::Auto, Self::Cupti, Self::Pti, Self::Events, Self::Off][one_of(text, &Self::NAMES)?])
+        Ok([Self::Auto, Self::Cupti, Self::Pti, Self::Events, Self::Off, Self::Sampled][one_of(text, &Self::NAMES)?])
     }
 
     pub fn name(self) -> &'static str {

@@ -4,6 +4,7 @@
 use ur_host::foreign::Field;
 
 pub const CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: u32 = 39;
+pub const CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER: u32 = 5;
 pub const CUPTI_API_ENTER: u32 = 0;
 pub const CUPTI_CB_DOMAIN_DRIVER_API: u32 = 1;
 pub const CUPTI_CB_DOMAIN_RESOURCE: u32 = 3;
@@ -33,6 +34,8 @@ pub mod kernel {
     use super::Field;
     pub const start: Field<u64> = Field::at(16);
     pub const end: Field<u64> = Field::at(24);
+    pub const deviceId: Field<u32> = Field::at(40);
+    pub const streamId: Field<u32> = Field::at(48);
     pub const correlationId: Field<u32> = Field::at(92);
     pub const name: Field<*const u8> = Field::at(104);
     pub const graphNodeId: Field<u64> = Field::at(144);
@@ -46,6 +49,8 @@ pub mod copy {
     pub const bytes: Field<u64> = Field::at(8);
     pub const start: Field<u64> = Field::at(16);
     pub const end: Field<u64> = Field::at(24);
+    pub const deviceId: Field<u32> = Field::at(32);
+    pub const streamId: Field<u32> = Field::at(40);
     pub const correlationId: Field<u32> = Field::at(44);
     pub const graphNodeId: Field<u64> = Field::at(64);
 }
@@ -58,6 +63,8 @@ pub mod peer_copy {
     pub const bytes: Field<u64> = Field::at(8);
     pub const start: Field<u64> = Field::at(16);
     pub const end: Field<u64> = Field::at(24);
+    pub const deviceId: Field<u32> = Field::at(32);
+    pub const streamId: Field<u32> = Field::at(40);
     pub const correlationId: Field<u32> = Field::at(60);
     pub const graphNodeId: Field<u64> = Field::at(72);
 }
@@ -68,6 +75,8 @@ pub mod fill {
     pub const bytes: Field<u64> = Field::at(8);
     pub const start: Field<u64> = Field::at(16);
     pub const end: Field<u64> = Field::at(24);
+    pub const deviceId: Field<u32> = Field::at(32);
+    pub const streamId: Field<u32> = Field::at(40);
     pub const correlationId: Field<u32> = Field::at(44);
     pub const graphNodeId: Field<u64> = Field::at(64);
 }
@@ -78,6 +87,8 @@ pub mod graph {
     pub const correlationId: Field<u32> = Field::at(4);
     pub const start: Field<u64> = Field::at(8);
     pub const end: Field<u64> = Field::at(16);
+    pub const deviceId: Field<u32> = Field::at(24);
+    pub const streamId: Field<u32> = Field::at(36);
 }
 
 /// `CUpti_CallbackData`.

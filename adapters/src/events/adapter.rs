@@ -1,10 +1,10 @@
 //! Our own calls to UR's adapters, and the constants that they take.
 
 use crate::hook::{Side, Transfer};
-use crate::host::Host;
+use crate::{host::Host, sampler::Sampler, source::Next};
 use ur_abi::{OwnCall, Schema, Space};
-use ur_host::foreign::invoke;
-use ur_trace::format::spans::{Device, Operation};
+use ur_host::foreign::{guarded, invoke};
+use ur_trace::format::spans::{Device, Operation, Span};
 
 /// The values of UR's constants in the release in use.
 pub struct Constants {
@@ -21,6 +21,7 @@ pub struct Constants {
     pub no_profiling: u32,
     pub queue_properties: u32,
     pub queue_flags: u32,
+    pub queue_context: u32,
     pub profiling_flag: u32,
     pub out_of_order: u32,
     /// 0 in a release that has none.
@@ -48,6 +49,7 @@ impl Constants {
             no_profiling: schema.value("UR_RESULT_ERROR_PROFILING_INFO_NOT_AVAILABLE")?,
             queue_properties: schema.value("UR_STRUCTURE_TYPE_QUEUE_PROPERTIES")?,
             queue_flags: schema.value("UR_QUEUE_INFO_FLAGS")?,
+            queue_context: schema.value("UR_QUEUE_INFO_CONTEXT")?,
             profiling_flag: schema.value("UR_QUEUE_FLAG_PROFILING_ENABLE")?,
             out_of_order: schema.value("UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE")?,
             discard_flag: schema.value("UR_QUEUE_FLAG_DISCARD_EVENTS").unwrap_or(0),
@@ -63,6 +65,7 @@ impl Constants {
 pub struct Adapter {
     pub host: &'static dyn Host,
     pub constants: Constants,
+    sampler: Option<&'static Sampler>,
     /// The entry point that releases an event, if UR's leak check would miss its release otherwise.
     counted_release: Option<usize>,
     timestamp: usize,
@@ -74,12 +77,13 @@ pub fn address<T>(place: *const T) -> u64 {
 }
 
 impl Adapter {
-    pub fn new(host: &'static dyn Host, schema: &Schema) -> Option<Self> {
+    pub fn new(host: &'static dyn Host, schema: &Schema, sampler: Option<&'static Sampler>) -> Option<Self> {
         let entry_point = |name| host.entry_point(name).expose_provenance();
         // Before that, the leak check misses the events of launches, and complains when one is released.
         let counts_events = schema.release.as_str() >= "2025.2";
         Some(Self {
             host,
+            sampler,
             constants: Constants::of(schema)?,
             counted_release: counts_events.then(|| entry_point("urEventRelease")),
             timestamp: entry_point("urEnqueueTimestampRecordingExp"),
@@ -123,6 +127,30 @@ impl Adapter {
     pub unsafe fn enqueue_timestamp(&self, arguments: &[u64]) -> Option<u32> {
         // SAFETY: as for the caller.
         unsafe { invoke(std::ptr::with_exposed_provenance(self.timestamp), arguments) }
+    }
+
+    pub fn record(&self, span: Device) {
+        self.sampler.inspect(|sampler| sampler.learn(&span));
+        self.host.record(&Span::Device(span));
+    }
+
+    /// Work that has no event ends before its call does, so its span is the time that the adapter took.
+    pub fn perform(
+        &self,
+        transfer: &Transfer,
+        operation: &Operation,
+        context: u64,
+        head: &mut [u64],
+        next: Next,
+    ) -> u32 {
+        let (start, result, end) = (ur_host::monotonic_ns(), next(head), ur_host::monotonic_ns());
+        if result == 0 {
+            // SAFETY: the adapter has just used the context.
+            guarded(|| {
+                self.record(Device { start, end, ..unsafe { self.describe(operation, transfer, context, head) } })
+            });
+        }
+        result
     }
 
     /// The span of an operation, without its times.

@@ -46,7 +46,12 @@ pub struct Calls {
 impl Calls {
     /// `None` if the release lacks a constant that is needed.
     pub fn new(host: &'static dyn Host, schema: &Schema, may_wait: bool) -> Option<Self> {
-        Some(Self { adapter: Adapter::new(host, schema)?, may_wait, queues: <_>::default(), running: <_>::default() })
+        Some(Self {
+            adapter: Adapter::new(host, schema, None)?,
+            may_wait,
+            queues: <_>::default(),
+            running: <_>::default(),
+        })
     }
 
     /// After a call that succeeded, and took from `start` to `end`.
@@ -139,5 +144,5 @@ impl ActivitySource for Calls {
         }
     }
 
-    fn keep_up(&self) {}
+    fn keep_up(&self, _is_awaited: bool) {}
 }

@@ -3,6 +3,7 @@
 use super::adapter::address;
 use crate::host::Host;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ur_abi::OwnCall;
 
 /// Two clocks drift apart by less than one part in this many.
@@ -13,12 +14,17 @@ const FRESH_NS: u64 = 20_000_000;
 const PROMPT_NS: u64 = 50_000;
 /// More than a reading can be off by, and far less than the time that a device's counter takes to wrap.
 const SLACK_NS: u64 = 50_000_000;
+/// A clock that cannot be read is set by this many events, and then by one in each `BOUND_NS`.
+const FIRST_BOUNDS: u64 = 256;
+const BOUND_NS: u64 = 1_000_000;
 
 pub struct DeviceClock {
     /// Level Zero can read its device's clock without waiting, but does not time the queueing of an event.
     readable: Option<u64>,
     /// The offset, which is host time less device time, and the host time at which that was found.
     known: Mutex<Option<(u64, u64)>>,
+    /// How many events have set it.
+    bounds: AtomicU64,
 }
 
 /// When a launch was about to go to the adapter.
@@ -31,7 +37,7 @@ pub struct Moment {
 
 impl DeviceClock {
     pub fn new(device: u64, backend: &str) -> Self {
-        Self { readable: (backend == "level_zero").then_some(device), known: Mutex::new(None) }
+        Self { readable: (backend == "level_zero").then_some(device), known: Mutex::new(None), bounds: 0.into() }
     }
 
     fn read(&self, host: &dyn Host) -> Option<u64> {
@@ -71,16 +77,24 @@ impl DeviceClock {
         times: [u64; 2],
         queued: impl FnOnce() -> u64,
     ) -> Option<[u64; 2]> {
-        let now = ur_host::monotonic_ns();
-        if let (Some(then), Some(recent)) = (called.offset, self.recent(host, now)) {
+        if let Some(then) = called.offset
+            && let now = ur_host::monotonic_ns()
+            && let Some(recent) = self.recent(host, now)
+        {
             let placed = |offset| on_laps(times, [called.ns, now], [then, offset]);
             // The clock may have wrapped since it was last read.
             return placed(recent).or_else(|| placed(self.read(host)?));
         }
         // No event is queued before its call, so each gives a lower bound, and the highest is the best.
-        let bound = called.ns.wrapping_sub(queued());
-        let mut known = self.known.lock().unwrap();
+        let known = *self.known.lock().unwrap();
         let earlier = known.map(|(offset, at)| offset.wrapping_sub(called.ns.saturating_sub(at) / DRIFT));
+        let is_settled =
+            self.bounds.load(Relaxed) >= FIRST_BOUNDS && known.is_some_and(|(_, at)| called.ns < at + BOUND_NS);
+        if let Some(offset) = earlier.filter(|&offset| is_settled && times[0].wrapping_add(offset) >= called.ns) {
+            return Some(times.map(|time| time.wrapping_add(offset)));
+        }
+        self.bounds.fetch_add(1, Relaxed);
+        let (bound, mut known) = (called.ns.wrapping_sub(queued()), self.known.lock().unwrap());
         let offset = earlier.filter(|earlier| earlier.wrapping_sub(bound) as i64 > 0).unwrap_or(bound);
         *known = Some((offset, called.ns.max(known.map_or(0, |(_, at)| at))));
         Some(times.map(|time| time.wrapping_add(offset)))

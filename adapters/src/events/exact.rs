@@ -2,10 +2,11 @@
 //! a launch, so it is caught as the adapter passes it on. The program's own questions get the adapter's answers.
 
 use super::anchors::{Anchors, Driver};
+use crate::{cuda, library::as_linked};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
-use std::{cell::Cell, path::Path, ptr::null_mut};
-use ur_host::foreign::{Address, Module, guarded, invoke, is_named, loaded_paths, redirect};
+use std::{cell::Cell, ptr::null_mut};
+use ur_host::foreign::{Address, guarded, invoke, redirect};
 
 struct Library {
     backend: &'static str,
@@ -18,8 +19,7 @@ struct Library {
     is_started: AtomicBool,
 }
 
-static LIBRARIES: [Library; 2] =
-    [Library::new("hip", "libamdhip64.so", "hip"), Library::new("cuda", "libcuda.so", "cu")];
+static LIBRARIES: [Library; 2] = [Library::new("hip", "libamdhip64.so", "hip"), Library::new("cuda", cuda::FILE, "cu")];
 
 #[derive(Clone, Copy)]
 enum Question {
@@ -38,12 +38,6 @@ impl Library {
         Self { backend, file, prefix, elapsed, destroy, anchors: Anchors::new(), is_started: AtomicBool::new(false) }
     }
 
-    /// As the dynamic linker would find it, so that another tool that stands before the driver still does.
-    fn find(&self, name: &str) -> Option<Address> {
-        let within = |path: &Path| Module::loaded(path)?.symbol(name);
-        within("".as_ref()).or_else(|| within(&loaded_paths().into_iter().find(|it| is_named(it, self.file))?))
-    }
-
     fn start<const AT: usize>(&self) -> Result<()> {
         // In this order, since an event must be kept from the moment that it can be an anchor.
         let steps = [
@@ -53,7 +47,7 @@ impl Library {
         for (function, real, ours) in steps {
             let target = |name: &str| {
                 name.trim_end_matches("_v2").strip_prefix(self.prefix).filter(|it| *it == function)?;
-                real.store(self.find(name)?.cast_mut(), SeqCst);
+                real.store(as_linked(self.file, name)?.cast_mut(), SeqCst);
                 Some(ours)
             };
             // SAFETY: the program is using the adapter, and both drivers have these signatures.
@@ -78,7 +72,13 @@ impl Driver for Library {
 unsafe extern "C" fn on_elapsed<const AT: usize>(ms: u64, base: u64, event: u64) -> u32 {
     let library = &LIBRARIES[AT];
     if matches!(QUESTION.get(), Question::Ours) && !library.destroy.load(SeqCst).is_null() {
-        QUESTION.set(Question::Answered(guarded(|| library.anchors.measure(library, base, event)).flatten()));
+        let exact = guarded(|| library.anchors.measure(library, base, event)).flatten();
+        QUESTION.set(Question::Answered(exact));
+        if let Some(ns) = exact {
+            // SAFETY: the adapter passes a place for the answer.
+            unsafe { (ms as *mut f32).write((ns as f64 / 1e6) as f32) };
+            return 0;
+        }
     }
     // SAFETY: they are the adapter's own arguments.
     unsafe { invoke(library.elapsed.load(SeqCst), &[ms, base, event]) }.unwrap_or(u32::MAX)

@@ -1,6 +1,7 @@
 //! How the adapters differ, as far as timing by events goes.
 
-use ur_host::foreign::{Module, is_named, loaded_paths};
+use crate::{cuda, library::as_linked};
+use ur_host::foreign::Address;
 
 /// What to put before and after work whose own event does not span it.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,18 +34,18 @@ pub struct Habits {
 /// `cuThreadExchangeStreamCaptureMode`, or HIP's twin of it. While a thread captures a native graph, another that asks
 /// about any event spoils the capture, unless it has chosen the relaxed mode.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct CaptureMode(unsafe extern "C" fn(*mut u32) -> u32);
 
 impl CaptureMode {
     pub fn of(backend: &str) -> Option<Self> {
         let (library, function) = match backend {
-            "cuda" => ("libcuda.so", "cuThreadExchangeStreamCaptureMode"),
+            "cuda" => (cuda::FILE, "cuThreadExchangeStreamCaptureMode"),
             "hip" => ("libamdhip64.so", "hipThreadExchangeStreamCaptureMode"),
             _ => return None,
         };
-        let path = loaded_paths().into_iter().find(|path| is_named(path, library))?;
         // SAFETY: that is its signature.
-        unsafe { Module::loaded(&path)?.function(function) }.ok().map(Self)
+        Some(unsafe { std::mem::transmute::<Address, Self>(as_linked(library, function)?) })
     }
 
     /// For this thread.

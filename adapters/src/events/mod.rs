@@ -12,10 +12,12 @@ mod pending;
 mod queue_properties;
 mod queues;
 mod releases;
+pub mod streams;
 
 use crate::captures::Captures;
-use crate::hook::{Hook, NewQueue, Submit, Transfer};
+use crate::hook::{Hook, NewQueue, Submit};
 use crate::host::Host;
+use crate::sampler::Sampler;
 use crate::source::{ActivitySource, Hooked, Next};
 use adapter::{Adapter, address};
 use clock::DeviceClock;
@@ -28,7 +30,6 @@ use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 use ur_abi::{OwnCall, Schema, Work};
 use ur_host::foreign::{guarded, load};
-use ur_trace::format::spans::{Device, Operation, Span};
 use ur_trace::settings::DeviceSource;
 
 /// Of one queue. A program that is this far ahead of its device is not followed further.
@@ -46,8 +47,8 @@ pub struct Events {
 
 impl Events {
     /// `None` if the release lacks a constant that is needed.
-    pub fn new(host: &'static dyn Host, schema: &Schema) -> Option<Self> {
-        let adapter = Box::leak(Box::new(Adapter::new(host, schema)?));
+    pub fn new(host: &'static dyn Host, schema: &Schema, sampler: Option<&'static Sampler>) -> Option<Self> {
+        let adapter = Box::leak(Box::new(Adapter::new(host, schema, sampler)?));
         let (contexts, captures, clocks, capture_modes) = Default::default();
         Some(Self { queues: Queues::new(adapter), contexts, captures, clocks, capture_modes })
     }
@@ -82,7 +83,7 @@ impl Events {
                 let new_clock = || Arc::new(DeviceClock::new(device, backend));
                 let clock = self.clocks.lock().unwrap().entry(device).or_insert_with(new_clock).clone();
                 let (context, habits) = (new.context.of(head), Habits::of(backend, new.properties.is_none()));
-                let setup = Setup { backend: backend.into(), context, clock, forced, discards, habits };
+                let setup = Arc::new(Setup { backend: backend.into(), context, clock, forced, discards, habits });
                 // SAFETY: the adapter has written it.
                 self.queues.add(unsafe { load::<u64>(new.output.of(head)) }, setup);
             });
@@ -114,7 +115,8 @@ impl Events {
     }
 
     /// `None` if the work is not ours to time, or cannot be timed.
-    fn prepare(&self, submit: &Submit, operation: &Operation, head: &[u64]) -> Option<Pending> {
+    fn prepare(&self, submit: &Submit, call: &Hooked, head: &[u64]) -> Option<Pending> {
+        let operation = &call.operation;
         let (setup, waiting) = self.queues.with(operation.queue, |it| (it.setup.clone(), it.pending.len()))?;
         let obstacle = match () {
             _ if setup.discards => Some("their queue discards its events"),
@@ -125,12 +127,12 @@ impl Events {
             self.queues.adapter.host.explain(reason);
             return None;
         }
-        Some(Pending::before(self.queues.adapter, submit, operation, head, setup))
+        Some(Pending::before(self.queues.adapter, submit, call, head, setup))
     }
 
-    fn submit(&self, submit: &Submit, operation: &Operation, head: &mut [u64], next: Next) -> u32 {
+    fn submit(&self, submit: &Submit, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let Some(output) = submit.event else { return next(head) };
-        let Some(mut pending) = guarded(|| self.prepare(submit, operation, head)).flatten() else { return next(head) };
+        let Some(mut pending) = guarded(|| self.prepare(submit, call, head)).flatten() else { return next(head) };
         let (theirs, mut ours) = (output.of(head), 0_u64);
         let result = if theirs == 0 { output.with(head, address(&raw mut ours), next) } else { next(head) };
         guarded(move || {
@@ -140,30 +142,17 @@ impl Events {
                 return;
             }
             pending.after(event, theirs == 0);
-            match self.queues.push(operation.queue, pending, theirs == 0) {
+            let queue = call.operation.queue;
+            match self.queues.push(queue, pending, theirs == 0) {
                 // On a queue that runs out of order, one slow launch must not hold up all the others.
-                waiting if waiting >= 1024 && waiting.is_power_of_two() => {
-                    self.queues.sweep(operation.queue, |pending, behind| pending.is_ripe(behind) && pending.record())
+                (waiting @ 1024.., _) if waiting.is_power_of_two() => {
+                    self.queues.sweep(queue, |pending, behind| pending.is_ripe(behind) && pending.record())
                 }
-                2.. => self.queues.harvest(operation.queue),
+                // The launch that was just made is not worth asking about.
+                (2.., true) => self.queues.harvest(queue, 1),
                 _ => {}
             }
         });
-        result
-    }
-
-    /// Work that has no event ends before its call does, so its span is the time that the adapter took.
-    fn perform(&self, transfer: &Transfer, operation: &Operation, context: u64, head: &mut [u64], next: Next) -> u32 {
-        let start = ur_host::monotonic_ns();
-        let result = next(head);
-        let (end, adapter) = (ur_host::monotonic_ns(), self.queues.adapter);
-        if result == 0 {
-            guarded(|| {
-                // SAFETY: the adapter has just used the context.
-                let span = unsafe { adapter.describe(operation, transfer, context, head) };
-                adapter.host.record(&Span::Device(Device { start, end, ..span }));
-            });
-        }
         result
     }
 }
@@ -172,13 +161,13 @@ impl ActivitySource for Events {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let (queues, operation) = (&self.queues, &call.operation);
         match (call.hook, call.backend.filter(|backend| backend.source == DeviceSource::Events)) {
-            (Hook::Submit(submit), _) if submit.work != Work::Other => self.submit(submit, operation, head, next),
+            (Hook::Submit(submit), _) if submit.work != Work::Other => self.submit(submit, call, head, next),
             (Hook::Submit(_), _) => {
                 guarded(|| queues.with(operation.queue, |queue| queue.ends_with_ours = false));
                 next(head)
             }
             (Hook::Perform { context, transfer, .. }, Some(_)) => {
-                self.perform(transfer, operation, context.of(head), head, next)
+                queues.adapter.perform(transfer, operation, context.of(head), head, next)
             }
             (Hook::NewQueue(new), Some(backend)) => self.new_queue(new, &backend.name, head, next),
             (Hook::Query(query), _) => disguise::answer(queues, query, head, next),
@@ -203,7 +192,7 @@ impl ActivitySource for Events {
                 guarded(|| match queue.map(|queue| queue.of(head)) {
                     Some(queue) if queues.with(queue, |_| ()).is_none() => {}
                     Some(queue) => queues.sweep(queue, |pending, _| pending.record()),
-                    None => queues.busy(|_, _| true).into_iter().for_each(|queue| queues.harvest(queue)),
+                    None => queues.busy(|_, _| true).into_iter().for_each(|queue| queues.harvest(queue, 0)),
                 });
                 result
             }
@@ -223,7 +212,7 @@ impl ActivitySource for Events {
         self.queues.settle(|_, _| true, |_| None);
     }
 
-    fn keep_up(&self) {
+    fn keep_up(&self, _is_awaited: bool) {
         self.capture_modes.lock().unwrap().iter().for_each(|mode| mode.relax());
         self.queues.collect_ripe();
     }

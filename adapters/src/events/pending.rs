@@ -3,10 +3,10 @@
 use super::adapter::{Adapter, address};
 use super::clock::{DeviceClock, Moment};
 use super::{exact, habits::Habits, habits::Marker};
-use crate::hook::Submit;
+use crate::{hook::Submit, source::Hooked};
 use std::{sync::Arc, thread, time::Duration};
 use ur_abi::{OwnCall, Work};
-use ur_trace::format::spans::{Device, Operation, Span};
+use ur_trace::format::spans::Device;
 
 /// More launches than Level Zero's adapter puts in a batch.
 const BATCH: usize = 256;
@@ -16,9 +16,8 @@ const BATCH_NS: u64 = 40_000_000;
 const MARKER_MS: u32 = 2000;
 
 /// How a queue's work is timed.
-#[derive(Clone)]
 pub struct Setup {
-    pub backend: Arc<str>,
+    pub backend: Box<str>,
     pub context: u64,
     pub clock: Arc<DeviceClock>,
     /// The program did not ask for profiling.
@@ -77,8 +76,8 @@ impl Held {
 pub struct Pending {
     adapter: &'static Adapter,
     span: Device,
-    pub setup: Setup,
-    called: Moment,
+    pub setup: Arc<Setup>,
+    pub called: Moment,
     /// The marker before the work.
     opening: Option<Held>,
     /// The work's own event.
@@ -88,15 +87,11 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub fn before(
-        adapter: &'static Adapter,
-        submit: &Submit,
-        operation: &Operation,
-        head: &[u64],
-        setup: Setup,
-    ) -> Self {
+    pub fn before(adapter: &'static Adapter, submit: &Submit, call: &Hooked, head: &[u64], setup: Arc<Setup>) -> Self {
+        let operation = &call.operation;
         // SAFETY: the context is that of a queue in use.
         let span = unsafe { adapter.describe(operation, &submit.transfer, setup.context, head) };
+        let span = Device { untimed: call.untimed, ..span };
         let (called, mut opening) = (setup.clock.now(adapter.host), None);
         if let (Some(marker), Some(waits)) = (setup.habits.marker, submit.waits_for) {
             let (count, list) = (waits.count.of(head), waits.first.of(head));
@@ -178,7 +173,7 @@ impl Pending {
         };
         let queued = || first.time(constants.queued).filter(|&it| it > 0 && it <= start).unwrap_or(start);
         match self.setup.clock.place(*host, self.called, [start, end], queued) {
-            Some([start, end]) => host.record(&Span::Device(Device { start, end, ..self.span.clone() })),
+            Some([start, end]) => self.adapter.record(Device { start, end, ..self.span }),
             None => host.explain("their times fit no one lap of the device's clock, which wraps"),
         }
         true

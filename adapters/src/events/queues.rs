@@ -5,22 +5,26 @@ use super::habits::Marker;
 use super::pending::{Pending, Setup};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 use ur_abi::OwnCall;
 
 /// In place of a queue's handle, for the launches that have outlived their queues.
 pub const ORPHANS: u64 = 0;
 /// A round gives up on a queue after this many unfinished launches.
 const PATIENCE: usize = 256;
+/// To ask about a launch that has not finished is wasted, so a quick loop asks no more often than this.
+const HARVEST_NS: u64 = 100_000;
 
 pub struct Queue {
-    pub setup: Setup,
+    pub setup: Arc<Setup>,
     /// Oldest first.
     pub pending: VecDeque<Pending>,
     /// Its last command has an event only because of us.
     pub ends_with_ours: bool,
     /// The program's.
     pub references: u32,
+    /// When a launch last read the events of those before it.
+    harvested_ns: u64,
 }
 
 #[derive(Default)]
@@ -51,10 +55,10 @@ impl Queues {
     }
 
     /// Up to 2025.1, a queue that is made from OpenCL's own has the same handle.
-    pub fn add(&self, handle: u64, setup: Setup) {
+    pub fn add(&self, handle: u64, setup: Arc<Setup>) {
         let mut table = self.table.lock().unwrap();
         table.were_forced.remove(&handle);
-        let new = Queue { setup, pending: VecDeque::new(), ends_with_ours: false, references: 0 };
+        let new = Queue { setup, pending: VecDeque::new(), ends_with_ours: false, references: 0, harvested_ns: 0 };
         table.live.entry(handle).or_insert(new).references += 1;
     }
 
@@ -72,16 +76,18 @@ impl Queues {
         self.table.lock().unwrap().live.get_mut(&handle).map(change)
     }
 
-    /// Adds a launch, and returns how many the queue now has.
-    pub fn push(&self, handle: u64, pending: Pending, is_ours: bool) -> usize {
+    /// Adds a launch. Returns how many the queue now has, and whether it is time for a [harvest](Self::harvest).
+    pub fn push(&self, handle: u64, pending: Pending, is_ours: bool) -> (usize, bool) {
         let mut table = self.table.lock().unwrap();
         let Some(queue) = table.live.get_mut(&handle) else {
             table.orphans.push_back(pending);
-            return 0;
+            return (0, false);
         };
+        let (now, is_due) = (pending.called.ns, pending.called.ns > queue.harvested_ns + HARVEST_NS);
         queue.pending.push_back(pending);
         queue.ends_with_ours = is_ours;
-        queue.pending.len()
+        queue.harvested_ns = if is_due { now } else { queue.harvested_ns };
+        (queue.pending.len(), is_due)
     }
 
     /// Whether it profiles only because of us.
@@ -108,12 +114,14 @@ impl Queues {
         busy.map(|(handle, _)| *handle).chain((!table.orphans.is_empty()).then_some(ORPHANS)).collect()
     }
 
-    /// Records a queue's launches, up to the first that has not finished or is not ripe.
-    pub fn harvest(&self, handle: u64) {
+    /// Records a queue's launches, up to the first that has not finished or is not ripe. The `newest` are left alone.
+    pub fn harvest(&self, handle: u64, newest: usize) {
         let oldest = || {
             let mut table = self.table.lock().unwrap();
             let list = table.pending(handle);
-            list.front().is_some_and(|it| it.is_ripe(list.len() - 1)).then(|| list.pop_front())?
+            list.front()
+                .is_some_and(|it| list.len() > newest && it.is_ripe(list.len() - 1))
+                .then(|| list.pop_front())?
         };
         while let Some(pending) = oldest() {
             if !pending.record() {

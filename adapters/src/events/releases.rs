@@ -58,7 +58,7 @@ pub fn release_queue(queues: &Queues, handle: u64, is_capturing: impl FnOnce() -
         queues.sweep(handle, |pending, _| pending.record());
     }
     queues.remove(handle);
-    queues.harvest(ORPHANS);
+    queues.harvest(ORPHANS, 0);
     Some(())
 }
 

@@ -6,16 +6,16 @@ mod prompt;
 
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Hooked, Next};
-use crate::{buffers, buffers::Buffers, hook::Hook, library};
+use crate::{buffers, buffers::Buffers, hook::Hook, library::Latest, library::Search};
 use anyhow::{Result, ensure};
 use layouts::*;
 use prompt::Prompt;
 use rustc_hash::FxHashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
 use std::{cell::Cell, collections::VecDeque, ffi::c_char, ptr::null};
 use ur_abi::{Space, Work};
-use ur_host::foreign::{Ledger, Record, c_text, guarded};
+use ur_host::foreign::{Ledger, Module, Record, c_text, guarded};
 use ur_trace::format::spans::{Device, Driver, Operation, Span};
 
 /// Kineto uses the first two.
@@ -72,7 +72,8 @@ struct Finished {
     name: String,
 }
 
-static PTI: OnceLock<Pti> = OnceLock::new();
+pub static SEARCH: Search = Search::new(&ur_host::PTI);
+static PTI: Latest<Pti> = Latest::new();
 
 thread_local! {
     static STARTING: Cell<bool> = const { Cell::new(false) };
@@ -92,13 +93,12 @@ pub fn variable_for_pti(name: &str) -> Option<&'static str> {
 
 pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
     STARTING.set(true);
-    let started = open(host, options);
+    let started = SEARCH.first(|library| start_with(library, host, options));
     STARTING.set(false);
     started
 }
 
-fn open(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
-    let library = library::open(&ur_host::PTI)?;
+fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
     // SAFETY: these are PTI's signatures, and the callbacks are never unloaded.
     unsafe {
         let call = |name: &str, arguments: &[u64]| {
@@ -122,7 +122,7 @@ fn open(host: &'static dyn Host, options: &Options) -> Result<&'static dyn Activ
             prompt: Mutex::default(),
             finished: AtomicBool::new(false),
         };
-        let pti = PTI.get_or_init(|| state);
+        let pti = PTI.set(state);
         call("ptiViewSetCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
         call("ptiViewSetTimestampCallback", &[timestamp as *const () as u64])?;
         // External records come only with those of driver calls.
@@ -340,7 +340,7 @@ impl ActivitySource for Pti {
     }
 
     /// It does not flush: PTI would take a buffer from under a thread that is writing to it.
-    fn keep_up(&self) {
+    fn keep_up(&self, _is_awaited: bool) {
         self.look();
         let mut state = self.state.lock().unwrap();
         state.retry(self.host, false);

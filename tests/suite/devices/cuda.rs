@@ -103,6 +103,31 @@ fn without_cupti_events_take_over() {
 
 #[test]
 #[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn a_cupti_that_fails_is_named_and_the_next_is_tried() {
+    let Some(gpu) = Gpu::find() else { return };
+    let faulty = gpu.lab.path("libcupti.so.13");
+    std::fs::copy(gpu.lab.build("faulty_cupti.c", xtask::compile::SHARED), &faulty).unwrap();
+    let said = gpu.record("").env("URSCOPE_CUPTI", &faulty).ok().err;
+    assert_has(&said, &format!("cuptiSubscribe in {} gave CUPTI_ERROR_NOT_INITIALIZED", faulty.display()));
+    Traced::read(&gpu.lab, "events").check_plain_work();
+    let folders = [gpu.lab.path("")].into_iter().chain(gpu.lab.runtime.library_path().unwrap());
+    assert_eq!(gpu.record("").env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap()).ok().err, "");
+    Traced::read(&gpu.lab, "cupti").check_plain_work();
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn work_from_outside_keeps_its_device_and_stream() {
+    let Some(gpu) = Gpu::find() else { return };
+    gpu.select(gpu.lab.record("", for_nvidia("tests/programs/outside.cpp").unwrap())).ok();
+    let events = gpu.lab.events("rec");
+    let (kernel, fill) = (named(&events, "plain")[0], named(&events, "fill")[0]);
+    assert_eq!(json!([fill["call"], fill["bytes"], fill["device"]]), json!([null, 4096, kernel["device"]]), "{fill}");
+    assert!(kernel["device"].is_string() && number(&fill["driver_stream"]) > 0 && fill["driver_device"] == 0, "{fill}");
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn another_client_keeps_cupti() {
     let Some(gpu) = Gpu::find() else { return };
     let cupti = ur_host::CUPTI.candidates(&[]).into_iter().find(|path| path.exists()).expect("CUPTI is installed");

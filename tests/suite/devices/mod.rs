@@ -7,6 +7,7 @@ pub mod level_zero;
 mod lifetimes;
 mod native_cpu;
 mod pocl;
+mod sampled;
 mod survival;
 mod transfers;
 

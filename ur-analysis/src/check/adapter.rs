@@ -51,8 +51,12 @@ fn check_refusals(call: &CallView, at: Mark, findings: &mut Findings) {
 }
 
 fn check_outputs(call: &CallView, at: Mark, findings: &mut Findings) {
-    let args = call.args();
-    args.each(|param, _, leaf| {
+    let (args, mut has_null) = (call.args(), false);
+    args.visit_outputs(&mut |leaf: Leaf| has_null |= matches!(leaf, Leaf::Null));
+    if !has_null {
+        return;
+    }
+    args.leaves(|param, leaf| {
         let is_asked_for = param.out && matches!(param.ty, Type::Pointer(_)) && args.word(param.offset) != 0;
         if is_asked_for && matches!(leaf, Leaf::Null) && param.ty.handle().is_some() {
             // Without an event, a queue that discards them has nothing to return.
@@ -71,7 +75,7 @@ fn check_query<'a>(call: &CallView<'a>, at: Mark, findings: &mut Findings) -> Op
     let Type::Enum(queries) = &query.ty else { return None };
     let constant = schema.enums[queries.index].constant(args.word(query.offset) as u32)?;
     let (mut written, mut answer) = (None, 0);
-    args.each(|param, _, leaf| match leaf {
+    args.leaves(|param, leaf| match leaf {
         Leaf::Unsigned(value) if size.is_some_and(|it| std::ptr::eq(it, param)) => written = Some(value),
         Leaf::Unsigned(value) if param.out => answer = value,
         _ => {}

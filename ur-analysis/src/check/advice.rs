@@ -41,7 +41,7 @@ pub struct Advice {
 /// Of the inputs, without the handles that differ from one build of a program to the next.
 fn identity(call: &CallView, seed: u64) -> u64 {
     let mut hash = FxHasher::with_seed(seed as usize);
-    call.args().each(|param, _, leaf| match leaf {
+    call.args().leaves(|param, leaf| match leaf {
         _ if param.out => {}
         Leaf::Address(word) | Leaf::Unsigned(word) => word.hash(&mut hash),
         Leaf::Handle(kind, device) if kind.name == "device" => device.hash(&mut hash),

@@ -8,7 +8,7 @@ use super::state::Known;
 use std::rc::Rc;
 use ur_abi::{Action, Function, Meaning, Ref, Space};
 use ur_trace::args::{Args, Leaf};
-use ur_trace::timeline::CallView;
+use ur_trace::timeline::{CallView, ObjectName};
 
 /// The kinds of object whose every reference is taken and given back by a call.
 const COUNTED: [&str; 10] =
@@ -17,22 +17,18 @@ const COUNTED: [&str; 10] =
 impl<'a> Known<'a> {
     /// Each object among a call's inputs, released or not, with its handle.
     pub fn inputs(&self, args: &Args, mut see: impl FnMut(u64, &Object<'a>)) {
-        args.each(|param, _, leaf| match leaf {
-            Leaf::Handle(kind, handle) if !param.out => {
-                if let Some(it) = self.objects.get(handle).filter(|it| it.kind == kind.name) {
-                    see(handle, it);
-                }
+        args.input_handles(|kind, handle| {
+            if let Some(it) = self.objects.get(handle).filter(|it| it.kind_index == kind.index) {
+                see(handle, it);
             }
-            _ => {}
         });
     }
 
     /// Those of the programs that a call takes.
     fn constants(&self, args: &Args) -> Constants {
         let mut all = Constants::default();
-        args.each(|param, _, leaf| {
-            let Leaf::Handle(_, handle) = leaf else { return };
-            if let Some(State::Code(more)) = self.objects.last_seen(handle).filter(|_| !param.out).map(|it| &it.state) {
+        args.input_handles(|_, handle| {
+            if let Some(State::Code(more)) = self.objects.last_seen(handle).map(|it| &it.state) {
                 Rc::make_mut(&mut all).extend(more.iter().map(|(id, value)| (*id, value.clone())));
             }
         });
@@ -93,6 +89,7 @@ impl<'a> Known<'a> {
         let (args, name) = (call.args(), call.object(kind, handle, true));
         let effects = &args.function.effects;
         let is_shared = effects.action == Some(Action::Wrap);
+        let noted = name.noted.and_then(|_| self.process.noted(handle, call.end.unwrap_or(call.start)));
         // Two contexts that wrap native ones may be the same.
         let own = (!is_shared).then_some(Context { made_by: call.id, number: name.number.unwrap_or(0) });
         let size = match effects.action {
@@ -102,7 +99,8 @@ impl<'a> Known<'a> {
         };
         Object {
             kind: &kind.name,
-            name: name.to_string(),
+            kind_index: kind.index,
+            name: ObjectName { kind: &kind.name, handle, number: name.number, noted },
             ordinal: self.next_ordinal(call.tid, &kind.name),
             made: facts.mark,
             last_retain: None,

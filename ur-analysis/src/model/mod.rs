@@ -24,14 +24,22 @@ pub use order::{Frontier, MAX_LANES, Order, Task};
 pub use sight::{Sight, Unknowns};
 pub use state::Known;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
+
+/// The part of [`Facts`] that takes effect when the call returns.
+struct Returned<'a> {
+    reuses: bool,
+    objects: Vec<(u64, Object<'a>)>,
+    allocation: Option<Box<Allocation>>,
+    found: Vec<u64>,
+}
 
 pub struct Model<'a> {
     known: Known<'a>,
     filter: &'a Filter,
-    /// The calls that return something and have not yet ended, by their ends and ids.
-    running: BTreeMap<(u64, u64), Facts<'a>>,
+    /// The calls that return something and have not yet ended, with their ends, in the order of those.
+    running: VecDeque<(u64, Returned<'a>)>,
     /// The blind stretches that have not begun, latest first.
     blind: Vec<(u64, u64)>,
 }
@@ -40,7 +48,7 @@ impl<'a> Model<'a> {
     /// The model follows every call. `filter` only decides [`Mark::is_kept`].
     pub fn new(process: &'a Process, filter: &'a Filter) -> Self {
         let known = Known::new(process);
-        Self { blind: known.sight.blind.clone(), known, filter, running: BTreeMap::new() }
+        Self { blind: known.sight.blind.clone(), known, filter, running: VecDeque::new() }
     }
 
     /// Makes it err the other way: work is pending until a wait, a query or [`Self::saw_end`] proves that it has ended.
@@ -62,11 +70,11 @@ impl<'a> Model<'a> {
         while let Some((_, end)) = self.blind.pop_if(|(start, _)| *start <= now) {
             known.trust_from(end.saturating_add(1));
         }
-        while let Some(facts) = self.running.first_entry().filter(|it| it.key().0 <= now).map(|it| it.remove()) {
-            let reuses = known.process.release.schema.functions[usize::from(facts.mark.function)].effects.reuses;
-            facts.found.into_iter().for_each(|handle| known.objects.find(handle));
-            facts.objects.into_iter().for_each(|(handle, made)| known.objects.create(handle, made, reuses));
-            facts.allocation.into_iter().for_each(|it| known.memory.allocate(it));
+        while self.running.front().is_some_and(|(end, _)| *end <= now) {
+            let Some((_, Returned { reuses, objects, allocation, found })) = self.running.pop_front() else { break };
+            found.into_iter().for_each(|handle| known.objects.find(handle));
+            objects.into_iter().for_each(|(handle, made)| known.objects.create(handle, made, reuses));
+            allocation.into_iter().for_each(|it| known.memory.allocate(*it));
         }
     }
 
@@ -93,7 +101,9 @@ impl<'a> Model<'a> {
         }
         let returns = !facts.objects.is_empty() || !facts.found.is_empty() || facts.allocation.is_some();
         if let Some(end) = call.end.filter(|_| returns) {
-            self.running.insert((end, call.id), facts);
+            let (Facts { objects, allocation, found, .. }, reuses) = (facts, function.effects.reuses);
+            let returned = Returned { reuses, objects, allocation: allocation.map(Box::new), found };
+            self.running.insert(self.running.partition_point(|(other, _)| *other <= end), (end, returned));
         }
         seen
     }

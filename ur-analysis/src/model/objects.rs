@@ -5,6 +5,7 @@ use super::mark::{Context, History, Mark};
 use super::order::Frontier;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, rc::Rc};
+use ur_trace::timeline::ObjectName;
 
 /// Past this many handles, the released ones are forgotten.
 const MAX_KNOWN: usize = 1 << 19;
@@ -50,8 +51,9 @@ pub enum State<'a> {
 pub struct Object<'a> {
     /// Such as `queue`.
     pub kind: &'a str,
-    /// Such as `queue#1`.
-    pub name: String,
+    /// Its position among the schema's kinds.
+    pub(super) kind_index: usize,
+    pub name: ObjectName<'a>,
     /// Counts the objects of its kind that its thread made, so it does not depend on how threads took turns.
     pub ordinal: u64,
     pub made: Mark,

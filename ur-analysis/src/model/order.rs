@@ -5,6 +5,7 @@
 //! and not with how much there is.
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 /// With more tasks side by side, a new one is taken to follow the oldest.
 pub const MAX_LANES: usize = 1024;
@@ -19,11 +20,11 @@ pub struct Task {
 
 /// Some tasks, with all that are before them in their lanes. It is sorted, and has at most one for each lane.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Frontier(Vec<Task>);
+pub struct Frontier(SmallVec<[Task; 1]>);
 
 impl From<Task> for Frontier {
     fn from(task: Task) -> Self {
-        Self(vec![task])
+        Self(smallvec![task])
     }
 }
 

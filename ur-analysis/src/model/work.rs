@@ -13,7 +13,7 @@ use ur_trace::timeline::CallView;
 fn says_ended(args: &Args, poll: &Poll) -> bool {
     let Some(question) = args.function.question() else { return false };
     let (mut is_asked, mut is_ended) = (false, false);
-    args.each(|param, _, leaf| {
+    args.leaves(|param, leaf| {
         let name = if let Leaf::Enum(item, value) = leaf { item.constant(value).map(|it| &it.name) } else { None };
         if std::ptr::eq(param, question.query) {
             is_asked = name == Some(&poll.query);

@@ -1,10 +1,11 @@
 //! `report --by`.
 
+use super::estimate::{Strata, error_ns, joint_error};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
-use ur_trace::format::notes::Source;
 use ur_trace::timeline::{CallView, DeviceView, RangeView, Scope};
+use ur_trace::{format::notes::Source, recording::Process};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +37,11 @@ pub struct Group {
     pub api_ns: u64,
     pub spans: u64,
     pub device_ns: u64,
+    /// With `--device sampled`, that of `device_ns`. `spans` then counts the launches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_error_ns: Option<u64>,
+    #[serde(skip)]
+    strata: Strata,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,6 +63,7 @@ impl Group {
         (self.count, self.total_ns) = (sum(self.count, other.count), sum(self.total_ns, other.total_ns));
         (self.calls, self.api_ns) = (self.calls + other.calls, self.api_ns.saturating_add(other.api_ns));
         (self.spans, self.device_ns) = (self.spans + other.spans, self.device_ns.saturating_add(other.device_ns));
+        self.device_error_ns = joint_error([self.device_error_ns, other.device_error_ns]);
     }
 }
 
@@ -65,44 +72,59 @@ impl Groups {
         Self { by, sources: FxHashMap::default(), ranges: FxHashMap::default() }
     }
 
-    fn add_to_range(&mut self, path: &str, more: &Group) {
+    fn change_range(&mut self, path: &str, change: impl FnOnce(&mut Group)) {
         match self.ranges.get_mut(path) {
-            Some(group) => group.add(more),
-            None => _ = self.ranges.insert(path.into(), more.clone()),
+            Some(group) => change(group),
+            None => change(self.ranges.entry(path.into()).or_default()),
         }
     }
 
-    fn add<'a>(&mut self, source: impl FnOnce() -> Option<&'a Source>, scope: Scope, more: Group) {
+    /// Each group that an event belongs to.
+    fn change<'a>(&mut self, source: impl FnOnce() -> Option<&'a Source>, scope: Scope, change: impl Fn(&mut Group)) {
         match (self.by, scope.ranges().next()) {
-            (Some(By::Source), _) => self.sources.entry(source().cloned()).or_default().add(&more),
-            (_, None) => self.add_to_range("(outside any range)", &more),
-            _ => scope.ranges().for_each(|path| self.add_to_range(path, &more)),
+            (Some(By::Source), _) => change(self.sources.entry(source().cloned()).or_default()),
+            (_, None) => self.change_range("(outside any range)", change),
+            _ => scope.ranges().for_each(|path| self.change_range(path, &change)),
         }
     }
 
     #[inline(always)]
     pub fn call(&mut self, call: &CallView, api_ns: u64) {
         if self.by.is_some() {
-            self.add(|| call.source(), call.scope(), Group { calls: 1, api_ns, ..Group::default() });
+            self.change(|| call.source(), call.scope(), |it| it.add(&Group { calls: 1, api_ns, ..Group::default() }));
         }
     }
 
     pub fn device(&mut self, span: &DeviceView) {
         if self.by.is_some() && span.suspect.is_none() {
-            self.add(
-                || span.source(),
-                span.scope,
-                Group { spans: 1, device_ns: span.end - span.start, ..Group::default() },
-            );
+            let more = Group { spans: 1, device_ns: span.end - span.start, ..Group::default() };
+            let add = |it: &mut Group| if span.weight().is_some() { it.strata.sample(span) } else { it.add(&more) };
+            self.change(|| span.source(), span.scope, add);
+        }
+    }
+
+    /// With `--device sampled`.
+    pub fn launch(&mut self, call: &CallView) {
+        if self.by.is_some() {
+            self.change(|| call.source(), call.scope(), |it| it.strata.launch(call));
+        }
+    }
+
+    /// Once all has been read. `all` is of the whole process.
+    pub fn settle(&mut self, process: &Process, all: &Strata) {
+        let counts_unseen = !process.ring_has_turned();
+        for group in self.sources.values_mut().chain(self.ranges.values_mut()) {
+            for it in std::mem::take(&mut group.strata).estimates(all, counts_unseen).filter_map(|it| it.1) {
+                let device_error_ns = Some(error_ns(it.variance));
+                group.add(&Group { spans: it.launches, device_ns: it.total_ns, device_error_ns, ..Group::default() });
+            }
         }
     }
 
     pub fn range(&mut self, range: &RangeView) {
         if let Some(path) = range.scope.ranges().next().filter(|_| self.by == Some(By::Range) && !range.is_mark()) {
-            self.add_to_range(
-                path,
-                &Group { count: Some(1), total_ns: Some(range.end - range.start), ..Group::default() },
-            );
+            let more = Group { count: Some(1), total_ns: Some(range.end - range.start), ..Group::default() };
+            self.change_range(path, |it| it.add(&more));
         }
     }
 }

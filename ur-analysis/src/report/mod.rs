@@ -1,6 +1,8 @@
 //! Where the time and the memory went. Start from [`Summary::of`].
 
 mod device;
+mod device_tally;
+mod estimate;
 mod failures;
 mod groups;
 mod ranks;
@@ -10,10 +12,11 @@ mod tally;
 mod times;
 
 pub use device::{Activity, Device, Kernel, Transfer};
+pub(crate) use estimate::joint_error;
 pub use failures::Failure;
 pub use groups::{By, Group, Grouped};
 pub use ranks::{Job, Rank, Spread};
 pub use stuck::{Node, Wait};
 pub use summary::{Backend, Completeness, Ending, ProcessRow, Summary};
 pub use tally::{InFlight, MemoryUse};
-pub use times::Row;
+pub use times::{Row, Sampled};

@@ -1,5 +1,6 @@
 //! The report's part on how the ranks of a parallel job differ.
 
+use super::estimate::{error_ns, joint_error};
 use super::tally::Tally;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -26,6 +27,9 @@ pub struct Rank {
     pub run_ns: u64,
     pub api_ns: u64,
     pub device_ns: u64,
+    /// With `--device sampled`, that of `device_ns`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_error_ns: Option<u64>,
 }
 
 /// Of each rank's total. A rank that has none counts as 0.
@@ -36,6 +40,9 @@ pub struct Spread {
     pub median_ns: u64,
     pub max_ns: u64,
     pub slowest_rank: u32,
+    /// With `--device sampled`, the largest error of any rank's total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_ns: Option<u64>,
 }
 
 impl Spread {
@@ -52,6 +59,7 @@ impl Spread {
             median_ns: nth((count - 1) / 2).midpoint(nth(count / 2)),
             max_ns,
             slowest_rank,
+            error_ns: None,
         }
     }
 }
@@ -77,6 +85,7 @@ impl Job {
         }
 
         let [mut functions, mut kernels] = <[BTreeMap<&str, BTreeMap<u32, u64>>; 2]>::default();
+        let mut errors = BTreeMap::<&str, BTreeMap<u32, Option<u64>>>::new();
         let add = |total: &mut u64, ns: u64| *total = total.saturating_add(ns);
         for tally in tallies {
             let rank = ranks.get_mut(&tally.process.rank())?;
@@ -86,14 +95,25 @@ impl Job {
                 rank.calls += times.calls;
                 add(functions.entry(&function.name).or_default().entry(rank.rank).or_default(), times.total);
             }
-            for (name, ns) in tally.device.totals() {
-                add(&mut rank.device_ns, ns);
-                add(kernels.entry(name).or_default().entry(rank.rank).or_default(), ns);
+            for sum in tally.device.sums() {
+                add(&mut rank.device_ns, sum.times.total);
+                add(kernels.entry(&sum.name).or_default().entry(rank.rank).or_default(), sum.times.total);
+                for error in
+                    [&mut rank.device_error_ns, errors.entry(&sum.name).or_default().entry(rank.rank).or_default()]
+                {
+                    *error = joint_error([*error, sum.variance().map(error_ns)]);
+                }
             }
         }
         let slowest_rank = ranks.values().max_by_key(|it| (it.api_ns.max(it.device_ns), Reverse(it.rank)))?.rank;
         let spreads = |named: BTreeMap<&str, _>| {
-            let mut rows: Vec<_> = named.iter().map(|(name, totals)| Spread::new(name, totals, ranks.len())).collect();
+            let mut rows: Vec<_> = named
+                .iter()
+                .map(|(name, totals)| {
+                    let error_ns = errors.get(name).and_then(|by_rank| *by_rank.values().max()?);
+                    Spread { error_ns, ..Spread::new(name, totals, ranks.len()) }
+                })
+                .collect();
             rows.sort_by_key(|row| Reverse(row.max_ns));
             rows
         };
@@ -105,7 +125,10 @@ impl Job {
             totals: vec![
                 total("run time", |it| it.run_ns),
                 total("API time", |it| it.api_ns),
-                total("device time", |it| it.device_ns),
+                Spread {
+                    error_ns: ranks.values().filter_map(|it| it.device_error_ns).max(),
+                    ..total("device time", |it| it.device_ns)
+                },
             ],
             functions: spreads(functions),
             kernels: spreads(kernels),

@@ -1,6 +1,6 @@
 //! Adds up one process's events.
 
-use super::device::DeviceTally;
+use super::device_tally::DeviceTally;
 use super::failures::Failures;
 use super::groups::{By, Groups};
 use super::stuck::Stuck;
@@ -89,7 +89,8 @@ impl<'a> Tally<'a> {
                 Ok::<_, Infallible>(())
             },
         );
-        tally.device.unmeasured = outcome.unmeasured;
+        tally.device.settle(outcome.unmeasured);
+        tally.groups.settle(process, &tally.device.strata);
         tally.stuck.settle(timeline, process);
         if process.exit.is_none() || tally.failures.has_fault || !process.failed_syncs.is_empty() {
             tally.unfinished = unfinished::launches(timeline);
@@ -136,6 +137,10 @@ impl<'a> Tally<'a> {
             self.api_ns[backend] = self.api_ns[backend].saturating_add(end - call.start);
             self.last_outer.1 = end;
             self.groups.call(call, end - call.start);
+        }
+        if self.process.runtime.sampled && self.process.release.roles[call.function].launches {
+            self.device.strata.launch(call);
+            self.groups.launch(call);
         }
         self.failures.see(call);
     }

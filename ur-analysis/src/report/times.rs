@@ -58,6 +58,18 @@ pub struct Row {
     pub min_ns: u64,
     pub max_ns: u64,
     pub errors: u64,
+    /// With `--device sampled`, for a device's work. The count of calls is still exact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Sampled>,
+}
+
+/// How far to trust a total that comes from samples.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Sampled {
+    /// How many of the launches were timed.
+    pub timed: u64,
+    /// The total of all launches, if each had been timed, is within this about 19 times in 20.
+    pub error_ns: u64,
 }
 
 impl Row {
@@ -78,6 +90,7 @@ impl Row {
             min_ns: times.min,
             max_ns: times.max,
             errors: times.errors,
+            estimate: None,
         }
     }
 }

@@ -84,6 +84,12 @@ impl Module {
         Self::with_flags(path, RTLD_LAZY | libc::RTLD_NOLOAD).ok()
     }
 
+    /// The same for each name of one library.
+    pub fn id(&self) -> usize {
+        // SAFETY: the copy is never closed.
+        unsafe { std::ptr::read(&*self.library) }.into_raw().addr()
+    }
+
     /// The folder that it was loaded from, even if its name is relative to a directory that the program has left.
     pub fn folder(self) -> Option<PathBuf> {
         let (handle, mut origin) = (ManuallyDrop::into_inner(self.library).into_raw(), [0_u8; libc::PATH_MAX as usize]);

@@ -93,6 +93,7 @@ fn describe() -> notes::Runtime {
         driver: config.driver,
         sycl: config.sycl,
         sync: config.sync && in_use.entrance != Entrance::Stream,
+        sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
     }
 }

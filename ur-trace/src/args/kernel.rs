@@ -51,7 +51,9 @@ impl Args<'_> {
                 (Some(Meaning::Argument), Leaf::Cut(_)) => KernelArg::Other,
                 _ => return,
             };
-            all.last_mut().into_iter().for_each(|last| last.value = value.clone());
+            if let Some(last) = all.last_mut() {
+                last.value = value;
+            }
         });
         all
     }

@@ -60,14 +60,13 @@ impl Args<'_> {
         if !self.function.params[param.index].ty.is_followed() {
             return see(self.word(param.offset));
         }
-        self.meanings(|at, _, leaf| {
-            if at == param.index && !matches!(leaf, Leaf::Null) {
-                leaf.word().into_iter().for_each(&mut see);
-            }
+        self.visit_one(param.index, &mut |leaf: Leaf| {
+            leaf.word().filter(|_| !matches!(leaf, Leaf::Null)).into_iter().for_each(&mut see)
         });
     }
 
     /// The first of [`Self::values`].
+    #[inline]
     pub fn value(&self, param: &Option<Ref>) -> Option<u64> {
         let mut first = None;
         self.values(param.as_ref()?, |word| first = first.or(Some(word)));

@@ -89,7 +89,31 @@ impl<'a, F: FnMut(&'a ur_abi::Member, &str, Leaf)> Visitor for Flat<'a, F> {
     }
 }
 
+/// Sees each leaf with its parameter.
+struct ByParameter<'a, F> {
+    params: std::slice::Iter<'a, ur_abi::Member>,
+    param: Option<&'a ur_abi::Member>,
+    see: F,
+}
+
+impl<'a, F: FnMut(&'a ur_abi::Member, Leaf)> Visitor for ByParameter<'a, F> {
+    fn param(&mut self, _: &ur_abi::Member) {
+        self.param = self.params.next();
+    }
+
+    fn leaf(&mut self, leaf: Leaf) {
+        if let Some(param) = self.param {
+            (self.see)(param, leaf);
+        }
+    }
+}
+
 impl<'a> Args<'a> {
+    /// Each leaf, with its parameter.
+    pub fn leaves(&self, see: impl FnMut(&'a ur_abi::Member, Leaf)) {
+        self.visit(&mut ByParameter { params: self.function.params.iter(), param: None, see });
+    }
+
     /// Each leaf, with its parameter and the name of its field, which is empty outside a struct.
     pub fn each(&self, see: impl FnMut(&'a ur_abi::Member, &str, Leaf)) {
         self.visit(&mut Flat { params: self.function.params.iter(), param: None, field: String::new(), see });

@@ -2,7 +2,7 @@
 
 use super::{Group, Leaf, Visitor};
 use crate::format::words::{CUT, MAX_BYTES, MAX_COUNT, NULL, SHORTENED};
-use ur_abi::{Function, Schema, Struct, Type};
+use ur_abi::{Function, Ref, Schema, Struct, Type};
 
 /// Deeper than any chain that the layer records.
 const MAX_DEPTH: u32 = 64;
@@ -58,6 +58,43 @@ impl<'a> Args<'a> {
                 _ if word == 0 => visitor.leaf(Leaf::Null),
                 (_, true) => visitor.leaf(Leaf::Unset),
                 (_, false) => visitor.leaf(Leaf::Cut(Some(word))),
+            }
+        }
+    }
+
+    /// One parameter that is followed. Only those before it that share its words are walked too.
+    pub(super) fn visit_one(&self, index: usize, visitor: &mut impl Visitor) {
+        let param = &self.function.params[index];
+        let mut walk = match (param.out, self.outputs) {
+            (true, Some(outputs)) => self.walk(outputs, 0),
+            (false, _) if !self.torn => self.walk(self.inputs, self.schema.head_len(self.function)),
+            _ => return,
+        };
+        let before = self.function.params[..index].iter().filter(|it| it.out == param.out && it.ty.is_followed());
+        before.for_each(|it| walk.value(&it.ty, &mut |_: Leaf| {}));
+        self.pointee(&mut walk, &param.ty, visitor);
+    }
+
+    /// Each handle among the inputs, with its kind.
+    #[inline]
+    pub fn input_handles(&self, mut see: impl FnMut(&Ref, u64)) {
+        let mut inputs = None;
+        let mut visitor = |leaf: Leaf| {
+            if let Leaf::Handle(kind, handle) = leaf {
+                see(kind, handle);
+            }
+        };
+        for param in self.function.params.iter().filter(|param| !param.out) {
+            match &param.ty {
+                Type::Handle(_) => visitor(scalar(self.schema, &param.ty, self.word(param.offset))),
+                Type::Struct(_) | Type::Array { .. } => {
+                    self.walk(self.inputs, param.offset).value(&param.ty, &mut visitor)
+                }
+                ty if ty.is_followed() && !self.torn => {
+                    let start = || self.walk(self.inputs, self.schema.head_len(self.function));
+                    inputs.get_or_insert_with(start).value(ty, &mut visitor)
+                }
+                _ => {}
             }
         }
     }

@@ -87,6 +87,11 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     span.appended_by().inspect(|&call| out.count("appended_by", call));
     span.kernel().inspect(|kernel| full_name(out, kernel));
     span.queue().inspect(|&queue| out.text("queue", &ObjectName::from(queue).to_string()));
+    if let Some(stream) = span.span.stream {
+        out.count("driver_device", u64::from(stream.device));
+        out.count("driver_stream", u64::from(stream.id));
+    }
+    span.weight().inspect(|&weight| out.count("weight", weight));
     span.direction().inspect(|direction| out.text("direction", direction));
     if span.span.bytes > 0 {
         out.count("bytes", span.span.bytes);

@@ -3,7 +3,7 @@
 use crate::args::json::Json;
 use crate::format::notes::Source;
 use crate::recording::Process;
-use crate::timeline::{ObjectName, Scope};
+use crate::timeline::Scope;
 use crate::{Event, Timeline};
 use anyhow::Result;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
@@ -17,7 +17,7 @@ pub const TABLES: [(&str, &str); 3] = [
     ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id"),
     (
         "device",
-        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id",
+        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight",
     ),
     ("ranges", "tid $kind $range"),
 ];
@@ -157,11 +157,12 @@ pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
                     .number(span.appended_by())
                     .text(span.span.work.name())
                     .text(span.kernel().map(|it| &*it.full));
-                row.text(span.queue().map(|queue| ObjectName::from(queue).to_string()).as_deref());
+                row.text(span.place().as_deref());
                 row.text(span.device().and_then(|it| it.object.name.as_deref())).text(span.direction().as_deref());
                 row.number(Some(span.span.bytes).filter(|&bytes| bytes > 0))
                     .text(span.suspect)
                     .place(span.source(), span.scope)
+                    .number(span.weight())
             }
             Event::Range(range) => {
                 let row = tables[2].row(range.process, range.name(), range.start, range.ended());

@@ -3,7 +3,7 @@
 use crate::Event;
 use crate::args::text::{printable, push_call};
 use crate::recording::Process;
-use crate::timeline::{DeviceView, ObjectName};
+use crate::timeline::DeviceView;
 use crate::{args::json::Json, format::notes::Source};
 use std::{fmt::Display, io::Write};
 
@@ -42,17 +42,12 @@ fn end(out: &mut Vec<u8>, duration: &str, source: Option<&Source>) {
 }
 
 fn device(out: &mut Vec<u8>, span: &DeviceView) {
-    begin(
-        out,
-        span.process,
-        span.start,
-        span.queue().map_or("device".into(), |queue| ObjectName::from(queue).to_string()),
-        span.call(),
-    );
+    begin(out, span.process, span.start, span.place().unwrap_or("device".into()), span.call());
     _ = write!(out, "{}{}", if span.kernel().is_some() { "kernel " } else { "" }, printable(&span.name()));
     if span.span.bytes > 0 {
         _ = write!(out, ", {} bytes", span.span.bytes);
     }
+    span.weight().inspect(|weight| _ = write!(out, ", sampled 1 in {weight}"));
     span.appended_by().inspect(|call| _ = write!(out, ", appended by #{call}"));
     let nodes: Vec<_> = span.nodes().iter().map(|(name, _)| printable(name)).collect();
     if !nodes.is_empty() {

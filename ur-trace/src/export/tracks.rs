@@ -2,7 +2,7 @@
 
 use crate::Timeline;
 use crate::names::printable;
-use crate::timeline::{DeviceView, ObjectName};
+use crate::timeline::DeviceView;
 use rustc_hash::FxHashMap;
 use std::collections::HashSet;
 
@@ -63,13 +63,20 @@ impl Tracks {
     }
 
     pub fn device(&mut self, span: &DeviceView) -> Lane {
-        let name = || match (span.queue(), span.device().and_then(|device| device.object.name.as_ref())) {
-            (Some(queue), Some(device)) => format!("{} on {}", ObjectName::from(queue), printable(device)),
-            (Some(queue), None) => ObjectName::from(queue).to_string(),
-            (None, _) => "device work from outside UR".into(),
+        let name = || {
+            let Some(place) = span.place() else { return "device work from outside UR".into() };
+            let device = span.device().and_then(|it| it.object.name.as_deref()).map(printable);
+            let device = device.or_else(|| span.span.stream.map(|it| format!("the driver's device {}", it.device)));
+            let remark = match () {
+                _ if span.span.stream.is_some() => ", from outside UR",
+                _ if span.weight().is_some() => ", sampled",
+                _ => "",
+            };
+            format!("{place}{}{remark}", device.map(|name| format!(" on {name}")).unwrap_or_default())
         };
+        let stream = span.span.stream.map_or(0, |it| (u64::from(it.device) + 1) << 32 | u64::from(it.id));
         // A span of no length still needs its own place for its arrow.
-        let group = span.queue().map_or(0, |queue| queue.object.number.into());
+        let group = span.queue().map_or(stream, |queue| queue.object.number.into());
         self.lane(span.process_index, group, span.start, span.end.max(span.start.saturating_add(1)), name)
     }
 

@@ -52,6 +52,15 @@ pub enum Note {
         backend: String,
         source: String,
     },
+    /// The handle of the device that has this number in a [`Stream`](super::spans::Stream).
+    DriverDevice {
+        number: u32,
+        handle: u64,
+    },
+    /// CUPTI had no room for this many more records.
+    Dropped {
+        records: u64,
+    },
     /// Why some launches have no span.
     Unmeasured {
         reason: String,
@@ -123,6 +132,8 @@ pub struct Runtime {
     pub sycl: bool,
     /// Each launch returns only when the layer has waited for its work.
     pub sync: bool,
+    /// Only a share of the launches is timed.
+    pub sampled: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
 }

@@ -45,6 +45,36 @@ pub struct Device {
     pub bytes: u64,
     pub from: Space,
     pub to: Space,
+    /// With `--device sampled`: how many launches that were not timed it stands for, besides itself.
+    #[serde(skip)]
+    pub untimed: u32,
+    /// Where work that did not come through UR ran.
+    #[serde(skip)]
+    pub stream: Option<Stream>,
+}
+
+/// As the driver numbers them. A [`Note::DriverDevice`](super::notes::Note) may say which of UR's devices that is.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    pub device: u32,
+    pub id: u32,
+}
+
+/// Launches that are sampled, and estimated, together: those of one kernel or graph, or transfers of one kind and of
+/// much the same size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stratum {
+    pub work: Work,
+    pub subject: u64,
+    /// How many bits the number of bytes has.
+    pub size: u32,
+}
+
+impl Stratum {
+    #[inline]
+    pub fn new(work: Work, subject: u64, bytes: u64) -> Self {
+        Self { work, subject, size: u64::BITS - bytes.leading_zeros() }
+    }
 }
 
 /// A call to the CUDA driver or to Level Zero.
@@ -167,11 +197,31 @@ impl Span {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        postcard::to_io(self, out).expect("plain data, written to memory");
+        *out = postcard::to_extend(self, std::mem::take(out)).expect("plain data, written to memory");
+        // Most spans have neither of these, and end before them.
+        if let Self::Device(Device { untimed, stream, .. }) = self
+            && (*untimed > 0 || stream.is_some())
+        {
+            postcard::to_io(&(untimed, stream), out).expect("plain data, written to memory");
+        }
     }
 
     /// `None` for a span of a kind that came later, or a damaged one.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+        let (mut span, rest) = postcard::take_from_bytes(bytes).ok()?;
+        if let (Self::Device(device), [_, ..]) = (&mut span, rest) {
+            (device.untimed, device.stream) = postcard::from_bytes(rest).ok()?;
+        }
+        Some(span)
+    }
+}
+
+#[test]
+fn the_fields_at_the_end_of_a_device_span_may_be_absent() {
+    for (untimed, stream) in [(0, None), (1023, None), (0, Some(Stream { device: 0, id: 7 }))] {
+        let mut bytes = Vec::new();
+        Span::Device(Device { end: 5, untimed, stream, ..Device::default() }).encode(&mut bytes);
+        let Some(Span::Device(read)) = Span::decode(&bytes) else { panic!("{bytes:?}") };
+        assert_eq!((read.end, read.untimed, read.stream), (5, untimed, stream));
     }
 }

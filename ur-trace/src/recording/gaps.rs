@@ -30,6 +30,12 @@ impl Recording {
             }
             let missing = process.missing.get().copied().unwrap_or_default();
             unmeasured += if process.is_live { 0 } else { missing.launches };
+            if process.dropped > 0 {
+                gaps.push(format!("CUPTI dropped {} records of process {pid}", process.dropped));
+            }
+            if runtime.sampled {
+                gaps.extend(process.unmeasured.iter().map(|why| format!("some samples are missing, because {why}")));
+            }
             if missing.sycl {
                 gaps.push(
                     "--sycl recorded nothing. Is XPTI_FRAMEWORK_DISPATCHER or XPTI_TRACE_ENABLE set wrongly?".into(),

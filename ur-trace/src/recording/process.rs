@@ -38,6 +38,10 @@ pub struct Process {
     pub(super) libraries: FxHashMap<u32, Library>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
+    /// How many of its records CUPTI had no room for.
+    pub dropped: u64,
+    /// See [`Note::DriverDevice`].
+    pub driver_devices: FxHashMap<u32, u64>,
     /// See [`Note::SyncFailed`].
     pub failed_syncs: Vec<(Origin, u32)>,
     /// It is known once a timeline has read the whole process.
@@ -51,7 +55,8 @@ pub struct Process {
 /// What was asked for, and is not among a process's spans.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Missing {
-    /// Launches that succeeded while a source of device activity was on.
+    /// Launches that succeeded while a source of device activity was on. With `--device sampled`, only those of which
+    /// none in the same stratum was timed.
     pub launches: u64,
     /// SYCL submitted work, and its own stream told of none.
     pub sycl: bool,
@@ -169,6 +174,8 @@ impl Process {
                 _ => {}
             },
             Note::Unmeasured { reason } => self.unmeasured.push(reason),
+            Note::Dropped { records } => self.dropped = self.dropped.saturating_add(records),
+            Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
                 let backend = object.backend.as_ref().map(|name| {

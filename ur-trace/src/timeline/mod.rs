@@ -8,6 +8,7 @@ mod filter;
 mod memory;
 mod objects;
 mod scopes;
+mod span_reader;
 mod spans;
 mod state;
 mod thread;
@@ -27,9 +28,9 @@ pub use waits::OpenWaitView;
 
 use crate::recording::{Process, Recording, Thread};
 use bookmark::ProcessMark;
-use spans::SpanReader;
+use span_reader::SpanReader;
 use state::State;
-use std::{cmp::Reverse, collections::BTreeMap, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BTreeMap, collections::BinaryHeap, mem::replace};
 use thread::ThreadReader;
 
 #[deprecated = "it is now `AdapterMessage`"]
@@ -139,6 +140,17 @@ impl<'a> Timeline<'a> {
 
     fn read<E>(
         &self,
+        bookmark: Option<&mut Bookmark>,
+        visit: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<Outcome, E> {
+        // The layer reads too, and must start no thread for that.
+        let may_spawn = cfg!(feature = "tools") && self.processes.len() == 1;
+        std::thread::scope(|scope| self.merge(may_spawn.then_some(scope), bookmark, visit))
+    }
+
+    fn merge<'scope, E>(
+        &'scope self,
+        scope: Option<&'scope std::thread::Scope<'scope, '_>>,
         mut bookmark: Option<&mut Bookmark>,
         mut visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
@@ -156,7 +168,8 @@ impl<'a> Timeline<'a> {
             // A stream is first queued by its first extent's time, and holds no memory before then.
             let threads =
                 process.threads.iter().map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it)));
-            let spans = SpanReader::new(self.recording, process, mark.spans);
+            let mut spans = SpanReader::new(self.recording, process, mark.spans);
+            scope.inspect(|scope| spans.load_ahead(scope));
             let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
             for (earliest, reader) in threads.chain([(spans.earliest(), Reader::Spans(spans))]) {
                 queue.extend(earliest.map(|earliest| Reverse((earliest, readers.len()))));
@@ -169,8 +182,8 @@ impl<'a> Timeline<'a> {
             states.push((state, mark));
         }
         let (last, now) = (self.filter.to_ns.unwrap_or(u64::MAX), self.recording.now_ns());
-        while let Some(&Reverse((_, at))) = queue.peek().filter(|Reverse((next, _))| *next <= last) {
-            queue.pop();
+        let mut first = queue.pop();
+        while let Some(Reverse((_, at))) = first.filter(|Reverse((next, _))| *next <= last) {
             let (state, reader) = &mut readers[at];
             let (state, mark) = &mut states[*state];
             let until = queue.peek().map_or(last, |Reverse((next, _))| last.min(*next));
@@ -189,18 +202,16 @@ impl<'a> Timeline<'a> {
                         if mark.is_news(call, now) { state.call(call, &mut visit) } else { Ok(()) }
                     })?
                 }
-                Reader::Spans(reader) => {
-                    while let Some(span) = reader.next(until) {
-                        state.span(&span, &mut visit)?;
-                    }
-                    reader.earliest()
-                }
+                Reader::Spans(reader) => reader.read_until(until, |span| state.span(span, &mut visit))?,
             };
-            queue.extend(later.map(|start| Reverse((start, at))));
+            first = match (later.map(|start| Reverse((start, at))), queue.peek()) {
+                (Some(again), Some(&other)) if other > again => queue.peek_mut().map(|mut it| replace(&mut *it, again)),
+                (again, _) => again.or_else(|| queue.pop()),
+            };
         }
         // The spans of the last launches may be beyond the window.
         let mut unmeasured = 0;
-        for (state, _) in states.iter().filter(|_| queue.is_empty()) {
+        for (state, _) in states.iter().filter(|_| first.is_none()) {
             let missing = state.missing();
             unmeasured += missing.launches;
             if bookmark.is_none() {

@@ -1,126 +1,10 @@
-//! Reads a process's [`spans`](crate::format::spans), and puts them in order and on the recording's clock.
+//! A span, and what the rest of the recording says about it.
 
-use crate::format::ops::{self, blob};
-use crate::format::spans::{self, Origin, Span};
-use crate::format::{extent::Header, notes::Source};
+use crate::format::notes::Source;
+use crate::format::spans::{self, Origin};
 use crate::names::KernelName;
-use crate::recording::{Chunk, Noted, Process, Recording};
-use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::recording::{Noted, Process};
 use ur_abi::{Space, Work};
-
-/// Device and host clocks agree to within this. A span that starts earlier than its call by more is not believed.
-const SKEW_NS: u64 = 1_000_000;
-/// No run is longer.
-const A_YEAR_NS: u64 = 365 * 86_400 * 1_000_000_000;
-
-/// A span, with its times in the recording.
-pub struct Placed {
-    pub span: Span,
-    pub start: u64,
-    pub end: u64,
-    /// Why its times cannot be right. It then has no length, and counts in no total.
-    pub suspect: Option<&'static str>,
-}
-
-fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
-    let (raw_end, origin) = match &span {
-        Span::Device(device) => (device.end, device.submitted.map(|it| it.origin)),
-        Span::Driver(driver) => (driver.end, driver.inside),
-        Span::Sycl(sycl) => (sycl.end, None),
-        Span::Edge(edge) => (edge.to.ns, None),
-        Span::WaitBegin(wait) => (wait.start, None),
-        Span::Range(range) => {
-            let [start, end] = [range.start, range.end.unwrap_or(range.start)].map(|ticks| process.clock.at(ticks));
-            return Placed { span, start, end: end.max(start), suspect: None };
-        }
-    };
-    let (start, duration) = (process.clock.at_ns(span.start()), raw_end.wrapping_sub(span.start()));
-    // Just after its call, so that the call comes first in the timeline.
-    let earliest = origin.map_or(0, |origin| process.clock.at(origin.ticks).saturating_add(1));
-    let limit = run_end.unwrap_or(A_YEAR_NS).saturating_add(SKEW_NS);
-    let suspect = match () {
-        _ if raw_end < span.start() => Some("it ends before it starts"),
-        _ if duration == 0 && matches!(&span, Span::Device(it) if !it.work.may_be_empty()) => Some("it took no time"),
-        _ if duration > limit => Some("it is longer than the run"),
-        _ if start.saturating_add(duration) > limit => Some("it ends after the run"),
-        _ if start.saturating_add(SKEW_NS) < earliest => Some("it starts before its call"),
-        _ => None,
-    };
-    let start = if start > limit { earliest } else { start.max(earliest) };
-    Placed { span, start, end: start.saturating_add(if suspect.is_some() { 0 } else { duration }), suspect }
-}
-
-pub(super) struct SpanReader<'a> {
-    recording: &'a Recording,
-    process: &'a Process,
-    /// Latest first, so that the next to load is last.
-    unloaded: Vec<&'a Chunk>,
-    /// By start, then longest first, then as they came. The beginning of a wait is after its end.
-    waiting: BTreeMap<(u64, u64, bool, u64), Placed>,
-    count: u64,
-    /// The extent, and the byte in it, at which to start.
-    from: (u64, usize),
-}
-
-impl<'a> SpanReader<'a> {
-    pub fn new(recording: &'a Recording, process: &'a Process, from: (u64, usize)) -> Self {
-        let mut unloaded: Vec<_> =
-            process.spans.iter().filter(|it| (it.header.number, it.header.used()) > from).collect();
-        unloaded.sort_by_key(|chunk| std::cmp::Reverse(chunk.header.earliest));
-        Self { recording, process, unloaded, waiting: BTreeMap::new(), count: 0, from }
-    }
-
-    fn next_chunk(&self) -> Option<u64> {
-        Some(self.process.clock.at_ns(self.unloaded.last()?.header.earliest))
-    }
-
-    /// Nothing that is still to come starts before this.
-    pub fn earliest(&self) -> Option<u64> {
-        self.waiting.keys().next().map(|key| key.0).into_iter().chain(self.next_chunk()).min()
-    }
-
-    /// The next span, if it starts by `until`.
-    pub fn next(&mut self, until: u64) -> Option<Placed> {
-        while self.earliest()? <= until {
-            if self.earliest() != self.next_chunk() {
-                return Some(self.waiting.pop_first()?.1);
-            }
-            let chunk = self.unloaded.pop()?;
-            self.load(chunk);
-        }
-        None
-    }
-
-    fn load(&mut self, chunk: &Chunk) {
-        let mut ops = Vec::new();
-        chunk.load(&self.process.folder, &mut ops, &self.recording.damage);
-        self.recording.progress.fetch_add(chunk.header.used() as u64, Relaxed);
-        let read = if chunk.header.number == self.from.0 { self.from.1.saturating_sub(Header::SIZE) } else { 0 };
-        let (mut rest, run_end) = (ops.get(read..).unwrap_or_default(), self.process.end_ns);
-        while !rest.is_empty() {
-            let blob = rest.split_first_chunk::<6>().and_then(|(&[a, b, len @ ..], rest)| {
-                let op = Some(u16::from_le_bytes([a, b])).filter(|op| op & ops::KIND == ops::BLOB)?;
-                Some((op & ops::OPERAND, rest.split_at_checked(u32::from_le_bytes(len) as usize)?))
-            });
-            let Some((kind, (bytes, after))) = blob else {
-                let what = format!(
-                    "extent {} of the spans is damaged from its byte {}",
-                    chunk.header.number,
-                    ops.len() - rest.len()
-                );
-                return self.recording.damage.add(&chunk.path(&self.process.folder), what);
-            };
-            if let Some(span) = Span::decode(bytes).filter(|_| kind == blob::SPAN) {
-                let placed = place(span, self.process, run_end);
-                self.count += 1;
-                let is_beginning = matches!(placed.span, Span::WaitBegin(_));
-                self.waiting.insert((placed.start, !placed.end, is_beginning, self.count), placed);
-            }
-            rest = after;
-        }
-    }
-}
 
 /// A span of one kind, and what the rest of the recording says about it.
 pub struct SpanView<'a, T> {
@@ -179,10 +63,32 @@ impl<'a> DeviceView<'a> {
     }
 
     pub fn device(&self) -> Option<&'a Noted> {
-        self.process.noted(self.queue()?.object.device?, self.submitted_ns()?)
+        match self.span.stream {
+            Some(stream) => self.process.noted(*self.process.driver_devices.get(&stream.device)?, self.start),
+            None => self.process.noted(self.queue()?.object.device?, self.submitted_ns()?),
+        }
     }
 
-    fn subject(&self) -> Option<&'a Noted> {
+    /// Its queue, such as `queue#1`, or the driver's stream for work from outside UR.
+    pub fn place(&self) -> Option<String> {
+        let stream = || self.span.stream.map(|stream| format!("stream {}", stream.id));
+        self.queue().map(|queue| super::ObjectName::from(queue).to_string()).or_else(stream)
+    }
+
+    /// With `--device sampled`: how many launches it stands for, with its own.
+    pub fn weight(&self) -> Option<u64> {
+        (self.process.runtime.sampled).then(|| 1 + u64::from(self.span.untimed))
+    }
+
+    /// See [`CallView::stratum`](super::CallView::stratum).
+    pub fn stratum(&self) -> Option<spans::Stratum> {
+        let operation = self.span.submitted?;
+        let number = self.process.subject(&operation).map_or(0, |it| it.object.number.into());
+        Some(spans::Stratum::new(operation.work, number, self.span.bytes))
+    }
+
+    /// Its kernel or graph.
+    pub fn subject(&self) -> Option<&'a Noted> {
         self.process.subject(&self.span.appended.or(self.span.submitted)?)
     }
 
@@ -283,22 +189,4 @@ impl EdgeView<'_> {
         let from = self.span.from;
         (self.call_is_shown && from.ns < self.span.to.ns).then(|| (from.tid, self.process.clock.at_ns(from.ns)))
     }
-}
-
-#[test]
-fn impossible_times_are_flagged_and_no_span_starts_before_its_call() {
-    let submitted =
-        Some(spans::Operation { origin: Origin { ticks: 5_000_000, ..Origin::default() }, ..Default::default() });
-    let placed = |start, end| {
-        let span = Span::Device(spans::Device { start, end, submitted, ..Default::default() });
-        let placed = place(span, &Process::default(), Some(20_000_000));
-        (placed.start, placed.end - placed.start, placed.suspect)
-    };
-    assert_eq!(placed(6_000_000, 6_000_500), (6_000_000, 500, None));
-    assert_eq!(placed(4_999_000, 4_999_500), (5_000_001, 500, None));
-    assert_eq!(placed(1_000, 1_500), (5_000_001, 0, Some("it starts before its call")));
-    assert_eq!(placed(7_000_000, 6_000_000), (7_000_000, 0, Some("it ends before it starts")));
-    assert_eq!(placed(7_000_000, 7_000_000), (7_000_000, 0, Some("it took no time")));
-    assert_eq!(placed(7_000_000, 1 << 40), (7_000_000, 0, Some("it is longer than the run")));
-    assert_eq!(placed(1 << 40, 5 + (1 << 40)), (5_000_001, 0, Some("it ends after the run")));
 }

@@ -3,12 +3,48 @@
 
 use super::memory::{Memory, MemoryView};
 use super::scopes::{Scope, Scopes};
-use super::spans::{Placed, SpanView};
 use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
-use crate::format::spans::{Label, Origin, Span};
+use super::{span_reader::Placed, spans::SpanView};
+use crate::format::spans::{Label, Origin, Span, Stratum};
 use crate::recording::{Missing, Process};
 use rustc_hash::FxHashMap;
+
+/// A set of calls, as one bit per id.
+#[derive(Default)]
+struct Ids {
+    /// The word that was last added to, and its position. It is not among the others.
+    latest: (u64, u64),
+    others: FxHashMap<u64, u64>,
+}
+
+impl Ids {
+    #[inline]
+    fn insert(&mut self, id: u64) {
+        if self.latest.1 != id / 64 {
+            let (bits, at) =
+                std::mem::replace(&mut self.latest, (self.others.remove(&(id / 64)).unwrap_or(0), id / 64));
+            self.others.extend((bits != 0).then_some((at, bits)));
+        }
+        self.latest.0 |= 1 << (id % 64);
+    }
+
+    #[inline]
+    fn remove(&mut self, id: u64) {
+        if self.latest.1 == id / 64 {
+            self.latest.0 &= !(1 << (id % 64));
+        } else if let Some(bits) = self.others.get_mut(&(id / 64)) {
+            *bits &= !(1 << (id % 64));
+            if *bits == 0 {
+                self.others.remove(&(id / 64));
+            }
+        }
+    }
+
+    fn count(&self) -> u64 {
+        self.others.values().chain([&self.latest.0]).map(|bits| u64::from(bits.count_ones())).sum()
+    }
+}
 
 pub(super) struct State<'a> {
     pub process: &'a Process,
@@ -19,8 +55,10 @@ pub(super) struct State<'a> {
     scopes: Scopes,
     /// By function: whether its name is kept, or `None` if that depends on its kernel.
     kept: Vec<Option<bool>>,
-    /// The launches that await a span, as one bit per id.
-    awaited: FxHashMap<u64, u64>,
+    /// The launches that await a span.
+    awaited: Ids,
+    /// With `--device sampled`, in place of those: how many launches each stratum has, or `None` once one has a span.
+    unsampled: FxHashMap<Stratum, Option<u64>>,
     has_launches: bool,
     has_sycl_spans: bool,
     ended_waits: EndedWaits,
@@ -44,6 +82,7 @@ impl<'a> State<'a> {
             scopes,
             kept: kept.collect(),
             awaited,
+            unsampled: FxHashMap::default(),
             has_launches,
             has_sycl_spans,
             ended_waits: EndedWaits::default(),
@@ -55,7 +94,7 @@ impl<'a> State<'a> {
     pub fn missing(&self) -> Missing {
         let runtime = &self.process.runtime;
         Missing {
-            launches: self.awaited.values().map(|bits| u64::from(bits.count_ones())).sum(),
+            launches: self.awaited.count() + self.unsampled.values().flatten().sum::<u64>(),
             sycl: runtime.sycl && runtime.through_sycl && self.has_launches && !self.has_sycl_spans,
         }
     }
@@ -67,13 +106,17 @@ impl<'a> State<'a> {
         if role.creates_short_lived {
             self.objects.create(process, call);
         }
+        let view = CallView { call, process, process_index, objects: &self.objects, scopes: &self.scopes };
         if role.launches && call.result == Some(0) {
             self.has_launches = true;
-            if !process.activity.is_empty() {
-                *self.awaited.entry(call.id / 64).or_default() |= 1 << (call.id % 64);
+            if process.activity.is_empty() {
+                // No span was asked for.
+            } else if !process.runtime.sampled {
+                self.awaited.insert(call.id);
+            } else if let Some(Some(count)) = view.stratum().map(|it| self.unsampled.entry(it).or_insert(Some(0))) {
+                *count += 1;
             }
         }
-        let view = CallView { call, process, process_index, objects: &self.objects, scopes: &self.scopes };
         let named = self.kept[call.function]
             .unwrap_or_else(|| filter.names.keeps(&[view.name(), view.kernel().map_or("", |it| &it.short)]));
         let kept = named && call.end.is_none_or(|end| end >= filter.from_ns) && (!filter.failed || call.failed());
@@ -111,38 +154,38 @@ impl<'a> State<'a> {
             .map_or("", |it| &it.name)
     }
 
-    /// `kernel` is the name of the call's own kernel.
-    fn is_shown(&self, origin: Origin, kernel: &str) -> bool {
-        let in_ring =
-            self.process.thread(origin.thread).is_some_and(|thread| origin.call > thread.chunks[0].header.calls);
-        in_ring
-            && self.process.clock.at(origin.ticks) >= self.filter.from_ns
-            && self.filter.names.keeps(&[self.function(Some(origin)), kernel])
+    /// Ticks off the launch that it belongs to.
+    #[inline]
+    fn count(&mut self, placed: &Placed) {
+        self.has_sycl_spans |= matches!(placed.span, Span::Sycl(_));
+        let Span::Device(span) = &placed.span else { return };
+        let view = self.view(placed, span);
+        if self.process.runtime.sampled {
+            self.unsampled.extend(view.stratum().map(|stratum| (stratum, None)));
+        } else if let Some(id) = view.call() {
+            self.awaited.remove(id);
+        }
     }
 
     pub fn span<E>(&mut self, placed: &Placed, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let filter = self.filter;
-        self.has_sycl_spans |= matches!(placed.span, Span::Sycl(_));
+        self.count(placed);
         self.ended_waits.see(placed);
         let (kept, event) = match &placed.span {
             Span::Device(span) => {
                 let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));
-                if let Some((id, bits)) = view.call().and_then(|id| Some((id, self.awaited.get_mut(&(id / 64))?))) {
-                    *bits &= !(1 << (id % 64));
-                    if *bits == 0 {
-                        self.awaited.remove(&(id / 64));
-                    }
-                }
                 if self.process.is_paused_at(view.submitted_ns().unwrap_or(view.start)) {
                     return Ok(());
                 }
-                if let Some((thread, at)) =
-                    origin.and_then(|it| self.process.thread(it.thread)).zip(view.submitted_ns())
-                {
+                if let Some((origin, thread)) = origin.and_then(|it| Some((it, self.process.thread(it.thread)?))) {
+                    let at = self.process.clock.at(origin.ticks);
+                    let own_kernel = || view.kernel().filter(|_| span.appended.is_none()).map_or("", |it| &it.short);
+                    let is_named =
+                        filter.names.keeps_all() || filter.names.keeps(&[self.function(Some(origin)), own_kernel()]);
+                    let is_in_ring = origin.call > thread.chunks[0].header.calls;
+                    view.call_is_shown = is_in_ring && at >= filter.from_ns && is_named;
                     view.scope = self.scopes.at(thread.tid, at);
                 }
-                let own_kernel = view.kernel().filter(|_| span.appended.is_none()).map_or("", |it| &it.short);
-                view.call_is_shown = origin.is_some_and(|origin| self.is_shown(origin, own_kernel));
                 let named = filter.names.keeps_all() || filter.names.keeps(&[&view.name(), self.function(origin)]);
                 (named && !filter.failed, Event::Device(view))
             }

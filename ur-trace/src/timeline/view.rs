@@ -2,7 +2,7 @@
 
 use super::{Call, ObjectName, Objects, Scope, scopes::Scopes};
 use crate::decode::Args;
-use crate::format::notes::Source;
+use crate::format::{notes::Source, spans::Stratum};
 use crate::names::KernelName;
 use crate::recording::{Noted, Process};
 use std::borrow::Cow;
@@ -63,6 +63,19 @@ impl<'a> CallView<'a> {
     #[inline]
     pub fn kernel(&self) -> Option<&'a KernelName> {
         self.noted_kernel()?.name()
+    }
+
+    /// The kernel or graph that it runs.
+    pub fn runs(&self) -> Option<&'a Noted> {
+        self.process.noted(self.args().word(self.declaration().effects.runs.as_ref()?.offset), self.start)
+    }
+
+    /// Of a launch that succeeded. Its subject is the number of its kernel or graph.
+    pub fn stratum(&self) -> Option<Stratum> {
+        let has_launched = self.process.release.roles[self.function].launches && self.result == Some(0);
+        let work = has_launched.then(|| self.declaration().work())??;
+        let bytes = if work.is_transfer() { self.bytes(self.process) } else { 0 };
+        Some(Stratum::new(work, self.runs().map_or(0, |it| it.object.number.into()), bytes))
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Finds the SYCL waits that have a beginning and no end.
 
-use super::spans::{Placed, SpanView};
+use super::{span_reader::Placed, spans::SpanView};
 use crate::format::notes::Source;
 use crate::format::spans::{Span, SyclKind, WaitBegin, WaitKind};
 

@@ -24,6 +24,7 @@ pub struct Item {
     result: u32,
     device: u32,
     queue: u32,
+    weight: u64,
 }
 
 pub type Visit = unsafe extern "C-unwind" fn(*const Item, *mut ()) -> i32;
@@ -63,6 +64,7 @@ fn item(event: &Event) -> Option<(Item, String)> {
                 bytes: span.span.bytes,
                 device: span.device().map_or(0, |device| device.object.number),
                 queue: span.queue().map_or(0, |queue| queue.object.number),
+                weight: span.weight().unwrap_or(0),
                 ..Item::default()
             };
             (item, span.name().into())

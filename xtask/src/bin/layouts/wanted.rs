@@ -20,11 +20,19 @@ pub const CUPTI: Wanted = Wanted {
     language: &["-xc"],
     structs: &[
         ("activity", "CUpti_Activity", "kind"),
-        ("kernel", "CUpti_ActivityKernel9", "start end correlationId name graphNodeId"),
-        ("copy", "CUpti_ActivityMemcpy5", "srcKind dstKind bytes start end correlationId graphNodeId"),
-        ("peer_copy", "CUpti_ActivityMemcpyPtoP4", "srcKind dstKind bytes start end correlationId graphNodeId"),
-        ("fill", "CUpti_ActivityMemset4", "bytes start end correlationId graphNodeId"),
-        ("graph", "CUpti_ActivityGraphTrace", "correlationId start end"),
+        ("kernel", "CUpti_ActivityKernel9", "start end deviceId streamId correlationId name graphNodeId"),
+        (
+            "copy",
+            "CUpti_ActivityMemcpy5",
+            "srcKind dstKind bytes start end deviceId streamId correlationId graphNodeId",
+        ),
+        (
+            "peer_copy",
+            "CUpti_ActivityMemcpyPtoP4",
+            "srcKind dstKind bytes start end deviceId streamId correlationId graphNodeId",
+        ),
+        ("fill", "CUpti_ActivityMemset4", "bytes start end deviceId streamId correlationId graphNodeId"),
+        ("graph", "CUpti_ActivityGraphTrace", "correlationId start end deviceId streamId"),
         (
             "callback",
             "CUpti_CallbackData",
@@ -56,6 +64,7 @@ pub const CUPTI: Wanted = Wanted {
     ],
     enums: &[
         ("CUptiResult", "u32", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"),
+        ("CUpti_ActivityAttribute", "u32", "CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER"),
         ("CUpti_ApiCallbackSite", "u32", "CUPTI_API_ENTER"),
         ("CUpti_CallbackDomain", "u32", "CUPTI_CB_DOMAIN_DRIVER_API CUPTI_CB_DOMAIN_RESOURCE"),
         (

@@ -1,0 +1,126 @@
+//! Our own calls to the CUDA driver that the program has loaded.
+
+use crate::library;
+use std::cell::Cell;
+use ur_host::foreign::invoke;
+
+pub const FILE: &str = "libcuda.so";
+const ERROR_NOT_READY: u32 = 600;
+const STREAM_NON_BLOCKING: u64 = 1;
+const EVENT_DISABLE_TIMING: u64 = 2;
+const CAPTURE_MODE_RELAXED: u32 = 2;
+
+#[derive(Clone, Copy)]
+enum Function {
+    CurrentContext,
+    NewStream,
+    IsCapturing,
+    DestroyStream,
+    NewEvent,
+    Record,
+    Query,
+    Elapsed,
+    DestroyEvent,
+    SwapCaptureMode,
+}
+
+const NAMES: [&str; 10] = [
+    "cuCtxGetCurrent",
+    "cuStreamCreate",
+    "cuStreamIsCapturing",
+    "cuStreamDestroy_v2",
+    "cuEventCreate",
+    "cuEventRecord",
+    "cuEventQuery",
+    "cuEventElapsedTime",
+    "cuEventDestroy_v2",
+    "cuThreadExchangeStreamCaptureMode",
+];
+
+thread_local! {
+    static IS_CALLING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the driver call that this thread is in is ours.
+pub fn is_calling() -> bool {
+    IS_CALLING.get()
+}
+
+/// What it makes belongs to the context that is current.
+pub struct Driver([usize; NAMES.len()]);
+
+// SAFETY (all blocks): these are the driver's signatures, and the callers vouch for the handles.
+impl Driver {
+    /// With no driver, every call fails.
+    pub fn find() -> Self {
+        Self(NAMES.map(|name| library::as_linked(FILE, name).map_or(0, <*const ()>::expose_provenance)))
+    }
+
+    unsafe fn call(&self, function: Function, arguments: &[u64]) -> Option<u32> {
+        IS_CALLING.set(true);
+        let result = unsafe { invoke(std::ptr::with_exposed_provenance(self.0[function as usize]), arguments) };
+        IS_CALLING.set(false);
+        result
+    }
+
+    fn make(&self, function: Function, flags: u64) -> Option<u64> {
+        let mut handle = 0_u64;
+        (unsafe { self.call(function, &[&raw mut handle as u64, flags]) }? == 0 && handle != 0).then_some(handle)
+    }
+
+    pub fn current_context(&self) -> Option<u64> {
+        self.make(Function::CurrentContext, 0)
+    }
+
+    /// One that waits for no other.
+    pub fn new_stream(&self) -> Option<u64> {
+        self.make(Function::NewStream, STREAM_NON_BLOCKING)
+    }
+
+    pub fn new_event(&self, is_timed: bool) -> Option<u64> {
+        self.make(Function::NewEvent, if is_timed { 0 } else { EVENT_DISABLE_TIMING })
+    }
+
+    /// # Safety
+    /// The stream is alive.
+    pub unsafe fn is_capturing(&self, stream: u64) -> bool {
+        let mut status = 0_u32;
+        (unsafe { self.call(Function::IsCapturing, &[stream, &raw mut status as u64]) }) != Some(0) || status != 0
+    }
+
+    /// # Safety
+    /// Both are alive.
+    pub unsafe fn record(&self, event: u64, stream: u64) -> bool {
+        unsafe { self.call(Function::Record, &[event, stream]) == Some(0) }
+    }
+
+    /// # Safety
+    /// The event is alive.
+    pub unsafe fn is_pending(&self, event: u64) -> bool {
+        unsafe { self.call(Function::Query, &[event]) == Some(ERROR_NOT_READY) }
+    }
+
+    /// # Safety
+    /// Both events are alive.
+    pub unsafe fn elapsed_ns(&self, from: u64, to: u64) -> Option<i64> {
+        let mut ms = 0_f32;
+        let result = unsafe { self.call(Function::Elapsed, &[&raw mut ms as u64, from, to]) };
+        (result? == 0).then(|| (f64::from(ms) * 1e6).round() as i64)
+    }
+
+    /// # Safety
+    /// They are ours, and are not used again.
+    pub unsafe fn destroy(&self, events: impl IntoIterator<Item = u64>, stream: u64) {
+        events.into_iter().for_each(|event| _ = unsafe { self.call(Function::DestroyEvent, &[event]) });
+        unsafe { self.call(Function::DestroyStream, &[stream]) };
+    }
+
+    /// Outside this, to ask about an event would spoil a graph that another thread is capturing.
+    pub fn relaxed<T>(&self, ask: impl FnOnce() -> T) -> T {
+        let mut mode = CAPTURE_MODE_RELAXED;
+        unsafe { self.call(Function::SwapCaptureMode, &[&raw mut mode as u64]) };
+        let answer = ask();
+        unsafe { self.call(Function::SwapCaptureMode, &[&raw mut mode as u64]) };
+        answer
+    }
+}

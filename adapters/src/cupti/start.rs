@@ -1,0 +1,134 @@
+//! Finds a CUPTI that works, and asks it for records.
+
+use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, loads::Loads, on_buffer, on_callback, on_request};
+use crate::buffers::Buffers;
+use crate::host::{Host, Options};
+use crate::library::{Search, Taken};
+use crate::source::ActivitySource;
+use anyhow::{Result, bail, ensure};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
+use std::{ffi::c_char, ptr::null};
+use ur_host::foreign::{Module, c_text};
+
+const OLDEST_VERSION: u32 = 18; // CUDA 12.0
+/// More than the id of any driver function.
+const MAX_FUNCTIONS: u64 = 2048;
+const KINDS: [u32; 4] = [
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,
+    CUPTI_ACTIVITY_KIND_MEMSET,
+];
+const TAKEN: Taken = Taken("another profiler holds it, or a CUDA adapter that was built with tracing");
+
+pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
+/// CUPTI is another client's after all, and that one expects CUPTI's own clock.
+static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn timestamp() -> u64 {
+    if IS_GIVEN_UP.load(Relaxed) { ur_host::unix_ns() } else { ur_host::monotonic_ns() }
+}
+
+/// # Safety
+/// The arguments are valid for the function.
+unsafe fn call(library: &Module, name: &str, arguments: &[u64]) -> Result<()> {
+    // SAFETY: as for the caller.
+    let result = unsafe { library.call(name, arguments) }?;
+    match result {
+        0 => return Ok(()),
+        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => bail!(TAKEN),
+        _ => {}
+    }
+    let mut text: *const c_char = null();
+    // SAFETY: CUPTI answers with a C string, if at all.
+    let text = unsafe {
+        _ = library.call("cuptiGetResultString", &[result.into(), &raw mut text as u64]);
+        c_text(text)
+    };
+    bail!(
+        "{name} in {} gave {}",
+        library.path.display(),
+        if text.is_empty() { result.to_string().into() } else { text }
+    )
+}
+
+fn check_version(library: &Module) -> Result<()> {
+    let mut version = 0_u32;
+    // SAFETY: it takes a place for the answer.
+    unsafe { call(library, "cuptiGetVersion", &[&raw mut version as u64]) }?;
+    ensure!(version >= OLDEST_VERSION, "{} is older than CUDA 12", library.path.display());
+    Ok(())
+}
+
+fn set_clock(library: &Module) -> Result<()> {
+    // SAFETY: it takes such a function, which is never unloaded.
+    unsafe { call(library, "cuptiActivityRegisterTimestampCallback", &[timestamp as *const () as u64]) }
+}
+
+/// CUPTI wants its clock before CUDA starts. What fails here fails again in [`start`], which says why.
+pub fn set_clock_early() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_clock(library))));
+}
+
+pub fn give_clock_back() {
+    IS_GIVEN_UP.store(true, Relaxed);
+}
+
+pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
+    SEARCH.first(|library| start_with(library, host, options))
+}
+
+fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
+    check_version(library)?;
+    // SAFETY: these are CUPTI's signatures, and the callbacks are never unloaded.
+    unsafe {
+        let (call, mut subscriber) = (|name, arguments: &[u64]| call(library, name, arguments), 0_u64);
+        let cupti = CUPTI.set(Cupti {
+            host,
+            flush: library.function("cuptiActivityFlushAll")?,
+            dropped: library.function("cuptiActivityGetNumDroppedRecords")?,
+            buffers: Buffers::new(library.function("cuptiActivityGetNextRecord")?),
+            node_id: library.function("cuptiGetGraphNodeId")?,
+            functions: (0..if options.driver { MAX_FUNCTIONS } else { 0 }).map(|_| OnceLock::new()).collect(),
+            stream: if options.driver { host.driver_stream() } else { None },
+            calls: Calls::default(),
+            nodes: <_>::default(),
+            devices: <_>::default(),
+            loads: Loads::new(),
+            handed_over: 0.into(),
+            finished: false.into(),
+        });
+        call("cuptiSubscribe", &[&raw mut subscriber as u64, on_callback as *const () as u64, 0])?;
+        let enable = || {
+            for id in 1..MAX_FUNCTIONS {
+                let mut name: *const c_char = null();
+                let asked = [CUPTI_CB_DOMAIN_DRIVER_API.into(), id, &raw mut name as u64];
+                let named = library.call("cuptiGetCallbackName", &asked)? == 0 && !name.is_null();
+                if named && (options.driver || driver::submits(&c_text(name))) {
+                    call("cuptiEnableCallback", &[1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API.into(), id])?;
+                }
+            }
+            for id in [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED] {
+                call("cuptiEnableCallback", &[1, subscriber, CUPTI_CB_DOMAIN_RESOURCE.into(), id.into()])?;
+            }
+            if options.stream_only {
+                return Ok(());
+            }
+            set_clock(library)?;
+            // Or CUPTI would clear each buffer again, on the thread that launches.
+            let (mut size, mut is_zeroed, zeroed) = (1_u64, 1_u8, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
+            call("cuptiActivitySetAttribute", &[zeroed.into(), &raw mut size as u64, &raw mut is_zeroed as u64])?;
+            call("cuptiActivityRegisterCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
+            let mut kinds = KINDS.into_iter().chain(options.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
+            kinds.try_for_each(|kind| call("cuptiActivityEnable", &[kind.into()]))
+        };
+        enable().inspect_err(|_| {
+            // Another source takes over, and nothing must count twice.
+            KINDS.iter().for_each(|&kind| _ = call("cuptiActivityDisable", &[kind.into()]));
+            _ = call("cuptiUnsubscribe", &[subscriber]);
+        })?;
+        Ok(cupti)
+    }
+}

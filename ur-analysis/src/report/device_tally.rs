@@ -1,0 +1,137 @@
+//! Adds up what one process's devices did.
+
+use super::device::Device;
+use super::estimate::Strata;
+use super::times::Times;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use ur_abi::{Space, Work};
+use ur_trace::recording::Process;
+use ur_trace::timeline::{DeviceView, ObjectName};
+
+/// Of one kernel, graph or kind of transfer.
+#[derive(Debug, Clone, Default)]
+pub struct Sum {
+    pub name: String,
+    pub full_name: String,
+    pub is_transfer: bool,
+    pub times: Times,
+    pub delays: Times,
+    pub bytes: u64,
+    /// With `--device sampled`: how many were timed, and the variance of the total.
+    pub sampled: Option<(u64, f64)>,
+}
+
+impl Sum {
+    pub fn merge(&mut self, other: &Self) {
+        if self.sampled.or(other.sampled).is_some() {
+            let [a, b] = [&*self, other].map(|it| it.sampled.unwrap_or((it.times.calls, 0.0)));
+            self.sampled = Some((a.0 + b.0, a.1 + b.1));
+        }
+        self.times.merge(&other.times);
+        self.delays.merge(&other.delays);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+    }
+
+    pub fn variance(&self) -> Option<f64> {
+        self.sampled.map(|(_, variance)| variance)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    work: Work,
+    /// The number of its kernel or graph, and the id of its own name.
+    subject: u32,
+    name: u32,
+    direction: (Space, Space),
+}
+
+pub struct DeviceTally<'a> {
+    pub process: &'a Process,
+    /// How many launches have no span.
+    pub unmeasured: u64,
+    sums: FxHashMap<Key, Sum>,
+    pub strata: Strata,
+    /// By number, each with the end of its latest work.
+    pub devices: BTreeMap<u32, (Device, u64)>,
+    pub suspect: BTreeMap<&'a str, u64>,
+    pub last_ns: u64,
+}
+
+impl<'a> DeviceTally<'a> {
+    pub fn new(process: &'a Process) -> Self {
+        let (sums, strata, devices, suspect) = Default::default();
+        Self { process, unmeasured: 0, sums, strata, devices, suspect, last_ns: 0 }
+    }
+
+    pub fn add(&mut self, span: &DeviceView) {
+        if let Some(reason) = span.suspect {
+            return *self.suspect.entry(reason).or_default() += 1;
+        }
+        self.last_ns = self.last_ns.max(span.end);
+        let (it, subject) = (span.span, span.subject().map_or(0, |it| it.object.number));
+        let key = Key { work: it.work, subject, name: it.name, direction: (it.from, it.to) };
+        let sum = self.sums.entry(key).or_insert_with(|| {
+            let name = span.name().into_owned();
+            let full_name = span.kernel().map_or(&name, |kernel| &kernel.full).clone();
+            Sum { name, full_name, is_transfer: it.work.is_transfer(), ..Sum::default() }
+        });
+        sum.times.add(Some(span.end - span.start), false);
+        sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
+        sum.bytes = sum.bytes.saturating_add(it.bytes);
+        if self.process.runtime.sampled {
+            // Samples do not show when a device was idle.
+            return self.strata.sample(span);
+        }
+
+        let Some(device) = span.device() else { return };
+        let pid = self.process.start.pid;
+        let new = || {
+            let (label, name) = (ObjectName::from(device).to_string(), device.object.name.clone().unwrap_or_default());
+            (Device { pid, device: label, name, busy_ns: 0, idle_ns: 0 }, span.start)
+        };
+        let (device, end) = self.devices.entry(device.object.number).or_insert_with(new);
+        device.idle_ns += span.start.saturating_sub(*end);
+        device.busy_ns += span.end.saturating_sub(span.start.max(*end));
+        *end = span.end.max(*end);
+    }
+
+    /// Once all has been read. It turns the sums of samples into estimates for all launches.
+    pub fn settle(&mut self, unmeasured: u64) {
+        self.unmeasured = unmeasured;
+        if !self.process.runtime.sampled {
+            return;
+        }
+        let mut estimates = FxHashMap::<_, Sum>::default();
+        self.unmeasured = 0;
+        for (stratum, estimate, launches) in self.strata.estimates(&self.strata, !self.process.ring_has_turned()) {
+            let Some(it) = estimate else {
+                self.unmeasured += launches;
+                continue;
+            };
+            let times = Times { calls: it.launches, timed: it.launches, total: it.total_ns, ..Times::default() };
+            let more = Sum { times, bytes: it.bytes, sampled: Some((it.timed, it.variance)), ..Sum::default() };
+            estimates.entry((stratum.work, stratum.subject as u32)).or_default().merge(&more);
+        }
+        for (key, mut sum) in std::mem::take(&mut self.sums) {
+            let Some(all) = estimates.get(&(key.work, key.subject)) else { continue };
+            if all.sampled == Some((all.times.calls, 0.0)) {
+                self.sums.insert(key, Sum { sampled: Some((sum.times.calls, 0.0)), ..sum });
+                continue;
+            }
+            // The direction of a copy is known only if it was timed.
+            if sum.is_transfer {
+                (sum.name, sum.full_name) = (key.work.name().into(), key.work.name().into());
+            }
+            let key = Key { direction: Default::default(), ..key };
+            let merged = self.sums.entry(key).and_modify(|it| it.merge(&sum)).or_insert(sum);
+            merged.times = Times { min: merged.times.min, max: merged.times.max, ..all.times };
+            (merged.bytes, merged.sampled) = (all.bytes, all.sampled);
+        }
+    }
+
+    pub fn sums(&self) -> impl Iterator<Item = &Sum> {
+        self.sums.values()
+    }
+}
