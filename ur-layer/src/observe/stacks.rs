@@ -2,9 +2,10 @@
 
 use crate::capture::call::{LiveCall, Observer};
 use crate::store::Recorder;
+use crate::sys::unwind::{Frame, Rule, Stop};
 use crate::sys::{modules, per_process::PerProcess, shield::guarded};
 use rustc_hash::FxHashMap;
-use std::{path::PathBuf, sync::Mutex};
+use std::{path::PathBuf, sync::RwLock};
 use ur_abi::{Function, Work};
 use ur_host::foreign::Address;
 use ur_trace::format::notes::{Library, Note, Stack};
@@ -25,23 +26,37 @@ pub struct StackTable {
     /// By the source's id and then the return addresses.
     stacks: FxHashMap<Box<[usize]>, u32>,
     libraries: FxHashMap<PathBuf, u32>,
+    /// By return address.
+    rules: FxHashMap<usize, Rule>,
 }
 
 /// The id of this thread's stack, which stands for `source` too.
 #[inline(never)]
-pub fn take(table: &Mutex<StackTable>, source: u32) -> u32 {
+pub fn take(table: &RwLock<StackTable>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
-    let mut key = [source as usize; 1 + MAX_FRAMES];
-    // SAFETY: there is room for that many.
-    let depth = unsafe { libc::backtrace(key[1..].as_mut_ptr().cast(), MAX_FRAMES as i32) };
-    let key = &key[..=depth.max(0) as usize];
-    if let Some(&id) = table.lock().unwrap().stacks.get(key) {
+    let (mut key, here, known) = ([source as usize; 1 + MAX_FRAMES], Frame::here(), table.read().unwrap());
+    let retraced = here.retrace(&mut key[1..], |address| known.rules.get(&address).copied());
+    // The rules that were kept are trusted only if they lead to a stack that has been seen.
+    if let Some(&id) = retraced.as_ref().ok().and_then(|&depth| known.stacks.get(&key[..=depth])) {
         return id;
     }
+    drop(known);
+    let explored = match retraced {
+        Err(Stop::Complex) => retraced,
+        _ => here.explore(&mut key[1..], |address, rule| _ = table.write().unwrap().rules.insert(address, rule)),
+    };
+    // SAFETY: there is room for that many.
+    let in_full = |_| unsafe { libc::backtrace(key[1..].as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
+    let depth = explored.unwrap_or_else(in_full);
+    let known = table.read().unwrap().stacks.get(&key[..=depth]).copied();
+    known.unwrap_or_else(|| note(table, recorder, &key[..=depth]))
+}
+
+fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
     // Without our lock, since these take the dynamic linker's.
     let addresses = key[1..].iter().map(|&address| address as Address);
     let frames: Vec<_> = addresses.filter(|&it| !modules::is_ours(it)).filter_map(modules::place_in_file).collect();
-    let mut known = table.lock().unwrap();
+    let mut known = table.write().unwrap();
     let mut library = |path| {
         let id = known.libraries.len() as u32;
         *known.libraries.entry(path).or_insert_with_key(|path| {
@@ -51,12 +66,12 @@ pub fn take(table: &Mutex<StackTable>, source: u32) -> u32 {
     };
     let frames = frames.into_iter().map(|(path, address)| (library(path), address)).collect();
     let id = recorder.next_source_id();
-    recorder.note(&Note::Stack { id, stack: Stack { source, frames } });
+    recorder.note(&Note::Stack { id, stack: Stack { source: key[0] as u32, frames } });
     known.stacks.insert(key.into(), id);
     id
 }
 
-pub struct StackObserver(pub &'static PerProcess<Mutex<StackTable>>);
+pub struct StackObserver(pub &'static PerProcess<RwLock<StackTable>>);
 
 impl Observer for StackObserver {
     #[inline]

@@ -6,7 +6,7 @@ use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
 use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
 use crate::sys::per_process::PerProcess;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, RwLock};
 
 pub struct State {
     /// It is set when the layer is switched on.
@@ -20,7 +20,7 @@ pub struct State {
     pub producer: Producer,
     pub waits: Waits,
     pub objects: PerProcess<ObjectTable>,
-    pub stacks: PerProcess<Mutex<StackTable>>,
+    pub stacks: PerProcess<RwLock<StackTable>>,
     pub sycl: PerProcess<Mutex<SyclGraph>>,
 }
 

@@ -2,8 +2,8 @@
 //! any child zeros in place of the pages that are marked for it.
 
 use super::signals;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::*};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::*};
+use std::{cell::Cell, sync::OnceLock};
 
 pub const PAGE: usize = 4096;
 
@@ -17,6 +17,8 @@ struct Page(AtomicU8);
 /// It starts as zeros, so it is in anonymous memory, which is the only kind that can be wiped.
 static MARK: Page = Page(AtomicU8::new(WIPED));
 static IN_CHILD: OnceLock<fn()> = OnceLock::new();
+/// It is higher in a child than in its parent.
+static GENERATION: AtomicU32 = AtomicU32::new(1);
 
 /// Before Linux 4.14 this does nothing.
 ///
@@ -37,6 +39,7 @@ pub fn watch(in_child: fn()) {
 
 /// Says that all state is this process's own.
 pub fn settle() {
+    GENERATION.fetch_add(1, Relaxed);
     MARK.0.store(SETTLED, Release);
 }
 
@@ -46,6 +49,16 @@ pub fn notice() {
     if MARK.0.load(Acquire) != SETTLED {
         start_afresh();
     }
+}
+
+/// The kernel's id of this thread, with one system call for each thread of each process.
+pub fn tid() -> u32 {
+    thread_local!(static KNOWN: Cell<(u32, u32)> = const { Cell::new((0, 0)) });
+    let generation = GENERATION.load(Relaxed);
+    if KNOWN.get().0 != generation {
+        KNOWN.set((generation, ur_host::tid()));
+    }
+    KNOWN.get().1
 }
 
 #[cold]

@@ -16,3 +16,4 @@ pub mod readable;
 pub mod shield;
 pub mod signals;
 pub mod stderr;
+pub mod unwind;

@@ -3,7 +3,7 @@
 use super::events::Lookups;
 use super::layouts::{self, event};
 use crate::observe::locations::Locations;
-use crate::{store::Recorder, sys::pause};
+use crate::{store::Recorder, sys::fork, sys::pause};
 use rustc_hash::FxHashMap;
 use std::{cell::Cell, sync::Mutex};
 use ur_abi::{Function, Region, Work};
@@ -72,7 +72,7 @@ pub fn source_of_task(operation: Option<&'static str>) -> u32 {
 }
 
 fn here(node: u64) -> End {
-    End { node, tid: ur_host::tid(), ns: ur_host::monotonic_ns() }
+    End { node, tid: fork::tid(), ns: ur_host::monotonic_ns() }
 }
 
 fn write(kind: SyclKind, node: &Node, end: u64, metadata: Vec<(u32, Metadata)>) {
