@@ -1,12 +1,14 @@
-//! Whole processes, on the CPU device: `cargo bench --bench process [-- SECTION…]`.
+//! Whole processes, `cargo bench --bench process [-- SECTION…]`.
 
+mod launches;
+mod programs;
 mod reading;
 mod recording;
 #[path = "../../src/bench/way.rs"]
 #[allow(dead_code)]
 mod way;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::{fs, path::Path, process::Command};
 use xtask::runtime::Installation;
 
@@ -14,12 +16,17 @@ const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
 type Section = fn(&Installation) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: [(&str, Section); 11] = [
+    ("launches", launches::modes),
+    ("extras", launches::extras),
+    ("solver", programs::solver),
+    ("program", programs::given),
     ("runs", recording::whole_runs),
     ("entrances", recording::entrances),
     ("start", recording::start_up),
     ("dpnp", recording::dpnp),
     ("readers", reading::long_runs),
+    ("spans", reading::many_launches),
     ("ranks", reading::many_ranks),
 ];
 
@@ -27,6 +34,25 @@ fn recorded(runtime: &Installation, output: &Path, program: &Path) -> Result<Com
     let mut command = runtime.command(URSCOPE)?;
     command.args(["record", "--device", "off", "-o"]).arg(output).arg("--").arg(program);
     Ok(command)
+}
+
+fn two_numbers(line: &str) -> Result<[f64; 2]> {
+    let (first, second) = line.trim().split_once(' ').context("the program gave no answer")?;
+    Ok([first.parse()?, second.parse()?])
+}
+
+/// How many times each way takes its turn.
+fn rounds(usually: usize) -> usize {
+    std::env::var("URSCOPE_BENCH_ROUNDS")
+        .map_or(usually, |it| it.trim().parse().expect("URSCOPE_BENCH_ROUNDS is a count"))
+}
+
+/// With its standard error, as the quartiles tell it.
+fn median(mut samples: Vec<f64>) -> (f64, f64) {
+    samples.sort_by(f64::total_cmp);
+    let count = samples.len();
+    let quartile = |at: usize| (samples[(count - 1) * at / 4] + samples[((count - 1) * at).div_ceil(4)]) / 2.0;
+    (quartile(2), 0.93 * (quartile(3) - quartile(1)) / (count as f64).sqrt())
 }
 
 fn size_on_disk(path: &Path) -> Result<u64> {

@@ -1,7 +1,7 @@
 //! How fast recordings are read, and in how much memory.
 
-use crate::{URSCOPE, recorded, size_on_disk};
-use anyhow::{Result, ensure};
+use crate::{URSCOPE, launches::Program, recorded, size_on_disk};
+use anyhow::{Context, Result, ensure};
 use std::process::{Command, Stdio};
 use std::{io::Write, path::Path, time::Instant};
 use ur_trace::Recording;
@@ -18,10 +18,14 @@ fn record(runtime: &Installation, output: &Path, rank: Option<u64>, calls: u64) 
     Ok(())
 }
 
-/// Prints the wall time, CPU time and peak memory of a reader, which may open the usual 1,024 files.
 fn read(folder: &Path, reader: &str, calls: u64) -> Result<()> {
+    read_with(URSCOPE, folder, reader, calls)
+}
+
+/// Prints the wall time, CPU time and peak memory of a reader, which may open the usual 1,024 files.
+fn read_with(urscope: &str, folder: &Path, reader: &str, calls: u64) -> Result<()> {
     let (mut command, start) = (Command::new("sh"), Instant::now());
-    command.args(["-c", &format!("ulimit -n 1024; exec \"$0\" {reader} rec"), URSCOPE]).current_dir(folder);
+    command.args(["-c", &format!("ulimit -n 1024; exec \"$0\" {reader} rec"), urscope]).current_dir(folder);
     let pid = command.stdout(Stdio::null()).spawn()?.id() as i32;
     // SAFETY: zero is a valid `rusage`, which the kernel fills.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
@@ -48,6 +52,23 @@ pub fn long_runs(runtime: &Installation) -> Result<()> {
         let exports = ["export -o -", "export --format perfetto -o -", "export --format parquet -o tables"];
         for reader in ["report", "check", "diff rec", "print"].into_iter().chain(exports) {
             read(scratch.path(), reader, calls)?;
+        }
+    }
+    Ok(())
+}
+
+/// With the default flags, so each has its span. `URSCOPE_BENCH_PEER` may name another build of urscope.
+pub fn many_launches(runtime: &Installation) -> Result<()> {
+    let (program, peer) = (Program::build(runtime)?, std::env::var("URSCOPE_BENCH_PEER").ok());
+    for launches in [300_000, 3_000_000] {
+        let scratch = tempfile::tempdir()?;
+        program.record(&scratch.path().join("rec"), launches)?;
+        let report =
+            Command::new(URSCOPE).args(["report", "--format=json", "rec"]).current_dir(&scratch).output()?.stdout;
+        let calls = serde_json::from_slice::<serde_json::Value>(&report)?["calls"].as_u64().context("no count")?;
+        for urscope in [URSCOPE].into_iter().chain(peer.as_deref()) {
+            println!("{launches} launches in {calls} calls, read by {urscope}");
+            ["report", "check", "diff rec"].iter().try_for_each(|it| read_with(urscope, scratch.path(), it, calls))?;
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! What recording costs a whole process.
 
 use crate::way::{Target, Way, Worker};
-use crate::{URSCOPE, recorded, size_on_disk};
+use crate::{URSCOPE, recorded, size_on_disk, two_numbers};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -47,11 +47,6 @@ pub fn whole_runs(runtime: &Installation) -> Result<()> {
 
 fn program(runtime: &Installation) -> Result<PathBuf> {
     compile::compile(runtime, "benches/process/program.cpp", &["-O2", "-lsycl"])
-}
-
-fn two_numbers(line: &str) -> Result<[f64; 2]> {
-    let (first, second) = line.trim().split_once(' ').context("the program gave no answer")?;
-    Ok([first.parse()?, second.parse()?])
 }
 
 /// Nanoseconds a call, and resident MB.

@@ -25,7 +25,7 @@ pub struct Bench {
     /// How many launches to time
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000_000))]
     launches: u64,
-    /// Time only these: retain, tail, threads, varied, query or launch
+    /// Time only these: launch, retain, tail, threads, varied or query
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = workload)]
     workload: Vec<&'static str>,
     /// Which of the devices that `urscope doctor` lists to use, from 0
@@ -49,12 +49,12 @@ enum Format {
 }
 
 const WORKLOADS: &[(&str, &str)] = &[
+    ("launch", "A launch with 4 arguments, one of which changes"),
     ("retain", "urDeviceRetain"),
     ("tail", "urDeviceRetain, the 99.9th percentile in place of the mean"),
     ("threads", "urDeviceRetain, on one thread a core, up to 16"),
     ("varied", "urMemRetain and urMemRelease of 256 buffers, at random"),
     ("query", "urDeviceGetInfo"),
-    ("launch", "A launch with 4 arguments, one of which changes"),
 ];
 
 fn workload(text: &str) -> Result<&'static str> {
@@ -89,6 +89,8 @@ struct Workload {
 #[derive(Serialize)]
 struct Cost {
     way: &'static str,
+    #[serde(skip)]
+    title: &'static str,
     calls: u64,
     ns: f64,
     added_ns: f64,
@@ -112,7 +114,7 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
             }
             let [linked, direct] = worker.run(workload, batch(*way))?;
             *total = [total[0] + linked, total[1] + direct];
-            if matches!(way, Way::Recorded | Way::Imported | Way::Devices) {
+            if matches!(way, Way::Recorded | Way::Imported | Way::Devices | Way::Sampled) {
                 // The rest of its packing must not slow the next way.
                 thread::sleep(Duration::from_millis(200));
             }
@@ -124,9 +126,16 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
         let calls = ROUNDS * batch(*way);
         let mean = |total: u64| total as f64 / calls as f64;
         let base = if direct > 0 && way.can_be_bypassed() { mean(direct) } else { untraced };
-        let has_packing = *way == Way::Recorded && workload != "threads";
+        let has_packing = matches!(way, Way::Recorded | Way::Devices | Way::Sampled) && workload != "threads";
         let packing_ns = has_packing.then(|| mean(worker.cpu_ns().saturating_sub(before)));
-        Cost { way: way.label(), calls, ns: mean(linked), added_ns: mean(linked) - base, packing_ns }
+        Cost {
+            way: way.label(),
+            title: way.title(),
+            calls,
+            ns: mean(linked),
+            added_ns: mean(linked) - base,
+            packing_ns,
+        }
     };
     Ok((workers.iter().zip(totals).zip(before).map(cost).collect(), floor as f64 / (ROUNDS * FLOORS) as f64))
 }
@@ -139,15 +148,16 @@ fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
             let (added, packing) = (cost.added_ns, cost.packing_ns.map(|ns| format!("{ns:.1}")).unwrap_or_default());
             let floors = format!("{:.2}", added / workload.floor_ns);
             vec![
-                cost.way.into(),
+                cost.title.into(),
                 cost.calls.to_string(),
                 format!("{:.1}", cost.ns),
                 format!("{added:.1}"),
+                format!("{:.0}%", 100.0 * added / workload.ways[0].ns),
                 floors,
                 packing,
             ]
         };
-        let header = ["", "Calls", "ns a call", "Added ns", "Added floors", "Packing ns"];
+        let header = ["", "Calls", "ns a call", "Added ns", "Added", "Added floors", "Packing ns"];
         let title = format!("{}. The floor is {:.1} ns", workload.description, workload.floor_ns);
         table(out, &title, &header, 1, workload.ways.iter().map(row))?;
     }

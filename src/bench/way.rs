@@ -18,6 +18,7 @@ pub enum Way {
     Imported,
     Ring,
     Devices,
+    Sampled,
     BareCupti,
     CuptiCallback,
     Xpti,
@@ -48,20 +49,36 @@ pub struct Worker {
 impl Way {
     pub const ALL: &[Self] = &[
         Self::Untraced,
-        Self::Off,
-        Self::Skipped,
-        Self::Paused,
+        Self::Devices,
+        Self::Sampled,
+        Self::BareCupti,
+        Self::CuptiCallback,
         Self::Recorded,
         Self::Imported,
         Self::Ring,
-        Self::Devices,
-        Self::BareCupti,
-        Self::CuptiCallback,
+        Self::Paused,
+        Self::Skipped,
+        Self::Off,
         Self::Xpti,
         Self::UpstreamEmpty,
         Self::SyclTrace,
         Self::UpstreamLog,
     ];
+
+    /// For people. Programs know the ways by [`Self::label`].
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Devices => "urscope, with the default flags",
+            Self::Recorded => "urscope --device off",
+            Self::Imported => "… with an imported schema",
+            Self::Ring => "… with --ring 64M",
+            Self::Paused => "… paused",
+            Self::Skipped => "… with the call filtered out",
+            Self::BareCupti => "a bare CUPTI client that reads its records",
+            Self::CuptiCallback => "… with an empty callback",
+            _ => self.label(),
+        }
+    }
 
     pub fn label(self) -> &'static str {
         match self {
@@ -73,6 +90,7 @@ impl Way {
             Self::Imported => "urscope, with an imported schema",
             Self::Ring => "urscope --ring 64M",
             Self::Devices => "urscope, with device times",
+            Self::Sampled => "urscope --device sampled",
             Self::BareCupti => "CUPTI's bare activity records",
             Self::CuptiCallback => "those records, and an empty callback",
             Self::Xpti => "urscope's xpti sink, empty subscriber",
@@ -109,6 +127,7 @@ impl Way {
             Self::Paused => Some(&["--device", "off", "--paused"]),
             Self::Recorded | Self::Imported => Some(&["--device", "off"]),
             Self::Devices => Some(&[]),
+            Self::Sampled => Some(&["--device", "sampled"]),
             Self::Ring => Some(&["--device", "off", "--ring", "64M"]),
             _ => None,
         }
@@ -186,14 +205,18 @@ impl Worker {
         numbers.context(answer)
     }
 
-    /// Of the process that we started, without its children. Under `urscope record`, that is the packing.
     pub fn cpu_ns(&self) -> u64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten().flatten();
-        let ns = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
-        };
-        threads.filter_map(ns).sum()
+        cpu_ns(&self.child)
     }
+}
+
+/// Without its children. For `urscope record`, that is the packing.
+pub fn cpu_ns(process: &Child) -> u64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.id())).into_iter().flatten().flatten();
+    let ns = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    threads.filter_map(ns).sum()
 }
 
 impl Drop for Worker {
