@@ -6,7 +6,7 @@ use ur_trace::{export::text::duration, names::printable};
 
 /// A time, and its error if it is an estimate: `1.20 s`, or `~1.20 s ± 9.50 ms`.
 pub fn estimate((ns, error_ns): (u64, Option<u64>)) -> String {
-    error_ns.map_or(duration(ns), |error| format!("~{} ± {}", duration(ns), duration(error)))
+    error_ns.filter(|&error| error > 0).map_or(duration(ns), |error| format!("~{} ± {}", duration(ns), duration(error)))
 }
 
 /// A table whose first `left` columns are text, and the others numbers. Nothing is written if it has no rows.

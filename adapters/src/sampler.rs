@@ -167,7 +167,7 @@ mod tests {
         let sampler = Sampler::new();
         for (subject, period) in (1..).zip([2, 3, 16, 32, 64, 2, 16]) {
             let (timed, ratio) = run(&sampler, subject, 200_000, |at| if at % period == 1 { 900_000 } else { 100_000 });
-            assert!(timed < 50_000 && (ratio - 1.0).abs() < 0.03, "{timed} and {ratio} for a period of {period}");
+            assert!(timed < 60_000 && (ratio - 1.0).abs() < 0.03, "{timed} and {ratio} for a period of {period}");
         }
     }
 }

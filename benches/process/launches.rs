@@ -122,7 +122,7 @@ impl Program {
         println!("A SYCL program's launches on {threads} threads, in ns. Each is the median ± its error");
         for &(way, peer) in ways {
             print!("  {:24}", way.label());
-            for (name, part) in [("wall", (|it| it[0]) as fn(&_) -> _), ("CPU", |it: &[f64; 3]| it[1] + it[2])] {
+            for (name, part) in [("wall", (|it| it[0]) as fn(&[f64; 3]) -> f64), ("CPU", |it: &[f64; 3]| it[1] + it[2])] {
                 let ((ns, error), (untraced, _)) = (median(of(way, part)), median(of(Way::Untraced, part)));
                 let ratio = peer.map(|peer| (ns - untraced) / (median(of(peer, part)).0 - untraced));
                 let ratio = ratio.map(|ratio| format!("{ratio:.2} of its peer")).unwrap_or_default();

@@ -37,7 +37,7 @@ fn counts_are_exact_and_every_reader_marks_its_estimates() {
         for command in ["report rec", "report rec --by queue"] {
             let text = read(command);
             assert!(
-                text.lines().any(|line| line.starts_with("spin") && line.contains(" ~") && line.contains(" ± ")),
+                text.lines().any(|line| line.starts_with("  spin") && line.contains(" ~") && line.contains(" ± ")),
                 "{text}"
             );
             assert_has(&text, "of 22001 launches were timed. Counts are exact.");

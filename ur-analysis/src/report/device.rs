@@ -1,6 +1,6 @@
 //! The report's part on what the devices did.
 
-use super::device_tally::{DeviceTally, Sum};
+use super::device_tally::{Device, DeviceTally, Sum};
 use super::estimate::error_ns;
 use super::times::{Row, Sampled};
 use rustc_hash::FxHashMap;
@@ -44,16 +44,6 @@ pub struct Transfer {
     pub row: Row,
     pub bytes: u64,
     pub bytes_per_second: u64,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Device {
-    pub pid: u32,
-    pub device: String,
-    pub name: String,
-    /// Work that overlaps counts once.
-    pub busy_ns: u64,
-    pub idle_ns: u64,
 }
 
 fn reasons(process: &Process) -> Vec<String> {

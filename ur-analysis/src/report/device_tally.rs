@@ -1,13 +1,23 @@
 //! Adds up what one process's devices did.
 
-use super::device::Device;
 use super::estimate::Strata;
 use super::times::Times;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use std::collections::BTreeMap;
 use ur_abi::{Space, Work};
 use ur_trace::recording::Process;
 use ur_trace::timeline::{DeviceView, ObjectName};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Device {
+    pub pid: u32,
+    pub device: String,
+    pub name: String,
+    /// Work that overlaps counts once.
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+}
 
 /// Of one kernel, graph or kind of transfer.
 #[derive(Debug, Clone, Default)]

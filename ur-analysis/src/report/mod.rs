@@ -11,7 +11,8 @@ mod summary;
 mod tally;
 mod times;
 
-pub use device::{Activity, Device, Kernel, Transfer};
+pub use device::{Activity, Kernel, Transfer};
+pub use device_tally::Device;
 pub(crate) use estimate::joint_error;
 pub use failures::Failure;
 pub use groups::{By, Group, Grouped};
