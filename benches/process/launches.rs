@@ -119,14 +119,17 @@ impl Program {
         let of = |way: Way, part: fn(&[f64; 3]) -> f64| {
             samples[ways.iter().position(|it| it.0 == way).expect("it is listed")].iter().map(part).collect::<Vec<_>>()
         };
-        println!("A SYCL program's launches on {threads} threads, in ns. Each is the median ± its error");
+        println!("A SYCL program's launches on {threads} threads, in ns: untraced, and the median that a round adds");
         for &(way, peer) in ways {
             print!("  {:24}", way.label());
-            for (name, part) in [("wall", (|it| it[0]) as fn(&[f64; 3]) -> f64), ("CPU", |it: &[f64; 3]| it[1] + it[2])] {
-                let ((ns, error), (untraced, _)) = (median(of(way, part)), median(of(Way::Untraced, part)));
-                let ratio = peer.map(|peer| (ns - untraced) / (median(of(peer, part)).0 - untraced));
+            for (name, part) in [("wall", (|it| it[0]) as fn(&[f64; 3]) -> f64), ("CPU", |it: &[f64; 3]| it[1] + it[2])]
+            {
+                let untraced = of(Way::Untraced, part);
+                let added = |way| median(of(way, part).iter().zip(&untraced).map(|(a, b)| a - b).collect());
+                let ((ns, error), base) = (added(way), median(untraced.clone()).0);
+                let ratio = peer.map(|peer| ns / added(peer).0);
                 let ratio = ratio.map(|ratio| format!("{ratio:.2} of its peer")).unwrap_or_default();
-                print!(" {name} {ns:5.0} ± {error:4.0} {:+6.1}% {ratio:17}", (ns / untraced - 1.0) * 100.0);
+                print!(" {name} {base:5.0} {ns:+6.0} ± {error:4.0} {:+6.1}% {ratio:17}", ns / base * 100.0);
             }
             println!(" {:.0} of it in record", median(of(way, |it| it[2])).0);
         }

@@ -196,6 +196,7 @@ pub struct Case {
 
 impl Type {
     /// Whether capture follows this pointer.
+    #[inline]
     pub fn is_followed(&self) -> bool {
         use Type::*;
         matches!(self, Text | Next | Pointer(_) | List { .. } | Bytes(_) | Info { .. })

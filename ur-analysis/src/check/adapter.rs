@@ -4,12 +4,13 @@ use super::findings::Findings;
 use super::rules::{Rule, Severity};
 use crate::model::Mark;
 use rustc_hash::FxHashMap;
-use ur_abi::{Question, Type};
+use ur_abi::Type;
 use ur_trace::args::Leaf;
 use ur_trace::timeline::CallView;
 
 /// The spec lets any function return these.
 const GENERAL: [&str; 3] = ["UNSUPPORTED_FEATURE", "ADAPTER_SPECIFIC", "UNKNOWN"];
+const PROFILING: &str = "UR_PROFILING_INFO_COMMAND_";
 const TIMES: [&str; 5] = ["QUEUED", "SUBMIT", "START", "END", "COMPLETE"];
 /// Past this many events, their times are forgotten.
 const MAX_EVENTS: usize = 1 << 18;
@@ -51,11 +52,7 @@ fn check_refusals(call: &CallView, at: Mark, findings: &mut Findings) {
 }
 
 fn check_outputs(call: &CallView, at: Mark, findings: &mut Findings) {
-    let (args, mut has_null) = (call.args(), false);
-    args.visit_outputs(&mut |leaf: Leaf| has_null |= matches!(leaf, Leaf::Null));
-    if !has_null {
-        return;
-    }
+    let args = call.args();
     args.leaves(|param, leaf| {
         let is_asked_for = param.out && matches!(param.ty, Type::Pointer(_)) && args.word(param.offset) != 0;
         if is_asked_for && matches!(leaf, Leaf::Null) && param.ty.handle().is_some() {
@@ -68,12 +65,13 @@ fn check_outputs(call: &CallView, at: Mark, findings: &mut Findings) {
     });
 }
 
-/// The name of the query, and the last number among its outputs.
+/// For a query about a size or a time: its name, and the last number among its outputs.
 fn check_query<'a>(call: &CallView<'a>, at: Mark, findings: &mut Findings) -> Option<(&'a str, u64)> {
     let (args, schema) = (call.args(), &call.process.release.schema);
-    let Question { query, written: size, .. } = args.function.question()?;
-    let Type::Enum(queries) = &query.ty else { return None };
-    let constant = schema.enums[queries.index].constant(args.word(query.offset) as u32)?;
+    let (constant, size) = (args.asked()?, args.function.question()?.written);
+    if size.is_none_or(|it| args.word(it.offset) == 0) && !constant.name.starts_with(PROFILING) {
+        return None;
+    }
     let (mut written, mut answer) = (None, 0);
     args.leaves(|param, leaf| match leaf {
         Leaf::Unsigned(value) if size.is_some_and(|it| std::ptr::eq(it, param)) => written = Some(value),
@@ -105,18 +103,19 @@ impl Adapter {
         }
         check_refusals(call, at, findings);
         if call.declaration().returned_handles().next().is_some() {
-            check_outputs(call, at, findings);
-            call.args().visit_outputs(&mut |leaf: Leaf| {
-                if let Leaf::Handle(_, handle) = leaf {
-                    self.times.remove(&handle);
-                }
+            let mut has_null = false;
+            call.args().visit_outputs(&mut |leaf: Leaf| match leaf {
+                Leaf::Handle(_, handle) => _ = self.times.remove(&handle),
+                _ => has_null |= matches!(leaf, Leaf::Null),
             });
+            if has_null {
+                check_outputs(call, at, findings);
+            }
         }
         let Some((query, time)) = check_query(call, at, findings).filter(|&(_, time)| time > 0 && is_whole) else {
             return;
         };
-        let Some(asked) = TIMES.iter().position(|it| query.strip_prefix("UR_PROFILING_INFO_COMMAND_") == Some(it))
-        else {
+        let Some(asked) = TIMES.iter().position(|it| query.strip_prefix(PROFILING) == Some(it)) else {
             return;
         };
         if self.times.len() > MAX_EVENTS {

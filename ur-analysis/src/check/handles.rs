@@ -8,7 +8,7 @@ use ur_trace::timeline::CallView;
 
 pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {
     let (effects, mut first) = (&call.declaration().effects, None::<(Context, u64)>);
-    known.inputs(&call.args(), |handle, it| {
+    facts.inputs.iter().filter_map(|&handle| Some((handle, known.objects.get(handle)?))).for_each(|(handle, it)| {
         if it.references == 0 {
             let verb = if effects.releases.is_some() { "released again" } else { "used" };
             let describe = || (format!("{} is {verb} after its last release", it.name), it.history());

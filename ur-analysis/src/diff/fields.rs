@@ -3,6 +3,7 @@
 use super::step::{Field, Scope};
 use super::value::Value;
 use crate::model::{Allocation, Known, Object};
+use compact_str::{CompactString, ToCompactString, format_compact};
 use ur_abi::{Function, Meaning, Member, Type};
 use ur_trace::args::{KernelArg, Leaf, Visitor, json::Json};
 use ur_trace::timeline::CallView;
@@ -12,33 +13,33 @@ pub const NUMBERED: [&str; 3] = ["queue", "mem", "command_buffer"];
 /// The kinds of handle that tell of timing, or of what a release happens to offer.
 const IGNORED: [&str; 3] = ["event", "context", "usm_pool"];
 
-pub fn object_name(it: &Object) -> String {
-    format!("{}#{}", it.kind, it.ordinal)
+pub fn object_name(it: &Object) -> CompactString {
+    format_compact!("{}#{}", it.kind, it.ordinal)
 }
 
-pub fn allocation_name(it: &Allocation) -> String {
-    format!("alloc#{}", it.ordinal)
+pub fn allocation_name(it: &Allocation) -> CompactString {
+    format_compact!("alloc#{}", it.ordinal)
 }
 
 /// An allocation and an offset. Its end counts too.
-fn pointer(known: &Known, address: u64) -> Option<String> {
+fn pointer(known: &Known, address: u64) -> Option<CompactString> {
     let it = known.memory.last_seen(address).filter(|it| it.freed.is_none() && address - it.start <= it.size)?;
     let name = allocation_name(it);
-    Some(if address == it.start { name } else { format!("{name}+{}", address - it.start) })
+    Some(if address == it.start { name } else { format_compact!("{name}+{}", address - it.start) })
 }
 
-fn address(known: &Known, address: u64) -> String {
+fn address(known: &Known, address: u64) -> CompactString {
     pointer(known, address).unwrap_or_else(|| if address == 0 { "NULL" } else { "host" }.into())
 }
 
-fn handle(known: &Known, kind: &str, handle: u64) -> String {
+fn handle(known: &Known, kind: &str, handle: u64) -> CompactString {
     let object = known.objects.last_seen(handle).filter(|it| it.kind == kind && NUMBERED.contains(&kind));
     object.map_or_else(|| kind.into(), object_name)
 }
 
 /// Such as `node 2 of command_buffer#1`.
-pub fn node(known: &Known, command: u64) -> String {
-    let name = |(graph, node)| format!("node {node} of {}", handle(known, "command_buffer", graph));
+pub fn node(known: &Known, command: u64) -> CompactString {
+    let name = |(graph, node)| format_compact!("node {node} of {}", handle(known, "command_buffer", graph));
     known.node_of(command).map_or_else(|| "a node".into(), name)
 }
 
@@ -51,7 +52,7 @@ pub fn argument(known: &Known, argument: &KernelArg) -> Value {
         }
         &KernelArg::Pointer(it) => address(known, it),
         &KernelArg::Buffer(buffer) => handle(known, "mem", buffer),
-        KernelArg::Local(size) => format!("local[{size}]"),
+        KernelArg::Local(size) => format_compact!("local[{size}]"),
         KernelArg::Other => "other".into(),
     })
 }
@@ -91,7 +92,7 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    fn text(&self, leaf: Leaf) -> String {
+    fn text(&self, leaf: Leaf) -> CompactString {
         match leaf {
             Leaf::Handle(_, command) if self.meaning == Some(Meaning::Command) => node(self.known, command),
             Leaf::Handle(kind, kernel) if kind.name == "kernel" => {
@@ -101,10 +102,12 @@ impl Collector<'_> {
             Leaf::Handle(kind, it) => handle(self.known, &kind.name, it),
             Leaf::Address(it) => address(self.known, it),
             Leaf::Cut(_) => "cut".into(),
+            Leaf::Unsigned(number) => number.to_compact_string(),
+            Leaf::Null => "null".into(),
             _ => {
                 let mut json = Vec::new();
                 Json(&mut json).leaf(leaf);
-                String::from_utf8_lossy(&json).replace('"', "")
+                String::from_utf8_lossy(&json).replace('"', "").into()
             }
         }
     }
@@ -113,7 +116,8 @@ impl Collector<'_> {
 impl Visitor for Collector<'_> {
     fn param(&mut self, param: &Member) {
         (self.scope, self.meaning) = (self.scopes.next().copied().flatten(), param.meaning);
-        self.name.clone_from(&param.name);
+        self.name.clear();
+        self.name.push_str(self.scope.map_or("", |_| &param.name));
         self.stem = self.name.len();
     }
 
@@ -137,15 +141,15 @@ impl Visitor for Collector<'_> {
         };
         let text = self.text(leaf);
         match self.found.iter_mut().rfind(|(field, _)| field.name == self.name) {
-            Some((Field { value: Value::Text(all), .. }, _)) => all.extend([" ", &text]),
-            _ => self.found.push((Field::text(&self.name, text, scope), self.meaning)),
+            Some((Field { value: Value::Text(all), .. }, _)) => all.extend([" ", text.as_str()]),
+            _ => self.found.push((Field::text(self.name.as_str(), text, scope), self.meaning)),
         }
     }
 }
 
 /// `scopes` is what [`scopes`] gave for its function.
 pub fn of(known: &Known, call: &CallView, scopes: &[Option<Scope>]) -> Vec<Field> {
-    let (scope, name, meaning, stem, found) = Default::default();
+    let ((scope, name, meaning, stem), found) = (Default::default(), Vec::with_capacity(16));
     let mut collector = Collector { known, call, scopes: scopes.iter(), scope, name, meaning, stem, found };
     call.args().visit(&mut collector);
     // Releases differ in how they say that there is no offset or group size.

@@ -4,6 +4,7 @@ use super::fields::{self, NUMBERED, allocation_name, object_name};
 use super::step::{Field, Scope, Step};
 use super::value::Value;
 use crate::model::{Facts, Known, State};
+use compact_str::{CompactString, format_compact};
 use std::hash::BuildHasher;
 use ur_abi::{Action, Function, Work};
 use ur_trace::timeline::CallView;
@@ -60,7 +61,7 @@ impl Recipe {
         }
         if function.effects.action == Some(Action::Update) {
             step.fields.extend(call.args().settings().iter().map(|it| Field {
-                name: format!("arg{} of {}", it.index, fields::node(known, it.command)),
+                name: format_compact!("arg{} of {}", it.index, fields::node(known, it.command)),
                 value: fields::argument(known, &it.value),
                 scope: Scope::Given,
             }));
@@ -83,24 +84,26 @@ fn add_kernel(known: &Known, call: &CallView, step: &mut Step) {
     if let Some(kernel) = call.kernel() {
         // Instances of one template have one short name.
         let hash = rustc_hash::FxBuildHasher.hash_one(&kernel.full) as u16;
-        step.kernel = Some((kernel.short.clone(), hash));
+        step.kernel = Some((kernel.short.as_str().into(), hash));
         if kernel.full != kernel.short {
-            step.fields.push(Field::text("instance", format!("{hash:04x}"), Scope::Parameter));
+            step.fields.push(Field::text("instance", format_compact!("{hash:04x}"), Scope::Parameter));
         }
     }
     let given = |name, value| Field { name, value, scope: Scope::Given };
-    step.fields.extend(known.kernels.of(call).map(|(at, it)| given(format!("arg{at}"), fields::argument(known, it))));
+    step.fields
+        .extend(known.kernels.of(call).map(|(at, it)| given(format_compact!("arg{at}"), fields::argument(known, it))));
     let kernel = call.args().value(&call.declaration().effects.runs).and_then(|it| known.objects.last_seen(it));
     if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
-        let constant = |(id, bytes): (_, &Vec<u8>)| given(format!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
+        let constant =
+            |(id, bytes): (_, &Vec<u8>)| given(format_compact!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
         step.fields.extend(constants.iter().map(constant));
     }
 }
 
 fn add_outcome(facts: &Facts, call: &CallView, step: &mut Step) {
-    let mut add = |name, text: String| step.fields.push(Field::text(name, text, Scope::Given));
+    let mut add = |name, text: CompactString| step.fields.push(Field::text(name, text, Scope::Given));
     if let Some((_, after)) = &facts.node {
-        add("after", format!("nodes {after:?}"));
+        add("after", format_compact!("nodes {after:?}"));
     }
     for (_, made) in facts.objects.iter().filter(|(_, it)| NUMBERED.contains(&it.kind)) {
         if let (State::Queue(queue), false) = (&made.state, made.is_shared) {

@@ -3,6 +3,7 @@
 use super::residue::Residue;
 use super::value::{Change, Value};
 use crate::model::{Frontier, Task};
+use compact_str::CompactString;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
@@ -19,9 +20,9 @@ pub enum Scope {
     Detail,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Field {
-    pub name: String,
+    pub name: CompactString,
     pub value: Value,
     pub scope: Scope,
 }
@@ -48,14 +49,14 @@ pub struct Step {
     /// The same in every release.
     pub name: String,
     /// The short name of its kernel, and a hash of the full one.
-    pub kernel: Option<(String, u16)>,
+    pub kernel: Option<(CompactString, u16)>,
     pub fields: Vec<Field>,
     pub ordering: Ordering,
     pub source: Option<String>,
 }
 
 impl Field {
-    pub fn text(name: impl Into<String>, text: impl Into<String>, scope: Scope) -> Self {
+    pub fn text(name: impl Into<CompactString>, text: impl Into<CompactString>, scope: Scope) -> Self {
         Self { name: name.into(), value: Value::Text(text.into()), scope }
     }
 }
@@ -67,7 +68,7 @@ impl Step {
 
     /// Its kernel, or else its function.
     pub fn subject(&self) -> &str {
-        self.kernel.as_ref().map_or(&self.name, |(name, _)| name)
+        self.kernel.as_ref().map_or(self.name.as_str(), |(name, _)| name)
     }
 
     /// The same for a word of an argument in every launch of one kernel.
@@ -93,6 +94,9 @@ impl Step {
 
     /// The weightiest change, and its field.
     pub fn change<'a>(&'a self, other: &'a Self, residues: [&Residue; 2], with_details: bool) -> (Change, &'a str) {
+        if self.fields == other.fields {
+            return (Change::None, "");
+        }
         let is_compared = |field: &&Field| with_details || field.scope != Scope::Detail;
         let mut worst = (Change::None, "");
         for field in self.fields.iter().filter(is_compared) {

@@ -1,13 +1,14 @@
 //! The value of a step's field, and how padding is told from data in one.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
-    Text(String),
+    Text(CompactString),
     /// A kernel's by-value argument, and the names of those of its words that point into allocations.
-    Bytes(Vec<u8>, Vec<(usize, String)>),
+    Bytes(Vec<u8>, Vec<(usize, CompactString)>),
 }
 
 /// How two values differ. The order is that of their weight.
@@ -60,12 +61,15 @@ impl Value {
         let (Self::Bytes(a, pointers_a), Self::Bytes(b, pointers_b)) = (self, other) else {
             return if self == other { Change::None } else { Change::Real(None) };
         };
+        if self == other {
+            return Change::None;
+        }
         if a.len() != b.len() {
             return Change::Real(None);
         }
         let mut doubtful = None;
         for ((x, y), at) in words(a).zip(words(b)).zip((0..).step_by(8)) {
-            let name = |pointers: &'_ [(usize, String)]| {
+            let name = |pointers: &'_ [(usize, CompactString)]| {
                 pointers.binary_search_by_key(&at, |it| it.0).ok().map(|it| pointers[it].1.clone())
             };
             let byte = at + (x ^ y).trailing_zeros() as usize % 64 / 8;
@@ -90,7 +94,7 @@ impl Value {
     pub fn around(&self, byte: Option<usize>) -> String {
         let (Self::Bytes(bytes, pointers), Some(byte)) = (self, byte) else { return self.to_string() };
         if let Some((_, name)) = pointers.iter().find(|(at, _)| *at == byte / 8 * 8) {
-            return name.clone();
+            return name.to_string();
         }
         let from = |width: usize| bytes.get(byte / width * width..).and_then(|rest| words(rest.get(..width)?).next());
         let narrow = from(4).map(|it| format!(", int {}, float {:?}", it as i32, f32::from_bits(it as u32)));
@@ -106,7 +110,7 @@ impl fmt::Display for Value {
             Self::Text(text) => out.write_str(text),
             Self::Bytes(bytes, pointers) => {
                 let word = |(word, at): (&[u8], usize)| match pointers.iter().find(|it| it.0 == at) {
-                    Some((_, name)) => name.clone(),
+                    Some((_, name)) => name.to_string(),
                     None => word.iter().map(|byte| format!("{byte:02x}")).collect(),
                 };
                 let words: Vec<_> = bytes.chunks(8).zip((0..).step_by(8)).take(6).map(word).collect();

@@ -5,10 +5,13 @@ use super::mark::{Context, Mark};
 use super::memory::Allocation;
 use super::objects::Object;
 use super::order::{Frontier, Task};
+use smallvec::SmallVec;
 
 #[derive(Debug, Default)]
 pub struct Facts<'a> {
     pub mark: Mark,
+    /// The handles among its inputs whose objects are known, released or not.
+    pub inputs: SmallVec<[u64; 4]>,
     /// That of the first of its handles that has one.
     pub context: Option<Context>,
     /// The memory that its work uses.

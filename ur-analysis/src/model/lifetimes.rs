@@ -6,7 +6,7 @@ use super::memory::Allocation;
 use super::objects::{Constants, Graph, Object, Queue, State};
 use super::state::Known;
 use std::rc::Rc;
-use ur_abi::{Action, Function, Meaning, Ref, Space};
+use ur_abi::{Action, Function, Meaning, Ref, Space, Type};
 use ur_trace::args::{Args, Leaf};
 use ur_trace::timeline::{CallView, ObjectName};
 
@@ -15,11 +15,12 @@ const COUNTED: [&str; 10] =
     ["context", "queue", "event", "mem", "sampler", "program", "kernel", "usm_pool", "physical_mem", "command_buffer"];
 
 impl<'a> Known<'a> {
-    /// Each object among a call's inputs, released or not, with its handle.
-    pub fn inputs(&self, args: &Args, mut see: impl FnMut(u64, &Object<'a>)) {
+    /// Finds the objects among a call's inputs.
+    pub(super) fn read_inputs(&self, args: &Args, facts: &mut Facts) {
         args.input_handles(|kind, handle| {
             if let Some(it) = self.objects.get(handle).filter(|it| it.kind_index == kind.index) {
-                see(handle, it);
+                facts.inputs.push(handle);
+                facts.context = facts.context.or(it.context.filter(|_| it.references > 0));
             }
         });
     }
@@ -62,7 +63,10 @@ impl<'a> Known<'a> {
                 facts.objects.push((handle, object));
             });
         }
-        if function.is_query() {
+        let is_plain =
+            |ty: &Type| matches!(ty, Type::Bool | Type::U32 | Type::U64 | Type::Enum(_) | Type::Flags(_) | Type::Text);
+        let has_no_handle = |ty: &Type| if let Type::Array { of, .. } = ty { is_plain(of) } else { is_plain(ty) };
+        if function.is_query() && !args.asked().and_then(|it| it.ty.as_ref()).is_some_and(has_no_handle) {
             args.visit_outputs(&mut |leaf: Leaf| {
                 if let Leaf::Handle(_, handle) = leaf {
                     facts.found.push(handle);

@@ -89,7 +89,7 @@ impl<'a> Model<'a> {
             known.unknowns.unclassified.insert(&function.name);
         }
         known.kernels.observe(call);
-        known.inputs(&call.args(), |_, it| facts.context = facts.context.or(it.context.filter(|_| it.references > 0)));
+        known.read_inputs(&call.args(), &mut facts);
         known.read_work(call, function, &mut facts);
         if call.args().outputs.is_some() {
             known.read_outputs(call, function, &mut facts);

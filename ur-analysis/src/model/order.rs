@@ -19,8 +19,16 @@ pub struct Task {
 }
 
 /// Some tasks, with all that are before them in their lanes. It is sorted, and has at most one for each lane.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Frontier(SmallVec<[Task; 1]>);
+
+/// The derived one would go task by task.
+impl Clone for Frontier {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl From<Task> for Frontier {
     fn from(task: Task) -> Self {

@@ -11,17 +11,16 @@ use ur_trace::timeline::CallView;
 
 /// Whether a query's answer says that the work has ended.
 fn says_ended(args: &Args, poll: &Poll) -> bool {
-    let Some(question) = args.function.question() else { return false };
-    let (mut is_asked, mut is_ended) = (false, false);
+    let is_asked = args.asked().is_some_and(|it| it.name == poll.query);
+    let Some(question) = args.function.question().filter(|_| is_asked) else { return false };
+    let mut is_ended = false;
     args.leaves(|param, leaf| {
         let name = if let Leaf::Enum(item, value) = leaf { item.constant(value).map(|it| &it.name) } else { None };
-        if std::ptr::eq(param, question.query) {
-            is_asked = name == Some(&poll.query);
-        } else if std::ptr::eq(param, question.answer) {
+        if std::ptr::eq(param, question.answer) {
             is_ended = if poll.answer.is_some() { name == poll.answer.as_ref() } else { leaf.word() > Some(0) };
         }
     });
-    is_asked && is_ended
+    is_ended
 }
 
 impl<'a> Known<'a> {

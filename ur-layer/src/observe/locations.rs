@@ -4,11 +4,10 @@ use crate::store::Recorder;
 use crate::sys::modules;
 use crate::ur::release::{Entrance, ReleaseInUse};
 use once_cell::race::OnceBox;
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use ur_host::foreign::{Address, Module, c_text, is_named, loaded_paths};
-use ur_trace::format::notes::Source;
+use ur_host::foreign::{Address, Module, is_named, loaded_paths};
 
 /// `ur_code_location_t`.
 #[repr(C)]
@@ -27,22 +26,18 @@ impl Location {
     /// Its strings are C strings or null.
     pub unsafe fn id(self) -> u32 {
         let number = |number: u32| Some(number).filter(|&it| it != 0 && it != u32::MAX);
-        // SAFETY: as for the caller.
-        let text = |text| {
-            Some(unsafe { c_text(text) }).filter(|it| !it.is_empty() && !it.starts_with("<unknown") && it != "unknown")
+        let text = |text: *const c_char| {
+            // SAFETY: as for the caller.
+            let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes());
+            text.filter(|it| !it.is_empty() && !it.starts_with(b"<unknown") && *it != b"unknown")
         };
         let (file, line) = (text(self.file), number(self.line));
         if file.is_none() && line.is_none() {
             return 0;
         }
         // Some releases put `queue.wait[<address>]` in place of the function.
-        let function = text(self.function).filter(|function| !function.starts_with("queue.wait["));
-        Recorder::source(Source {
-            file: file.map(Into::into),
-            line,
-            column: number(self.column),
-            function: function.map(Into::into),
-        })
+        let function = text(self.function).filter(|function| !function.starts_with(b"queue.wait["));
+        Recorder::source([file, function], [line, number(self.column)])
     }
 }
 

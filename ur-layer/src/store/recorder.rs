@@ -6,7 +6,7 @@ use crate::sys::shield::{guarded, with_files};
 use crate::sys::{fork, own_work, pause, per_process::PerProcess, stderr::say};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-use ur_trace::format::notes::{Note, Source};
+use ur_trace::format::notes::Note;
 use ur_trace::format::spans::{Device, Span};
 
 pub struct Recorder {
@@ -112,9 +112,9 @@ impl Recorder {
         Self::get().map_or(0, |it| own_work::during(|| it.strings.lock().unwrap().name(&it.folder, text)))
     }
 
-    /// The id by which calls and spans refer to a place in the program.
-    pub fn source(source: Source) -> u32 {
-        Self::get().map_or(0, |it| it.strings.lock().unwrap().source(&it.folder, source))
+    /// The id by which calls and spans refer to a place in the program: a file and a function, a line and a column.
+    pub fn source(texts: [Option<&[u8]>; 2], numbers: [Option<u32>; 2]) -> u32 {
+        Self::get().map_or(0, |it| it.strings.lock().unwrap().source(&it.folder, texts, numbers))
     }
 
     pub fn next_source_id(&self) -> u32 {

@@ -26,7 +26,7 @@ impl Spans {
     /// `None` if it is lost.
     pub fn append(&mut self, folder: &ProcessFolder, span: &Span) -> Option<()> {
         self.encoded.clear();
-        self.encoded.extend((ops::BLOB | blob::SPAN).to_le_bytes().into_iter().chain([0; 4]));
+        self.encoded.extend_from_slice(&u64::from(ops::BLOB | blob::SPAN).to_le_bytes()[..6]);
         span.encode(&mut self.encoded);
         let len = self.encoded.len();
         self.encoded[2..6].copy_from_slice(&(len as u32 - 6).to_le_bytes());
@@ -45,6 +45,7 @@ impl Spans {
             (**header).earliest =
                 if *used == Header::SIZE { span.start() } else { span.start().min((**header).earliest) };
             *used += len;
+            ur_host::prefetch(header.cast::<u8>().wrapping_add(*used + 128).cast());
             AtomicU64::from_ptr(&raw mut (**header).commit).store(2 * *used as u64, Release);
         }
         Some(())

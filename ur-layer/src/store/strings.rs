@@ -7,7 +7,9 @@ use ur_trace::format::notes::{Note, Source};
 #[derive(Default)]
 pub struct Strings {
     ids: FxHashMap<Box<str>, u32>,
-    sources: FxHashMap<Source, u32>,
+    /// By all the parts of a place in one, which are put together in `key`.
+    sources: FxHashMap<Box<[u8]>, u32>,
+    key: Vec<u8>,
     /// Sources and stacks share their ids.
     last_source: u32,
     explained: Vec<&'static str>,
@@ -24,13 +26,17 @@ impl Strings {
         id
     }
 
-    pub fn source(&mut self, folder: &ProcessFolder, source: Source) -> u32 {
-        if let Some(&id) = self.sources.get(&source) {
+    pub fn source(&mut self, folder: &ProcessFolder, texts: [Option<&[u8]>; 2], numbers: [Option<u32>; 2]) -> u32 {
+        self.key.clear();
+        let ([file, function], packed) = (texts.map(Option::unwrap_or_default), numbers.map(|it| it.unwrap_or(0)));
+        [file, b"\0", function, bytemuck::bytes_of(&packed)].iter().for_each(|part| self.key.extend_from_slice(part));
+        if let Some(&id) = self.sources.get(&*self.key) {
             return id;
         }
         let id = self.next_source_id();
-        self.sources.insert(source.clone(), id);
-        folder.note(&Note::Source { id, source });
+        self.sources.insert(self.key[..].into(), id);
+        let ([file, function], [line, column]) = (texts.map(|it| Some(String::from_utf8_lossy(it?).into())), numbers);
+        folder.note(&Note::Source { id, source: Source { file, line, column, function } });
         id
     }
 

@@ -60,6 +60,9 @@ impl Args<'_> {
         if !self.function.params[param.index].ty.is_followed() {
             return see(self.word(param.offset));
         }
+        if self.word(param.offset) == 0 {
+            return;
+        }
         self.visit_one(param.index, &mut |leaf: Leaf| {
             leaf.word().filter(|_| !matches!(leaf, Leaf::Null)).into_iter().for_each(&mut see)
         });

@@ -2,7 +2,7 @@
 
 use super::{Group, Leaf, Visitor};
 use crate::format::words::{CUT, MAX_BYTES, MAX_COUNT, NULL, SHORTENED};
-use ur_abi::{Function, Ref, Schema, Struct, Type};
+use ur_abi::{Constant, Function, Ref, Schema, Struct, Type};
 
 /// Deeper than any chain that the layer records.
 const MAX_DEPTH: u32 = 64;
@@ -108,6 +108,13 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The query that a `GetInfo` function was given.
+    pub fn asked(&self) -> Option<&'a Constant> {
+        let query = self.function.question()?.query;
+        let Type::Enum(queries) = &query.ty else { return None };
+        self.schema.enums[queries.index].constant(self.word(query.offset) as u32)
+    }
+
     fn pointee(&self, walk: &mut Walk, ty: &Type, visitor: &mut impl Visitor) {
         let Type::Info { query, .. } = ty else { return walk.value(ty, visitor) };
         let query = &self.function.params[query.index];
@@ -134,6 +141,7 @@ fn fits(schema: &Schema, ty: &Type, len: usize) -> bool {
     }
 }
 
+#[inline(always)]
 fn scalar<'a>(schema: &'a Schema, ty: &'a Type, word: u64) -> Leaf<'a> {
     match ty {
         Type::Bool => Leaf::Bool(word != 0),
@@ -232,7 +240,18 @@ impl Walk<'_> {
         Some((known.get(..len).map_or_else(padded, Into::into), marker & SHORTENED != 0))
     }
 
+    #[inline(always)]
     fn value(&mut self, ty: &Type, visitor: &mut impl Visitor) {
+        match ty {
+            Type::Struct(_) | Type::Array { .. } => self.compound(ty, visitor),
+            _ if ty.is_followed() && self.peek() != NULL => self.compound(ty, visitor),
+            _ if ty.is_followed() => _ = self.follow(visitor),
+            _ => visitor.leaf(scalar(self.schema, ty, self.word())),
+        }
+    }
+
+    #[inline(never)]
+    fn compound(&mut self, ty: &Type, visitor: &mut impl Visitor) {
         match ty {
             Type::Struct(item) => self.fields(&self.schema.structs[item.index], false, visitor),
             Type::Array { of, len } => self.list(of, len.unwrap_or(0) as u64, visitor),
@@ -264,7 +283,7 @@ impl Walk<'_> {
                     },
                 }
             }
-            _ => visitor.leaf(scalar(self.schema, ty, self.word())),
+            _ => unreachable!("it has no parts"),
         }
     }
 

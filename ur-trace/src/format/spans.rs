@@ -197,7 +197,11 @@ impl Span {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        *out = postcard::to_extend(self, std::mem::take(out)).expect("plain data, written to memory");
+        // Nearly all spans fit, and postcard fills a slice several times as fast as it grows a vector.
+        match postcard::to_slice(self, &mut [0; 192]) {
+            Ok(bytes) => out.extend_from_slice(bytes),
+            Err(_) => _ = postcard::to_io(self, &mut *out).expect("plain data, written to memory"),
+        }
         // Most spans have neither of these, and end before them.
         if let Self::Device(Device { untimed, stream, .. }) = self
             && (*untimed > 0 || stream.is_some())

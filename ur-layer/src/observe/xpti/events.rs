@@ -5,7 +5,8 @@ use super::layouts::{self, object_data, payload};
 use crate::observe::locations::{Location, Locations};
 use crate::store::Recorder;
 use once_cell::race::OnceBox;
-use std::{ffi::c_char, mem::offset_of};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{ffi::CStr, ffi::c_char, mem::offset_of};
 use ur_host::foreign::{Record, c_text};
 use ur_trace::format::spans::Metadata;
 
@@ -29,12 +30,12 @@ const _: () = assert!(
 struct Map {
     buckets: *const (),
     bucket_count: usize,
-    first: *const Entry,
+    first: *const Link,
 }
 
 #[repr(C)]
-struct Entry {
-    next: *const Entry,
+struct Link {
+    next: *const Link,
     key: i32,
     value: i32,
 }
@@ -95,35 +96,61 @@ impl Lookups {
                 column: payload.get(payload::column_no),
             };
             // Without a file, some releases drop the line, and others give that of the function's first node.
-            let has_file = !location.file.is_null() && !c_text(location.file).starts_with("<unknown");
+            let has_file =
+                !location.file.is_null() && !CStr::from_ptr(location.file).to_bytes().starts_with(b"<unknown");
             match if has_file { 0 } else { locations.current() } {
                 0 => location.id(),
                 asked => asked,
             }
         }
     }
+}
 
-    /// A copy, since XPTI may reuse the event for the next node.
+/// One item of an event's metadata.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub key: &'static str,
+    /// The id of the key.
+    pub name: u32,
+    pub value: Metadata,
+}
+
+/// XPTI never changes what one of its ids stands for, so each pair of them is looked up once.
+#[derive(Default)]
+pub struct Entries {
+    known: FxHashMap<(i32, i32), Option<Entry>>,
+    keys: FxHashSet<&'static str>,
+    latest: Vec<Entry>,
+}
+
+impl Entries {
+    const MAX_KNOWN: usize = 1 << 14;
+
+    /// Sorted by key. They are a copy, since XPTI may reuse the event for the next node.
     ///
     /// # Safety
     /// It is a `trace_event_data_t`.
-    pub unsafe fn metadata(&self, event: Record) -> Vec<(String, Metadata)> {
-        let mut all = Vec::new();
+    pub unsafe fn of(&mut self, lookups: &Lookups, event: Record) -> &[Entry] {
+        self.latest.clear();
+        if self.known.len() > Self::MAX_KNOWN {
+            self.known.clear();
+        }
         // SAFETY: XPTI answers with a map, whose ids it can look up.
         unsafe {
-            let mut next = (self.metadata)(event.0).as_ref().and_then(|map| map.first.as_ref());
-            while let Some(entry) = next {
-                let key = c_text((self.string)(entry.key)).into_owned();
-                // Those keys repeat the source location.
-                if !key.starts_with("sym_")
-                    && let Some(value) = (self.object)(entry.value).value(&key)
-                {
-                    all.push((key, value));
-                }
-                next = entry.next.as_ref();
+            let mut next = (lookups.metadata)(event.0).as_ref().and_then(|map| map.first.as_ref());
+            while let Some(link) = next {
+                let look_up = || {
+                    // Those keys repeat the source location.
+                    let text = Some(c_text((lookups.string)(link.key))).filter(|key| !key.starts_with("sym_"))?;
+                    let key = self.keys.get(&*text).copied().unwrap_or_else(|| text.into_owned().leak());
+                    self.keys.insert(key);
+                    Some(Entry { key, value: (lookups.object)(link.value).value(key)?, name: Recorder::name(key) })
+                };
+                self.latest.extend(*self.known.entry((link.key, link.value)).or_insert_with(look_up));
+                next = link.next.as_ref();
             }
         }
-        all.sort_by(|a, b| a.0.cmp(&b.0));
-        all
+        self.latest.sort_unstable_by_key(|it| it.key);
+        &self.latest
     }
 }

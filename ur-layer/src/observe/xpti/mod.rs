@@ -5,4 +5,5 @@ mod events;
 pub mod framework;
 mod layouts;
 pub mod producer;
+mod recent;
 pub mod sycl;

@@ -1,13 +1,14 @@
 //! `--sycl`: the nodes, edges, tasks and waits of SYCL's own stream.
 
-use super::events::Lookups;
+use super::events::{Entries, Entry, Lookups};
 use super::layouts::{self, event};
+use super::recent::Recent;
 use crate::observe::locations::Locations;
 use crate::{store::Recorder, sys::fork, sys::pause};
 use rustc_hash::FxHashMap;
-use std::{cell::Cell, sync::Mutex};
+use std::{cell::Cell, ffi::CStr, sync::Mutex};
 use ur_abi::{Function, Region, Work};
-use ur_host::foreign::{Ledger, Record, c_text};
+use ur_host::foreign::{Record, c_text};
 use ur_trace::format::spans::{Edge, End, Metadata, Span, Sycl, SyclKind, WaitBegin, WaitKind};
 
 const NODE: u16 = layouts::node_create;
@@ -29,26 +30,30 @@ struct Node {
     place: End,
     /// For a wait: its beginning is in the recording, so its end must be too.
     has_begun: bool,
+    is_undecided: bool,
     name: u32,
     source: u32,
 }
 
-/// By XPTI's id. Before 2025.1 all the nodes from one line share an id, so the one before the latest is kept too.
 #[derive(Default)]
 pub struct SyclGraph {
-    nodes: Ledger<(Node, Option<Node>)>,
+    /// By XPTI's id. Before 2025.1 all the nodes from one line share an id.
+    nodes: Recent<Node>,
+    /// By a node's label: the id of its type, and its operation.
+    labels: FxHashMap<Box<CStr>, (u32, Option<Box<str>>)>,
+    entries: Entries,
     count: u64,
     /// By the node that waits: the id and state of each node that it waits for.
     edges: FxHashMap<u64, Vec<(u64, Node)>>,
     /// Nodes whose shared event holds the metadata of both a memset and a memcpy. Their tasks show which they are.
-    undecided: FxHashMap<u64, (Node, Vec<(String, Metadata)>)>,
+    undecided: FxHashMap<u64, (Node, Vec<Entry>)>,
 }
 
 thread_local! {
     /// The last of the two that this thread asked UR for.
     static OPERATION: Cell<&'static str> = const { Cell::new("") };
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    static OPEN: [Cell<Node>; MAX_DEPTH] = const { [const { Cell::new(Node { place: End { node: 0, tid: 0, ns: 0 }, has_begun: false, name: 0, source: 0 }) }; MAX_DEPTH] };
+    static OPEN: [Cell<Node>; MAX_DEPTH] = const { [const { Cell::new(Node { place: End { node: 0, tid: 0, ns: 0 }, has_begun: false, is_undecided: false, name: 0, source: 0 }) }; MAX_DEPTH] };
 }
 
 /// What SYCL calls the operation that it gives to this function, if it is a plain fill or copy of USM on a queue.
@@ -85,43 +90,47 @@ fn write(kind: SyclKind, node: &Node, end: u64, metadata: Vec<(u32, Metadata)>) 
 const TRANSFERS: [(&str, [&str; 2]); 2] =
     [("memset", ["value_set", "memory_ptr"]), ("memcpy", ["src_memory_ptr", "dest_memory_ptr"])];
 
-fn write_node(node: &Node, operation: Option<&str>, mut metadata: Vec<(String, Metadata)>) {
+fn write_node(node: &Node, operation: Option<&str>, entries: &[Entry]) {
     let is_the_others =
         |key: &str| TRANSFERS.iter().any(|(name, keys)| operation.is_some_and(|it| it != *name) && keys.contains(&key));
-    metadata.retain(|(key, _)| !is_the_others(key));
-    metadata.extend(operation.map(|operation| ("operation".into(), Metadata::Text(Recorder::name(operation)))));
-    write(
-        SyclKind::Node,
-        node,
-        node.place.ns,
-        metadata.into_iter().map(|(key, value)| (Recorder::name(&key), value)).collect(),
-    );
+    let mut metadata = Vec::with_capacity(entries.len() + 1);
+    metadata.extend(entries.iter().filter(|it| !is_the_others(it.key)).map(|it| (it.name, it.value)));
+    metadata.extend(operation.map(|it| (Recorder::name("operation"), Metadata::Text(Recorder::name(it)))));
+    write(SyclKind::Node, node, node.place.ns, metadata);
 }
 
 impl SyclGraph {
-    unsafe fn create(&mut self, lookups: &Lookups, locations: &Locations, event: Record, label: &str) {
+    unsafe fn create(&mut self, lookups: &Lookups, locations: &Locations, event: Record, label: &CStr) {
         // SAFETY: it is a `trace_event_data_t`.
-        let (id, source, metadata) =
-            unsafe { (event.get(event::unique_id), lookups.source(event, locations), lookups.metadata(event)) };
-        // Newer releases say `memory_transfer_node::memset`.
-        let (kind, operation) =
-            label.split_once("::").map_or((label, None), |(kind, operation)| (kind, Some(operation)));
+        let (id, source, entries) =
+            unsafe { (event.get(event::unique_id), lookups.source(event, locations), self.entries.of(lookups, event)) };
+        let (name, operation) = match self.labels.get(label) {
+            Some(known) => known,
+            None => {
+                // Newer releases say `memory_transfer_node::memset`.
+                let text = label.to_string_lossy();
+                let (kind, operation) =
+                    text.split_once("::").map_or((&*text, None), |(kind, it)| (kind, Some(it.into())));
+                &*self.labels.entry(label.into()).or_insert((Recorder::name(kind), operation))
+            }
+        };
         self.count += 1;
-        let node = Node { place: here(self.count), has_begun: false, name: Recorder::name(kind), source };
-        let before = self.nodes.get(id, |_| true).map(|(latest, _)| latest);
-        self.nodes.insert(id, (node, before), true);
-        match TRANSFERS.map(|(_, keys)| metadata.iter().any(|(key, _)| key == keys[0])) {
-            [true, true] => _ = self.undecided.insert(self.count, (node, metadata)),
-            [true, _] => write_node(&node, Some("memset"), metadata),
-            [_, true] => write_node(&node, Some("memcpy"), metadata),
-            _ => write_node(&node, operation, metadata),
+        let transfers = TRANSFERS.map(|(_, keys)| entries.iter().any(|it| it.key == keys[0]));
+        let is_undecided = transfers == [true; 2];
+        let node = Node { place: here(self.count), has_begun: false, is_undecided, name: *name, source };
+        self.nodes.push(id, node);
+        match transfers {
+            [true, true] => _ = self.undecided.insert(self.count, (node, entries.to_vec())),
+            [true, _] => write_node(&node, Some("memset"), entries),
+            [_, true] => write_node(&node, Some("memcpy"), entries),
+            _ => write_node(&node, operation.as_deref(), entries),
         }
     }
 
     /// An edge is written when its target's task begins, so that its arrow joins the two tasks.
     fn connect(&mut self, from_id: u64, to_id: u64) -> Option<()> {
-        let ((latest, before), (to, _)) = (self.nodes.get(from_id, |_| true)?, self.nodes.get(to_id, |_| true)?);
-        let from = if from_id == to_id { before? } else { latest };
+        let to = *self.nodes.latest(to_id)?;
+        let from = if from_id == to_id { self.nodes.before_latest(from_id)? } else { *self.nodes.latest(from_id)? };
         if self.edges.len() > MAX_UNSTARTED {
             self.edges.clear();
         }
@@ -137,16 +146,15 @@ impl SyclGraph {
 
     fn write_edges(&mut self, to: End) {
         for (id, then) in self.edges.remove(&to.node).unwrap_or_default() {
-            let now =
-                self.nodes.get(id, |_| true).map(|(node, _)| node).filter(|node| node.place.node == then.place.node);
+            let now = self.nodes.latest(id).copied().filter(|node| node.place.node == then.place.node);
             Recorder::span(&Span::Edge(Edge { from: now.unwrap_or(then).place, to }));
         }
     }
 
     fn begin(&mut self, id: u64) -> Option<Node> {
-        let (node, before) = self.nodes.get(id, |_| true)?;
-        let node = Node { place: here(node.place.node), has_begun: true, ..node };
-        self.nodes.insert(id, (node, before), true);
+        let node = self.nodes.latest(id)?;
+        (node.place, node.has_begun) = (here(node.place.node), true);
+        let node = *node;
         self.write_edges(node.place);
         Some(node)
     }
@@ -154,7 +162,7 @@ impl SyclGraph {
     /// `label` is SYCL's name for the wait. A queue's wait has an event of its own, with its line. An event's wait has
     /// that of the node that it waits for, so only `stack` can tell where the wait is.
     fn begin_wait(&mut self, wait: &Node, id: Option<u64>, label: &str, stack: impl FnOnce() -> u32) {
-        let awaited = id.and_then(|id| self.nodes.get(id, |_| true)).map(|(node, _)| node);
+        let awaited = id.filter(|_| !label.starts_with("queue.wait")).and_then(|id| self.nodes.latest(id).copied());
         let is_accessor = |node: Node| node.name == Recorder::name("host_acc_create_buffer_lock_node");
         let (kind, source, awaited) = match () {
             _ if label.starts_with("queue.wait") => (WaitKind::Queue, wait.source, 0),
@@ -189,8 +197,8 @@ pub unsafe fn handle(
             ur_host::monotonic_ns(),
             Vec::new(),
         );
-        let (node, metadata) = graph.lock().unwrap().undecided.remove(&open.place.node)?;
-        write_node(&node, Some(OPERATION.take()).filter(|it| !it.is_empty()), metadata);
+        let (node, entries) = open.is_undecided.then(|| graph.lock().unwrap().undecided.remove(&open.place.node))??;
+        write_node(&node, Some(OPERATION.take()).filter(|it| !it.is_empty()), &entries);
         return Some(());
     }
     if matches!(point, TASK_BEGIN | WAIT_BEGIN) {
@@ -207,7 +215,10 @@ pub unsafe fn handle(
             ..Node::default()
         };
         let open = match point {
-            NODE => return event.map(|event| graph.create(lookups, locations, event, &c_text(user_data.cast()))),
+            NODE => {
+                let label = if user_data.is_null() { c"" } else { CStr::from_ptr(user_data.cast()) };
+                return event.map(|event| graph.create(lookups, locations, event, label));
+            }
             EDGE => return graph.connect(event?.get(event::source_id), event?.get(event::target_id)),
             TASK_BEGIN => event.and_then(|event| graph.begin(event.get(event::unique_id))).unwrap_or_else(unknown),
             _ if pause::is_on() => unknown(),
