@@ -3,7 +3,7 @@
 use crate::events::{Events, calls, streams::Streams};
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, collector::Collector, hook::Hook, sampler::Sampler};
+use crate::{choice, collector::Collector, cupti, hook::Hook, sampler::Sampler};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{sync::Mutex, sync::OnceLock, time::Duration};
@@ -30,6 +30,7 @@ pub struct Devices {
     sampler: Option<&'static Sampler>,
     /// Native CPU's source follows all work, and it costs little.
     times_all: AtomicBool,
+    has_only_cupti: AtomicBool,
     events: OnceLock<Events>,
     collector: Collector,
     /// The lock also makes a second thread wait until the source is ready for its work.
@@ -40,9 +41,22 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(host: &'static dyn Host, schema: &'static Schema, options: Options) -> Self {
-        let (started, forked, times_all, events, collector, backends, nodes) = Default::default();
+        let (started, forked, times_all, has_only_cupti, events, collector, backends, nodes) = Default::default();
         let sampler = (options.source == DeviceSource::Sampled).then(|| &*Box::leak(Box::new(Sampler::new())));
-        Self { host, schema, options, started, forked, sampler, times_all, events, collector, backends, nodes }
+        Self {
+            host,
+            schema,
+            options,
+            started,
+            forked,
+            sampler,
+            times_all,
+            has_only_cupti,
+            events,
+            collector,
+            backends,
+            nodes,
+        }
     }
 
     /// Makes a call that has a hook, by `invoke`.
@@ -64,13 +78,19 @@ impl Devices {
             }
             _ => Some(0),
         };
-        match untimed {
+        // A driver's calls go so deep that each return after them is mispredicted. So the usual cases add no frame.
+        let _inside = match (untimed, hook) {
+            (None, _) => None,
+            (_, Hook::Submit(submit)) if submit.work != Work::Prefetch && self.has_only_cupti.load(Relaxed) => {
+                Some(cupti::Inside::call(hook.operation(origin, head)))
+            }
             // SAFETY: as for the caller.
-            Some(untimed) => unsafe { self.show_sources(hook, origin, untimed, head, invoke) },
-            None => invoke(head),
-        }
+            (Some(untimed), _) => return unsafe { self.show_sources(hook, origin, untimed, head, invoke) },
+        };
+        invoke(head)
     }
 
+    #[inline(never)]
     unsafe fn show_sources(
         &'static self,
         hook: &Hook,
@@ -233,6 +253,7 @@ impl Devices {
         };
         self.host.note(&Note::Activity { backend: name.clone(), source: shown.into() });
         backends.push(Backend { name, source });
+        self.has_only_cupti.store(backends.iter().all(|it| it.source == DeviceSource::Cupti), Relaxed);
         backends.last().cloned()
     }
 

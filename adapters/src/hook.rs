@@ -292,6 +292,7 @@ impl Hook {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn operation(&self, origin: Origin, head: &[u64]) -> Operation {
         let (work, queue, subject) = match *self {
             Self::Submit(submit) => (submit.work, submit.queue.of(head), submit.subject),

@@ -52,6 +52,23 @@ thread_local! {
     static CURRENT: Cell<Option<Operation>> = const { Cell::new(None) };
 }
 
+/// While it lives, this thread's driver calls belong to a UR call. That is all that CUPTI needs to know of a launch.
+pub struct Inside(Option<Operation>);
+
+impl Inside {
+    #[inline]
+    pub fn call(operation: Operation) -> Self {
+        Self(CURRENT.replace(Some(operation)))
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        CURRENT.set(self.0);
+    }
+}
+
 unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     let lent = guarded(|| Some(CUPTI.get()?.buffers.lend())).flatten();
     // SAFETY: CUPTI passes places for the answers. Null declines.
@@ -155,11 +172,8 @@ impl Cupti {
 
 impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
-        let outer = CURRENT.replace(Some(call.operation));
-        let result =
-            if matches!(call.hook, Hook::NewKernel(_)) { self.loads.during(|| next(head)) } else { next(head) };
-        CURRENT.set(outer);
-        result
+        let _inside = Inside::call(call.operation);
+        if matches!(call.hook, Hook::NewKernel(_)) { self.loads.during(|| next(head)) } else { next(head) }
     }
 
     fn collect(&self, last: bool) {

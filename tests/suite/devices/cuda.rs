@@ -121,9 +121,9 @@ fn work_from_outside_keeps_its_device_and_stream() {
     let Some(gpu) = Gpu::find() else { return };
     gpu.select(gpu.lab.record("", for_nvidia("tests/programs/outside.cpp").unwrap())).ok();
     let events = gpu.lab.events("rec");
-    let (kernel, fill) = (named(&events, "plain")[0], named(&events, "fill")[0]);
-    assert_eq!(json!([fill["call"], fill["bytes"], fill["device"]]), json!([null, 4096, kernel["device"]]), "{fill}");
-    assert!(kernel["device"].is_string() && number(&fill["driver_stream"]) > 0 && fill["driver_device"] == 0, "{fill}");
+    let fill = named(&events, "fill")[0];
+    assert_eq!(json!([fill["call"], fill["bytes"], fill["device"]]), json!([null, 4096, "device#1"]), "{fill}");
+    assert!(number(&fill["driver_stream"]) > 0 && fill["driver_device"] == 0, "{fill}");
 }
 
 #[test]

@@ -13,12 +13,17 @@ pub const NUMBERED: [&str; 3] = ["queue", "mem", "command_buffer"];
 /// The kinds of handle that tell of timing, or of what a release happens to offer.
 const IGNORED: [&str; 3] = ["event", "context", "usm_pool"];
 
+/// Every step has several of these, and the formatter is slow.
+pub fn numbered(stem: &str, sign: &str, number: u64) -> CompactString {
+    CompactString::from_iter([stem, sign, itoa::Buffer::new().format(number)])
+}
+
 pub fn object_name(it: &Object) -> CompactString {
-    format_compact!("{}#{}", it.kind, it.ordinal)
+    numbered(it.kind, "#", it.ordinal)
 }
 
 pub fn allocation_name(it: &Allocation) -> CompactString {
-    format_compact!("alloc#{}", it.ordinal)
+    numbered("alloc", "#", it.ordinal)
 }
 
 /// An allocation and an offset. Its end counts too.

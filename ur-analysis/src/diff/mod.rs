@@ -8,6 +8,7 @@ mod ordering;
 mod pairing;
 mod residue;
 mod run;
+mod spool;
 mod step;
 mod steps;
 mod timing;

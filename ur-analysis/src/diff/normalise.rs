@@ -53,21 +53,18 @@ impl Recipe {
             _ if call.failed() && !is_free => Standing::Ordered,
             standing => standing?,
         };
-        let mut step = Step { call: call.id, name: function.portable_name().into(), ..Step::default() };
-        step.source = call.source().map(ToString::to_string);
-        step.fields = if is_free { freed(known, call) } else { fields::of(known, call, &self.scopes) };
-        if function.work() == Some(Work::Kernel) {
-            add_kernel(known, call, &mut step);
-        }
+        let mut all = if is_free { freed(known, call) } else { fields::of(known, call, &self.scopes) };
+        let kernel = (function.work() == Some(Work::Kernel)).then(|| add_kernel(known, call, &mut all)).flatten();
         if function.effects.action == Some(Action::Update) {
-            step.fields.extend(call.args().settings().iter().map(|it| Field {
+            all.extend(call.args().settings().iter().map(|it| Field {
                 name: format_compact!("arg{} of {}", it.index, fields::node(known, it.command)),
                 value: fields::argument(known, &it.value),
                 scope: Scope::Given,
             }));
         }
-        add_outcome(facts, call, &mut step);
-        Some((standing, step))
+        add_outcome(facts, call, &mut all);
+        let (name, source) = (function.portable_name().into(), call.source().map(ToString::to_string));
+        Some((standing, Step { call: call.id, name, kernel, fields: all.into(), ordering: <_>::default(), source }))
     }
 }
 
@@ -80,28 +77,31 @@ fn freed(known: &Known, call: &CallView) -> Vec<Field> {
     [size].into_iter().chain(early).collect()
 }
 
-fn add_kernel(known: &Known, call: &CallView, step: &mut Step) {
-    if let Some(kernel) = call.kernel() {
+/// Returns [`Step::kernel`].
+fn add_kernel(known: &Known, call: &CallView, all: &mut Vec<Field>) -> Option<(CompactString, u16)> {
+    let named = call.kernel().map(|kernel| {
         // Instances of one template have one short name.
         let hash = rustc_hash::FxBuildHasher.hash_one(&kernel.full) as u16;
-        step.kernel = Some((kernel.short.as_str().into(), hash));
         if kernel.full != kernel.short {
-            step.fields.push(Field::text("instance", format_compact!("{hash:04x}"), Scope::Parameter));
+            all.push(Field::text("instance", format_compact!("{hash:04x}"), Scope::Parameter));
         }
-    }
+        (kernel.short.as_str().into(), hash)
+    });
     let given = |name, value| Field { name, value, scope: Scope::Given };
-    step.fields
-        .extend(known.kernels.of(call).map(|(at, it)| given(format_compact!("arg{at}"), fields::argument(known, it))));
+    all.extend(
+        known.kernels.of(call).map(|(at, it)| given(fields::numbered("arg", "", *at), fields::argument(known, it))),
+    );
     let kernel = call.args().value(&call.declaration().effects.runs).and_then(|it| known.objects.last_seen(it));
     if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
         let constant =
             |(id, bytes): (_, &Vec<u8>)| given(format_compact!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
-        step.fields.extend(constants.iter().map(constant));
+        all.extend(constants.iter().map(constant));
     }
+    named
 }
 
-fn add_outcome(facts: &Facts, call: &CallView, step: &mut Step) {
-    let mut add = |name, text: CompactString| step.fields.push(Field::text(name, text, Scope::Given));
+fn add_outcome(facts: &Facts, call: &CallView, all: &mut Vec<Field>) {
+    let mut add = |name, text: CompactString| all.push(Field::text(name, text, Scope::Given));
     if let Some((_, after)) = &facts.node {
         add("after", format_compact!("nodes {after:?}"));
     }

@@ -2,6 +2,7 @@
 
 use super::normalise::{Recipe, Standing};
 use super::residue::Residue;
+use super::spool::Slots;
 use super::step::{Ordering, Scope, Step};
 use super::value::Value;
 use crate::model::{Facts, Frontier, Model, Order};
@@ -34,6 +35,7 @@ pub(super) struct Thread {
     /// Where its steps are in the file.
     blocks: Vec<(u64, usize)>,
     held: Vec<u8>,
+    slots: Slots,
     /// These two are as they were at its last step.
     after: Frontier,
     ended: Vec<u64>,
@@ -98,14 +100,14 @@ impl Run {
     }
 
     pub(super) fn steps<'a>(&'a self, thread: &'a Thread) -> impl Iterator<Item = Result<Step>> + 'a {
-        let (mut blocks, mut bytes, mut at) = (thread.blocks.iter(), Vec::new(), 0);
+        let (mut blocks, mut bytes, mut at, mut slots) = (thread.blocks.iter(), Vec::new(), 0, Slots::default());
         let mut next = move || {
             if at == bytes.len() {
                 let Some(&(offset, len)) = blocks.next() else { return Ok(None) };
                 (bytes, at) = (vec![0; len], 0);
                 self.file.read_exact_at(&mut bytes, offset)?;
             }
-            let (step, rest) = postcard::take_from_bytes(&bytes[at..])?;
+            let (step, rest) = slots.read(&bytes[at..])?;
             at = bytes.len() - rest.len();
             Ok(Some(step))
         };
@@ -182,7 +184,15 @@ impl<'a> Reader<'a> {
         let may_be_deferred = known.process.runtime.through_sycl && self.callers.len() > 1;
         for thread in self.threads {
             let (number, seen) = (all.len() + 1, seen.clone());
-            all.push(Thread { number, process, may_be_deferred, seen, ended: Vec::new(), ..thread });
+            all.push(Thread {
+                number,
+                process,
+                may_be_deferred,
+                seen,
+                ended: Vec::new(),
+                slots: Slots::default(),
+                ..thread
+            });
         }
         Ok(())
     }
@@ -200,7 +210,7 @@ impl Thread {
     /// Returns how many bytes it took.
     fn add(&mut self, step: &Step) -> Result<usize> {
         let before = self.held.len();
-        postcard::to_io(step, &mut self.held)?;
+        self.slots.write(step, &mut self.held)?;
         self.steps += 1;
         self.hashes.iter_mut().for_each(|hash| step.name.hash(hash));
         for field in step.fields.iter().filter(|field| field.scope != Scope::Detail) {

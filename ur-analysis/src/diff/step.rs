@@ -6,11 +6,11 @@ use crate::model::{Frontier, Task};
 use compact_str::CompactString;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, sync::Arc, sync::LazyLock};
 use ur_trace::{format::notes::Padding, names::printable};
 
 /// Between which runs a field is compared.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scope {
     /// Any two, if both have it. A release may lack a parameter.
     Parameter,
@@ -20,7 +20,7 @@ pub enum Scope {
     Detail,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     pub name: CompactString,
     pub value: Value,
@@ -50,9 +50,15 @@ pub struct Step {
     pub name: String,
     /// The short name of its kernel, and a hash of the full one.
     pub kernel: Option<(CompactString, u16)>,
-    pub fields: Vec<Field>,
+    #[serde(skip, default = "no_fields")]
+    pub fields: Arc<Vec<Field>>,
     pub ordering: Ordering,
     pub source: Option<String>,
+}
+
+fn no_fields() -> Arc<Vec<Field>> {
+    static NONE: LazyLock<Arc<Vec<Field>>> = LazyLock::new(Arc::default);
+    NONE.clone()
 }
 
 impl Field {
@@ -77,7 +83,7 @@ impl Step {
     }
 
     pub fn add_remains(&self, residue: &mut Residue) {
-        for field in &self.fields {
+        for field in self.fields.iter() {
             field.value.remains().for_each(|(word, at)| residue.word(self.place(&field.name, at), word));
         }
     }

@@ -41,7 +41,16 @@ impl<O: Observer> Observer for Option<Box<O>> {
     fn around(&self, origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
         match self {
             Some(observer) if O::LOCKS_AROUND => {
-                own_work::during(|| observer.around(origin, head, |head| own_work::outside(|| next(head))))
+                let _ours = own_work::begin();
+                observer.around(
+                    origin,
+                    head,
+                    #[inline(always)]
+                    |head| {
+                        let _theirs = own_work::pause();
+                        next(head)
+                    },
+                )
             }
             Some(observer) => observer.around(origin, head, next),
             None => next(head),
@@ -110,14 +119,19 @@ impl<'a> LiveCall<'a> {
     pub fn invoke(&mut self, observer: &impl Observer) -> u32 {
         let (slot, steps, is_recorded, end) = (self.slot, self.steps, self.is_recorded, &mut self.end);
         let unwinding = is_recorded.then(|| Unwinding(slot));
-        let result = observer.around(&self.origin, self.head, |head| {
-            // SAFETY: the head is one for these steps.
-            let result = unsafe { steps.call(slots::real(slot), head) };
-            if is_recorded {
-                *end = clock::now();
-            }
-            result
-        });
+        let result = observer.around(
+            &self.origin,
+            self.head,
+            #[inline(always)]
+            |head| {
+                // SAFETY: the head is one for these steps.
+                let result = unsafe { steps.call(slots::real(slot), head) };
+                if is_recorded {
+                    *end = clock::now();
+                }
+                result
+            },
+        );
         std::mem::forget(unwinding);
         result
     }

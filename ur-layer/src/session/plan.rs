@@ -91,7 +91,10 @@ impl Observer for Plan {
 
     #[inline(always)]
     fn around(&self, origin: &Origin, head: &mut [u64], mut next: impl FnMut(&mut [u64]) -> u32) -> u32 {
-        self.xpti.around(origin, head, |head| self.device.around(origin, head, &mut next))
+        match &self.xpti {
+            None => self.device.around(origin, head, next),
+            Some(_) => self.xpti.around(origin, head, |head| self.device.around(origin, head, &mut next)),
+        }
     }
 
     #[inline(always)]

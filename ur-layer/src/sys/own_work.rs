@@ -26,7 +26,7 @@ pub fn is_allocating() -> bool {
 }
 
 /// Puts the word back, also when an adapter's exception passes.
-struct Restore(*const ());
+pub struct Restore(*const ());
 
 impl Drop for Restore {
     #[inline(always)]
@@ -37,11 +37,29 @@ impl Drop for Restore {
 }
 
 #[inline(always)]
-fn marked<T>(mark: usize, work: impl FnOnce() -> T) -> T {
-    let _restore = Restore(processor::thread_word());
+fn set(mark: usize) -> Restore {
+    let restore = Restore(processor::thread_word());
     // SAFETY: it is no address.
     unsafe { processor::set_thread_word(std::ptr::without_provenance(mark)) };
+    restore
+}
+
+#[inline(always)]
+fn marked<T>(mark: usize, work: impl FnOnce() -> T) -> T {
+    let _restore = set(mark);
     work()
+}
+
+/// [`during`], until the answer is dropped.
+#[inline(always)]
+pub fn begin() -> Restore {
+    set(WORKING)
+}
+
+/// [`outside`], likewise.
+#[inline(always)]
+pub fn pause() -> Restore {
+    set(0)
 }
 
 #[inline(always)]

@@ -59,9 +59,16 @@ impl Args<'_> {
     }
 }
 
-/// By kernel, then by index.
 #[derive(Default)]
-pub struct KernelArgs(FxHashMap<u64, BTreeMap<u64, KernelArg>>);
+struct Given {
+    by_index: BTreeMap<u64, KernelArg>,
+    /// The function and inputs of the last call that gave any. A loop often repeats it.
+    last: (usize, Vec<u64>),
+}
+
+/// By kernel.
+#[derive(Default)]
+pub struct KernelArgs(FxHashMap<u64, Given>);
 
 impl KernelArgs {
     /// To be given every call, in order.
@@ -72,7 +79,16 @@ impl KernelArgs {
             Some(kernel)
                 if effects.runs.is_some() || (effects.action == Some(Action::SetArgument) && !call.failed()) =>
             {
-                self.0.entry(kernel).or_default().extend(args.settings().into_iter().map(|it| (it.index, it.value)));
+                let Given { by_index, last } = self.0.entry(kernel).or_default();
+                if last.0 == call.function && last.1 == args.inputs && !args.torn {
+                    return;
+                }
+                let settings = args.settings();
+                if !settings.is_empty() {
+                    last.0 = call.function;
+                    args.inputs.clone_into(&mut last.1);
+                }
+                by_index.extend(settings.into_iter().map(|it| (it.index, it.value)));
             }
             None if function.kind_of(effects.creates.as_ref()) == Some("kernel") => {
                 args.value(&effects.creates).inspect(|kernel| _ = self.0.remove(kernel));
@@ -84,6 +100,6 @@ impl KernelArgs {
     /// Those of the kernel that this call takes, with their indices.
     pub fn of(&self, call: &CallView) -> impl Iterator<Item = (&u64, &KernelArg)> + use<'_> {
         let kernel = call.process.release.roles[call.function].kernel.map(|word| call.args().word(word));
-        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flatten()
+        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|it| &it.by_index)
     }
 }

@@ -88,6 +88,7 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     span.kernel().inspect(|kernel| full_name(out, kernel));
     span.queue().inspect(|&queue| out.text("queue", &ObjectName::from(queue).to_string()));
     if let Some(stream) = span.span.stream {
+        span.device().inspect(|&device| out.text("device", &ObjectName::from(device).to_string()));
         out.count("driver_device", u64::from(stream.device));
         out.count("driver_stream", u64::from(stream.id));
     }

@@ -28,18 +28,21 @@ pub type EdgeView<'a> = SpanView<'a, spans::Edge>;
 
 impl Process {
     /// The id of a call, if it was recorded.
+    #[inline]
     pub fn call_id(&self, origin: &Origin) -> Option<u64> {
         let thread = self.thread(origin.thread).filter(|_| origin.call > 0)?;
         Some(thread.first_id + origin.call % crate::recording::CALLS_PER_THREAD)
     }
 
     /// The kernel or graph that an operation runs.
+    #[inline]
     pub fn subject(&self, operation: &spans::Operation) -> Option<&Noted> {
         self.noted(operation.subject, self.clock.at(operation.origin.ticks))
     }
 }
 
 impl<'a> DeviceView<'a> {
+    #[inline]
     pub fn call(&self) -> Option<u64> {
         self.process.call_id(&self.span.submitted?.origin)
     }
@@ -49,6 +52,7 @@ impl<'a> DeviceView<'a> {
     }
 
     /// When its call began.
+    #[inline]
     pub fn submitted_ns(&self) -> Option<u64> {
         Some(self.process.clock.at(self.span.submitted?.origin.ticks))
     }
@@ -58,10 +62,12 @@ impl<'a> DeviceView<'a> {
         [self.span.appended, self.span.submitted].into_iter().find_map(|it| self.process.source(it?.origin.source))
     }
 
+    #[inline]
     pub fn queue(&self) -> Option<&'a Noted> {
         self.process.noted(self.span.submitted?.queue, self.submitted_ns()?)
     }
 
+    #[inline]
     pub fn device(&self) -> Option<&'a Noted> {
         match self.span.stream {
             Some(stream) => self.process.noted(*self.process.driver_devices.get(&stream.device)?, self.start),
@@ -88,6 +94,7 @@ impl<'a> DeviceView<'a> {
     }
 
     /// Its kernel or graph.
+    #[inline]
     pub fn subject(&self) -> Option<&'a Noted> {
         self.process.subject(&self.span.appended.or(self.span.submitted)?)
     }
@@ -132,6 +139,7 @@ impl<'a> DeviceView<'a> {
 }
 
 impl<'a> DriverView<'a> {
+    #[inline]
     pub fn call(&self) -> Option<u64> {
         self.process.call_id(&self.span.inside?)
     }
