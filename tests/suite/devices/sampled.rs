@@ -34,7 +34,7 @@ fn counts_are_exact_and_every_reader_marks_its_estimates() {
         let spin = check_counts(&lab, 20_000);
         assert!(number(&spin["estimate"]["timed"]) < 10_000 && number(&spin["estimate"]["error_ns"]) > 0, "{spin}");
         let read = |command| lab.urscope(command).ok().out;
-        for command in ["report rec", "report rec --by queue"] {
+        for command in ["report rec", "report rec --by source"] {
             let text = read(command);
             assert!(
                 text.lines().any(|line| line.starts_with("  spin") && line.contains(" ~") && line.contains(" ± ")),
