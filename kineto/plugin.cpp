@@ -41,8 +41,15 @@ class Session : public IActivityProfilerSession {
     }
 
     void stop() override {
-        if (status_ == TraceStatus::RECORDING && was_paused_) urscope_pause();
+        if (status_ == TraceStatus::RECORDING && (was_paused_ || is_toggled_off_)) urscope_set_paused(was_paused_);
         status_ = TraceStatus::PROCESSING;
+    }
+
+    // Older versions of Kineto have no such method to override.
+    void toggleCollectionDynamic(const bool enable) {
+        if (status_ != TraceStatus::RECORDING) return;
+        is_toggled_off_ = !enable;
+        urscope_set_paused(!enable);
     }
 
     // Operators and `record_function` draw their ids from one series, so the innermost of either is the cause.
@@ -115,7 +122,7 @@ class Session : public IActivityProfilerSession {
     // Clear of the ids that CUPTI gives to the launches of PyTorch itself.
     static constexpr int32_t kFirstId = 1 << 30;
 
-    bool was_paused_ = false;
+    bool was_paused_ = false, is_toggled_off_ = false;
     getLinkedActivityCallback cause_;
     std::unique_ptr<CpuTraceBuffer> buffer_ = std::make_unique<CpuTraceBuffer>();
     std::unordered_map<uint64_t, GenericTraceActivity *> calls_;

@@ -73,7 +73,7 @@ fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
     }
     let timeline = Timeline::new(&recording, &filter);
     let summary = reading::with_progress(&recording, || ur_analysis::report::Summary::of(&timeline, None));
-    _ = report::text::write(&summary, &mut io::stderr().lock());
+    _ = report::text::write(&summary, false, &mut io::stderr().lock());
     let events = summary.calls + summary.device.kernels.iter().map(|kernel| kernel.row.calls).sum::<u64>();
     let (format, wanted) = if events > MAX_JSON_EVENTS { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
     if format == Format::Perfetto {

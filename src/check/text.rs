@@ -26,7 +26,7 @@ fn finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
     writeln!(out, "{severity}[{}]: {rank}{}", finding.rule.name(), printable(&finding.message))?;
     [&finding.at].into_iter().chain(&finding.history).filter(|it| it.call > 0).try_for_each(|it| step(out, it))?;
     if finding.count > 1 && finding.cost_ns.is_none() {
-        writeln!(out, "  and {} more like it", finding.count - 1)?;
+        writeln!(out, "  This is the first of {} like it.", finding.count)?;
     }
     writeln!(out)
 }

@@ -1,25 +1,36 @@
 //! `urscope diff`.
 
 mod text;
+mod timing;
 
 use crate::output::say;
 use crate::reading::{Cut, with_progress};
 use anyhow::{Context, Result, ensure};
-use std::{io::Write, path::PathBuf, process::ExitCode};
-use ur_analysis::diff::{Comparison, Run, Slower, slower};
-use ur_analysis::{count, report::Summary};
-use ur_trace::{Timeline, export::text::duration, settings::time};
+use std::{io::Write, path::Path, path::PathBuf, process::ExitCode};
+use ur_analysis::diff::{Comparison, Judgement, Run, Threshold, Timing};
+use ur_analysis::report::Summary;
+use ur_trace::{Filter, Recording, Timeline, settings::time};
 
 /// Show where two runs differ, whatever their addresses, threads and timing
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  urscope diff good.rec bad.rec\n  urscope diff --timing --threshold 10% main.rec branch.rec"
+    after_help = "Examples:\n  urscope diff good.rec bad.rec\n  urscope diff --timing --threshold 10% --before main-*.rec --after branch-*.rec"
 )]
 pub struct Diff {
     /// The recording to compare with
-    a: PathBuf,
+    #[arg(required_unless_present_any = ["before", "after"], conflicts_with_all = ["before", "after"])]
+    a: Option<PathBuf>,
     /// The recording that may have changed
-    b: PathBuf,
+    #[arg(required_unless_present_any = ["before", "after"])]
+    b: Option<PathBuf>,
+    /// With --timing, several runs in place of A
+    #[arg(long, value_name = "REC", num_args = 1.., requires_all = ["after", "timing"])]
+    before: Vec<PathBuf>,
+    /// With --timing, several runs in place of B
+    #[arg(long, value_name = "REC", num_args = 1.., requires_all = ["before", "timing"])]
+    after: Vec<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
     #[command(flatten)]
     cut: Cut,
     /// Count differences in what looks like padding too
@@ -28,12 +39,18 @@ pub struct Diff {
     /// Rank the kernels, transfers and calls that got slower
     #[arg(long)]
     timing: bool,
-    /// With --timing, exit 1 if any of them got slower by more than this, such as 10%
+    /// With --timing, exit 1 if the run, its host code, a kernel or a transfer got slower by more than this, such as 10%
     #[arg(long, value_name = "PERCENT", requires = "timing", value_parser = percent)]
     threshold: Option<f64>,
     /// With --threshold, the least added time that counts
     #[arg(long, value_name = "TIME", value_parser = time, default_value = "1ms")]
     min_time: u64,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 fn percent(text: &str) -> Result<f64> {
@@ -48,51 +65,62 @@ fn percent(text: &str) -> Result<f64> {
     Ok(number)
 }
 
+fn mention_gaps(recording: &Recording) {
+    recording.gaps().iter().for_each(|gap| say(&format!("{}: {gap}", recording.folder.display())));
+}
+
 impl Diff {
+    fn open(&self, folder: &Path) -> Result<(Recording, Filter)> {
+        let (recording, filter) = self.cut.open(folder)?;
+        let name = recording.folder.display();
+        ensure!(recording.size() > 0, "{name} has nothing to compare. {}", recording.gaps().join(". "));
+        ensure!(
+            self.timing || !recording.processes.iter().any(|it| it.release.schema.has_only_names()),
+            "{name} has no arguments to compare. Record it again with --ur-header, or use --timing"
+        );
+        Ok((recording, filter))
+    }
+
     /// Returns whether anything is past the threshold.
-    fn write_timing(&self, summaries @ [a, b]: [&Summary; 2], out: &mut dyn Write) -> Result<bool> {
-        let slower = slower(summaries);
-        let too_slow = |it: &Slower| self.threshold.is_some_and(|most| it.is_past(self.min_time, most));
-        writeln!(out, "The run time of {} became {}.", duration(a.run_ns), duration(b.run_ns))?;
-        text::write_slower(&slower, too_slow, out)?;
-        let past = slower.iter().filter(|it| too_slow(it)).count() as u64;
-        if let Some(threshold) = self.threshold {
-            let (totals, least) = (count(past, "total"), duration(self.min_time));
-            writeln!(out, "\n{totals} grew by more than {threshold}% and by {least} or more.")?;
+    fn time(&self, out: &mut dyn Write) -> Result<bool> {
+        let summary = |folder: &PathBuf| {
+            let (recording, filter) = self.open(folder)?;
+            let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), None));
+            mention_gaps(&recording);
+            Ok(summary)
+        };
+        let side =
+            |one: &Option<PathBuf>, more: &[PathBuf]| one.iter().chain(more).map(summary).collect::<Result<Vec<_>>>();
+        let threshold = self.threshold.map(|percent| Threshold { percent, least_ns: self.min_time });
+        let timing = Timing::of([&side(&self.a, &self.before)?, &side(&self.b, &self.after)?], threshold);
+        match self.format {
+            Format::Text => timing::write(&timing, threshold, out)?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&timing)?)?,
         }
-        Ok(past > 0)
+        Ok(timing.verdict == Judgement::TooSlow)
+    }
+
+    /// Returns whether they differ.
+    fn compare(&self, out: &mut dyn Write) -> Result<bool> {
+        let (a, b) = self.a.as_ref().zip(self.b.as_ref()).context("name two recordings")?;
+        let (a, b) = (self.open(a)?, self.open(b)?);
+        let runs = with_progress(&a.0, || rayon::join(|| Run::read(&a.0, &a.1), || Run::read(&b.0, &b.1)));
+        let comparison = Comparison::of([&runs.0?, &runs.1?], self.strict)?;
+        match self.format {
+            Format::Text => text::write(&comparison, out)?,
+            Format::Json => {
+                let mut json = serde_json::to_value(&comparison)?;
+                json["equal"] = (!comparison.differs()).into();
+                writeln!(out, "{json:#}")?
+            }
+        }
+        [a.0, b.0].iter().for_each(mention_gaps);
+        Ok(comparison.differs())
     }
 
     pub fn run(self) -> Result<ExitCode> {
-        let (opened, mut printed) = ([self.cut.open(&self.a)?, self.cut.open(&self.b)?], Vec::new());
-        for (recording, _) in &opened {
-            ensure!(
-                recording.size() > 0,
-                "{} has nothing to compare. {}",
-                recording.folder.display(),
-                recording.gaps().join(". ")
-            );
-            ensure!(
-                self.timing || !recording.processes.iter().any(|it| it.release.schema.has_only_names()),
-                "{} has no arguments to compare. Record it again with --ur-header, or use --timing",
-                recording.folder.display()
-            );
-        }
-        let differ = if self.timing {
-            let summaries = opened
-                .each_ref()
-                .map(|(it, filter)| with_progress(it, || Summary::of(&Timeline::new(it, filter), None)));
-            self.write_timing(summaries.each_ref(), &mut printed)?
-        } else {
-            let read = |(recording, filter): &(_, _)| Run::read(recording, filter);
-            let (a, b) = with_progress(&opened[0].0, || rayon::join(|| read(&opened[0]), || read(&opened[1])));
-            let comparison = Comparison::of([&a?, &b?], self.strict)?;
-            text::write(&comparison, &mut printed)?;
-            comparison.differs()
-        };
-        for (recording, _) in &opened {
-            recording.gaps().iter().for_each(|gap| say(&format!("{}: {gap}", recording.folder.display())));
-        }
+        let mut printed = Vec::new();
+        let differ = if self.timing { self.time(&mut printed)? } else { self.compare(&mut printed)? };
         crate::output::conclude(&printed, differ)
     }
 }

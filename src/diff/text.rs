@@ -1,14 +1,12 @@
 //! A comparison for people.
 
-use crate::table::{estimate, table};
 use std::io::{self, Write};
 use ur_analysis::count;
-use ur_analysis::diff::{Comparison, Divergence, Line, Slower, Uneven};
+use ur_analysis::diff::{Comparison, Divergence, Line, Uneven};
 use ur_trace::names::printable;
 
 /// Of the threads that differ, and of the steps that have no order.
 const MAX_SHOWN: usize = 5;
-const MAX_SLOWER: usize = 20;
 
 fn lines(out: &mut dyn Write, mark: char, lines: &[Line]) -> io::Result<()> {
     for Line { call, text, source } in lines {
@@ -57,18 +55,4 @@ pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     } else {
         writeln!(out, "The runs are equal in their {}.", count(comparison.steps, "step"))
     }
-}
-
-/// Those that are `too_slow` are marked, and never left out.
-pub fn write_slower(slower: &[Slower], too_slow: impl Fn(&Slower) -> bool, out: &mut dyn Write) -> io::Result<()> {
-    let shown = slower.iter().enumerate().filter(|(at, it)| *at < MAX_SLOWER || too_slow(it));
-    let rows = shown.map(|(_, it)| {
-        let [a, b] = it.totals;
-        let change = if a.calls == 0 { "new".into() } else { format!("+{:.1}%", it.percent()) };
-        let names = [it.kind.into(), it.name.clone(), a.calls.to_string(), b.calls.to_string()];
-        let times = [(a.ns, a.error_ns), (b.ns, b.error_ns), (it.added_ns(), it.error_ns())].map(estimate);
-        let verdict = if too_slow(it) { "too slow" } else { "" };
-        [&names[..], &times, &[change, verdict.into()]].concat()
-    });
-    table(out, "What got slower", &["", "", "Calls in A", "Calls in B", "A", "B", "Added", "Change", ""], 2, rows)
 }

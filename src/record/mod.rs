@@ -17,6 +17,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, ffi::OsString, path::Path, path::PathBuf, thread};
 use ur_trace::format::notes::{Ending, Note};
+use ur_trace::recording::Process;
 use ur_trace::recording::{Packer, Recording};
 use ur_trace::settings::{self, DeviceSource};
 
@@ -174,6 +175,12 @@ impl Record {
             say(&format!("cannot write to {}: {error}", output.display()));
         }
         child::restore_signals();
+        if self.stacks || env::var_os("URSCOPE_STACKS").is_some() {
+            let keep = |recording: Recording| Ok(recording.processes.iter().try_for_each(Process::keep_symbols)?);
+            if let Err(error) = Recording::open(output).and_then(keep) {
+                say(&format!("cannot keep the source lines in the recording: {error:#}"));
+            }
+        }
         Ok(status)
     }
 }

@@ -38,6 +38,12 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         writer.write_record(cells.chain(std::iter::repeat(String::new())).take(columns))
     };
     write("run", "", "total", vec![summary.calls.to_string(), summary.run_ns.to_string()])?;
+    for it in &summary.causes.breakdown {
+        write("breakdown", "", &it.part.name(), vec![String::new(), it.ns.to_string()])?;
+    }
+    for it in &summary.causes.advice {
+        write("advice", it.rule, &it.message, vec![String::new(), it.gain_ns.to_string()])?;
+    }
     for backend in &summary.api {
         backend.functions.iter().try_for_each(|row| write("api", &backend.backend, &row.name, numbers(row)))?;
     }

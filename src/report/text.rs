@@ -1,63 +1,17 @@
 //! The report for people.
 
-use crate::table::{estimate, table};
+use super::{tables, verdict};
+use crate::table::table;
 use std::io::{self, Write};
 use ur_analysis::count;
-use ur_analysis::report::{Activity, By, Failure, Grouped, Job, Row, Summary};
-use ur_trace::export::text::{duration, size};
+use ur_analysis::report::{Activity, Failure, Job, Summary};
+use ur_trace::export::text::duration;
 use ur_trace::names::printable;
 
-fn total(row: &Row) -> String {
-    estimate((row.total_ns, row.estimate.map(|it| it.error_ns)))
-}
+const MAX_ADVICE: usize = 5;
 
-fn timing(row: &Row) -> Vec<String> {
-    let times = [row.average_ns, row.min_ns, row.max_ns].map(duration);
-    [row.name.clone(), row.calls.to_string(), total(row), format!("{:.2}", row.percent)]
-        .into_iter()
-        .chain(times)
-        .collect()
-}
-
-fn functions(out: &mut dyn Write, title: &str, rows: &[Row]) -> io::Result<()> {
-    let rows = rows.iter().map(|row| [timing(row), vec![row.errors.to_string()]].concat());
-    table(out, title, &["Function", "Calls", "Total", "%", "Average", "Min", "Max", "Errors"], 1, rows)
-}
-
-fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
-    let sources: Vec<_> = activity
-        .sources
-        .iter()
-        .map(|(backend, source)| format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" }))
-        .collect();
-    let title = format!("Device timing, {}: {}", sources.join(", "), estimate((activity.total_ns, activity.error_ns)));
-    let rows = activity
-        .kernels
-        .iter()
-        .map(|it| [timing(&it.row), vec![it.average_delay_ns.map_or("".into(), duration)]].concat());
-    table(out, &title, &["Kernel", "Calls", "Total", "%", "Average", "Min", "Max", "Launch to start"], 1, rows)?;
-    let rows = activity.transfers.iter().map(|it| {
-        let speed = format!("{:.2} GB/s", it.bytes_per_second as f64 / 1e9);
-        vec![it.row.name.clone(), it.row.calls.to_string(), total(&it.row), size(it.bytes), speed]
-    });
-    table(out, "Transfers", &["Direction", "Calls", "Total", "Bytes", "Bandwidth"], 1, rows)?;
-    let rows = activity.devices.iter().map(|it| {
-        let share = format!("{:.2}", 100.0 * it.busy_ns as f64 / it.busy_ns.saturating_add(it.idle_ns).max(1) as f64);
-        vec![
-            format!("{} {}", it.device, it.name),
-            it.pid.to_string(),
-            duration(it.busy_ns),
-            duration(it.idle_ns),
-            share,
-        ]
-    });
-    table(
-        out,
-        "Devices, from their first work to their last",
-        &["Device", "Process", "Busy", "Idle", "% busy"],
-        1,
-        rows,
-    )?;
+/// What the device's tables leave out, or only estimate.
+fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
     let rows = activity.kernels.iter().map(|it| &it.row).chain(activity.transfers.iter().map(|it| &it.row));
     let counts = rows.filter_map(|row| Some((row.estimate?.timed, row.calls)));
     if let Some((timed, all)) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
@@ -85,34 +39,7 @@ fn device(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn groups(by: &Grouped, out: &mut dyn Write) -> io::Result<()> {
-    let own = if by.key == By::Range { &["Entered", "Total"][..] } else { &[] };
-    let rows = by.rows.iter().map(|it| {
-        let range = [it.count.map(|count| count.to_string()), it.total_ns.map(duration)].map(Option::unwrap_or_default);
-        let inside = [
-            it.calls.to_string(),
-            duration(it.api_ns),
-            it.spans.to_string(),
-            estimate((it.device_ns, it.device_error_ns)),
-        ];
-        [std::slice::from_ref(&it.name), &range[..own.len()], &inside].concat()
-    });
-    let header = [&[""], own, &["Calls", "In calls", "Device spans", "On devices"]].concat();
-    table(out, &format!("By {}", by.key.name()), &header, 1, rows)
-}
-
 fn job(job: &Job, out: &mut dyn Write) -> io::Result<()> {
-    let rows = job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|it| {
-        vec![
-            it.name.clone(),
-            estimate((it.min_ns, it.error_ns)),
-            estimate((it.median_ns, it.error_ns)),
-            estimate((it.max_ns, it.error_ns)),
-            it.slowest_rank.to_string(),
-        ]
-    });
-    let title = format!("Across {}", count(job.ranks.len() as u64, "rank"));
-    table(out, &title, &["", "Min", "Median", "Max", "Slowest rank"], 1, rows)?;
     let slowest = job.ranks.iter().find(|it| it.rank == job.slowest_rank).map_or("", |it| &it.host);
     writeln!(out, "The slowest is rank {}, on {}.", job.slowest_rank, printable(slowest))?;
     let idle: Vec<_> = job.ranks.iter().filter(|it| it.calls == 0).map(|it| it.rank.to_string()).collect();
@@ -190,26 +117,48 @@ fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+/// Where the run hangs or has crashed, and how long it took.
+pub(super) fn opening(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     super::unfinished::write(summary, out)?;
     super::stuck::write(summary, out)?;
-    heading(summary, out)?;
-    for backend in &summary.api {
-        functions(
+    heading(summary, out)
+}
+
+/// Without `all`, small rows are left out.
+pub fn write(summary: &Summary, all: bool, out: &mut dyn Write) -> io::Result<()> {
+    opening(summary, out)?;
+    verdict::sentences(summary).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+    let advice = &summary.causes.advice;
+    if !advice.is_empty() {
+        writeln!(out, "\nAdvice, by the time that it would save")?;
+    }
+    let shown = if all { advice.len() } else { MAX_ADVICE };
+    for it in advice.iter().take(shown) {
+        let (what, remedy) = verdict::advice(it);
+        writeln!(out, "  {:>8}  {}\n  {:8}  {}", duration(it.gain_ns), printable(&what), "", printable(&remedy))?;
+    }
+    let mut hidden = advice.len().saturating_sub(shown);
+    for it in tables::of(summary) {
+        let rows: Vec<_> = it.rows.iter().filter(|row| all || !row.is_small).collect();
+        hidden += it.rows.len() - rows.len();
+        table(
             out,
-            &format!("API timing, {}: {}", backend.backend, duration(backend.total_ns)),
-            &backend.functions,
+            &it.title,
+            &it.header,
+            it.left,
+            rows.iter().map(|row| row.cells.iter().map(|it| it.0.clone()).collect()),
         )?;
     }
-    functions(out, "Driver calls", &summary.driver)?;
-    device(&summary.device, out)?;
-    let memory = summary.memory.iter();
-    let rows = memory.map(|(space, it)| {
-        vec![space.name().into(), it.allocations.to_string(), size(it.peak_bytes), size(it.final_bytes)]
-    });
-    table(out, "Memory", &["Kind", "Allocations", "Peak", "At the end"], 1, rows)?;
-    summary.by.iter().try_for_each(|by| groups(by, out))?;
     summary.job.iter().try_for_each(|it| job(it, out))?;
+    if hidden > 0 {
+        writeln!(out, "\nLeft out: {}. `urscope report --all` shows them.", count(hidden as u64, "small row"))?;
+    }
+    closing(summary, out)
+}
+
+/// What failed, how the run ended, and what the recording lacks.
+pub(super) fn closing(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    device_notes(&summary.device, out)?;
     failures(summary, out)?;
     ending(summary, out)?;
     let completeness = &summary.completeness;

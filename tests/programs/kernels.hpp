@@ -20,6 +20,7 @@ kernel void second(global int *data) { data[0] += 2; }
 kernel void third(global int *data) { data[0] += 3; }
 kernel void known(volatile global int *data) { for (int i = 0; i < 1000000; i++) data[2] = i; }
 kernel void spin(volatile global int *data, int us) { for (int i = 0; i < 2000 * us; i++) data[2] = i; }
+kernel void add_one(global float *data) { data[get_global_id(0)] += 1; }
 kernel void poke(global int *at) { *at = 1; }
 kernel void await(volatile global int *flag) { while (!*flag) {} }
 )";

@@ -18,11 +18,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod advice;
+pub mod breakdown;
 pub mod check;
 pub mod diff;
 mod ending;
 pub mod model;
 pub mod report;
+mod rules;
 #[cfg(test)]
 mod tests;
 pub mod unfinished;

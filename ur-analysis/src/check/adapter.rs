@@ -1,8 +1,8 @@
 //! Holds the adapter's answers against what the release's header says.
 
 use super::findings::Findings;
-use super::rules::{Rule, Severity};
 use crate::model::Mark;
+use crate::rules::{Rule, Severity};
 use rustc_hash::FxHashMap;
 use ur_abi::Type;
 use ur_trace::args::Leaf;

@@ -1,18 +1,18 @@
 //! Applies every rule to one process.
 
 use super::adapter::Adapter;
-use super::advice::Advice;
 use super::findings::{Finding, Findings};
-use super::rules::Rule;
 use super::{handles, memory};
+use crate::advice::Patterns;
 use crate::model::{Known, Model};
+use crate::rules::Rule;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
 
 pub struct Checker<'a> {
     model: Model<'a>,
     findings: Findings<'a>,
     adapter: Adapter,
-    advice: Advice,
+    advice: Patterns,
 }
 
 /// What could not be checked, and why.
@@ -31,7 +31,7 @@ fn limits(known: &Known) -> Vec<String> {
 impl<'a> Checker<'a> {
     pub fn new(process: &'a Process, filter: &'a Filter, disabled: &'a [Rule]) -> Self {
         let (model, findings) = (Model::new(process, filter), Findings::new(process, disabled));
-        Self { model, findings, adapter: Adapter::default(), advice: Advice::default() }
+        Self { model, findings, adapter: Adapter::default(), advice: Patterns::default() }
     }
 
     /// To be given every call, in order. Returns whether the filter keeps it.
@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
             memory::check_leaks(&known, &mut self.findings);
             handles::check_leaks(&known, &mut self.findings);
         }
-        self.advice.finish(&mut self.findings);
+        self.advice.found().into_iter().for_each(|it| self.findings.advice(it));
         (self.findings.all, limits(&known))
     }
 }

@@ -1,10 +1,10 @@
 //! The rule on how a program ended.
 
 use super::findings::{Cited, Finding};
-use super::rules::{Rule, Severity};
 use crate::count;
 use crate::ending::{is_crash, signal_name};
 use crate::model::Mark;
+use crate::rules::{Rule, Severity};
 use crate::unfinished::{self, Launch};
 use std::convert::Infallible;
 use ur_trace::recording::Run;

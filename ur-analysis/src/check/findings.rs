@@ -1,14 +1,16 @@
 //! What the rules have found in one process.
 
-use super::rules::{Rule, Severity};
+use crate::advice::Pattern;
 use crate::model::{History, Mark};
-use rustc_hash::FxHashMap;
+use crate::rules::{Rule, Severity};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
+use std::hash::BuildHasher;
 use ur_trace::format::notes::Source;
 use ur_trace::recording::{Frame, Process};
 use ur_trace::timeline::CallView;
 
-/// Of one rule at one place. More are only counted.
+/// Of one rule and function, where no line tells them apart. More are only counted.
 const MAX_LISTED: usize = 100;
 
 /// A call that a finding names. Its id is 0 if there is none.
@@ -76,8 +78,9 @@ impl<'a> Findings<'a> {
         if !at.is_kept || self.disabled.contains(&rule) {
             return None;
         }
-        let (listed, last) =
-            self.listed.entry((rule, severity, at.function, case.unwrap_or(at.origin.into()))).or_default();
+        let line = (at.origin != 0).then(|| self.process.source(at.origin)).flatten().filter(|it| it.line.is_some());
+        let case = case.or(line.map(|line| FxBuildHasher.hash_one(line))).or((rule == Rule::HandleLeak).then_some(0));
+        let (listed, last) = self.listed.entry((rule, severity, at.function, case.unwrap_or(0))).or_default();
         if *listed >= if case.is_some() { 1 } else { MAX_LISTED } {
             self.all[*last].count += 1;
             return None;
@@ -120,9 +123,9 @@ impl<'a> Findings<'a> {
         self.add((rule, severity), at, Some(case), describe);
     }
 
-    pub fn advice(&mut self, rule: Rule, first: Mark, count: u64, cost_ns: u64, message: String) {
-        let message = format!("{message}, which took {}", ur_trace::export::text::duration(cost_ns));
-        if let Some(finding) = self.add((rule, Severity::Warning), first, None, || (message, Vec::new())) {
+    pub fn advice(&mut self, Pattern { rule, first, count, cost_ns, what, remedy, .. }: Pattern) {
+        let message = format!("{what}. {remedy}. Those calls took {}", ur_trace::export::text::duration(cost_ns));
+        if let Some(finding) = self.add((rule, Severity::Warning), first, Some(first.id), || (message, Vec::new())) {
             (finding.count, finding.cost_ns) = (count, Some(cost_ns));
         }
     }

@@ -1,9 +1,9 @@
 //! The rules on handles: references, releases and contexts.
 
 use super::findings::Findings;
-use super::rules::{Rule, Severity};
 use crate::count;
 use crate::model::{Context, Facts, Known};
+use crate::rules::{Rule, Severity};
 use ur_trace::timeline::CallView;
 
 pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {

@@ -1,9 +1,9 @@
 //! The rules on memory: frees, leaks, and the bounds of what copies, fills and kernels are given.
 
 use super::findings::Findings;
-use super::rules::{Rule, Severity};
 use crate::count;
 use crate::model::{Access, Allocation, Facts, Known, Mark, Place, Through};
+use crate::rules::{Rule, Severity};
 use ur_abi::{Space, Work};
 use ur_trace::timeline::CallView;
 

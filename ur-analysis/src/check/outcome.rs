@@ -3,7 +3,7 @@
 use super::checker::Checker;
 use super::crash;
 use super::findings::Finding;
-use super::rules::Rule;
+use crate::rules::Rule;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

@@ -8,7 +8,7 @@ use crate::count;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Comparison {
     /// Of the first run's threads.
     pub steps: u64,
@@ -21,7 +21,7 @@ pub struct Comparison {
 }
 
 /// A step that has no order, such as a build or a free, and that one run has more often.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Uneven {
     pub step: String,
     pub counts: [u64; 2],

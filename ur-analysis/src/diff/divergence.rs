@@ -3,7 +3,7 @@
 use super::step::Step;
 
 /// A step, as text.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Line {
     pub call: u64,
     pub text: String,
@@ -11,7 +11,7 @@ pub struct Line {
 }
 
 /// Where two threads first differ.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize)]
 pub struct Divergence {
     /// `None` if the threads of a process were compared as one.
     pub thread: Option<usize>,
@@ -32,7 +32,7 @@ pub struct Divergence {
 }
 
 /// Differences in what looks like padding or a host address.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Ignored {
     pub steps: u64,
     pub first: String,

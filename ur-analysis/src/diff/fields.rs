@@ -102,7 +102,7 @@ impl Collector<'_> {
             Leaf::Handle(_, command) if self.meaning == Some(Meaning::Command) => node(self.known, command),
             Leaf::Handle(kind, kernel) if kind.name == "kernel" => {
                 let name = self.call.process.noted(kernel, self.call.start).and_then(|it| it.name());
-                name.map_or("kernel", |it| &it.short).into()
+                name.map_or("kernel", |it| &it.stem).into()
             }
             Leaf::Handle(kind, it) => handle(self.known, &kind.name, it),
             Leaf::Address(it) => address(self.known, it),

@@ -1,4 +1,4 @@
-//! How two runs differ: in what they asked of UR ([`Comparison`]), or in their times ([`slower`]).
+//! How two runs differ: in what they asked of UR ([`Comparison`]), or in their times ([`Timing`]).
 
 mod comparison;
 mod divergence;
@@ -20,4 +20,4 @@ pub use divergence::{Divergence, Ignored, Line};
 #[cfg(test)]
 pub(crate) use run::Reader;
 pub use run::Run;
-pub use timing::{Slower, Total, slower};
+pub use timing::{Judgement, Slower, Threshold, Timing, Total, slower};

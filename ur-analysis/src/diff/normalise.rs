@@ -82,10 +82,10 @@ fn add_kernel(known: &Known, call: &CallView, all: &mut Vec<Field>) -> Option<(C
     let named = call.kernel().map(|kernel| {
         // Instances of one template have one short name.
         let hash = rustc_hash::FxBuildHasher.hash_one(&kernel.full) as u16;
-        if kernel.full != kernel.short {
+        if kernel.full != kernel.stem {
             all.push(Field::text("instance", format_compact!("{hash:04x}"), Scope::Parameter));
         }
-        (kernel.short.as_str().into(), hash)
+        (kernel.stem.as_str().into(), hash)
     });
     let given = |name, value| Field { name, value, scope: Scope::Given };
     all.extend(

@@ -36,6 +36,8 @@ pub struct Kernel {
     pub full_name: String,
     /// From the start of the call to the start of the work.
     pub average_delay_ns: Option<u64>,
+    /// The 5th, 25th, 50th, 75th and 95th percentiles of its times, each to within a sixteenth.
+    pub percentiles_ns: [u64; 5],
 }
 
 #[derive(Debug, Serialize)]
@@ -88,11 +90,19 @@ impl Activity {
         let (total_ns, transfers_ns, mut seen) = (total(&kernels), total(&transfers), FxHashMap::<_, u32>::default());
         let variance = kernels.iter().filter_map(|(_, sum)| sum.variance()).reduce(|a, b| a + b);
         let kernel = |(full_name, sum): (&str, Sum)| {
-            // Instances of one template have one short name.
+            // A kernel may have the name of a graph.
             let nth = seen.entry(sum.name.clone()).and_modify(|nth| *nth += 1).or_insert(1);
             let name = if *nth == 1 { sum.name.clone() } else { format!("{} ({nth})", sum.name) };
             let average_delay_ns = sum.delays.total.checked_div(sum.delays.timed);
-            Kernel { row: row(&name, &sum, total_ns), full_name: full_name.into(), average_delay_ns }
+            Kernel {
+                row: row(&name, &sum, total_ns),
+                full_name: full_name.into(),
+                average_delay_ns,
+                percentiles_ns: sum
+                    .spread
+                    .percentiles([5, 25, 50, 75, 95])
+                    .map(|ns| ns.min(sum.times.max).max(sum.times.min)),
+            }
         };
         let transfer = |(_, sum): (_, Sum)| Transfer {
             row: row(sum.name.strip_prefix("copy ").unwrap_or(&sum.name), &sum, transfers_ns),

@@ -1,7 +1,9 @@
 //! Adds up what one process's devices did.
 
 use super::estimate::Strata;
+use super::histogram::Histogram;
 use super::times::Times;
+use crate::breakdown::Blamed;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -27,6 +29,7 @@ pub struct Sum {
     pub is_transfer: bool,
     pub times: Times,
     pub delays: Times,
+    pub spread: Histogram,
     pub bytes: u64,
     /// With `--device sampled`: how many were timed, and the variance of the total.
     pub sampled: Option<(u64, f64)>,
@@ -39,6 +42,7 @@ impl Sum {
             self.sampled = Some((a.0 + b.0, a.1 + b.1));
         }
         self.times.merge(&other.times);
+        self.spread.merge(&other.spread);
         self.delays.merge(&other.delays);
         self.bytes = self.bytes.saturating_add(other.bytes);
     }
@@ -75,9 +79,11 @@ impl<'a> DeviceTally<'a> {
         Self { process, unmeasured: 0, sums, strata, devices, suspect, last_ns: 0 }
     }
 
-    pub fn add(&mut self, span: &DeviceView) {
+    /// Returns the number of its kernel or graph, unless its times are suspect.
+    pub fn add(&mut self, span: &DeviceView) -> Option<u32> {
         if let Some(reason) = span.suspect {
-            return *self.suspect.entry(reason).or_default() += 1;
+            *self.suspect.entry(reason).or_default() += 1;
+            return None;
         }
         self.last_ns = self.last_ns.max(span.end);
         let (it, subject) = (span.span, span.subject().map_or(0, |it| it.object.number));
@@ -88,14 +94,16 @@ impl<'a> DeviceTally<'a> {
             Sum { name, full_name, is_transfer: it.work.is_transfer(), ..Sum::default() }
         });
         sum.times.add(Some(span.end - span.start), false);
+        sum.spread.add(span.end - span.start, span.weight().unwrap_or(1));
         sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
         sum.bytes = sum.bytes.saturating_add(it.bytes);
         if self.process.runtime.sampled {
             // Samples do not show when a device was idle.
-            return self.strata.sample(span);
+            self.strata.sample(span);
+            return Some(subject);
         }
 
-        let Some(device) = span.device() else { return };
+        let Some(device) = span.device() else { return Some(subject) };
         let pid = self.process.start.pid;
         let new = || {
             let (label, name) = (ObjectName::from(device).to_string(), device.object.name.clone().unwrap_or_default());
@@ -105,6 +113,13 @@ impl<'a> DeviceTally<'a> {
         device.idle_ns += span.start.saturating_sub(*end);
         device.busy_ns += span.end.saturating_sub(span.start.max(*end));
         *end = span.end.max(*end);
+        Some(subject)
+    }
+
+    /// `None` for copies, whose names go by their direction.
+    pub fn name_of(&self, blamed: Blamed) -> Option<&str> {
+        let key = Key { work: blamed.0, subject: blamed.1, name: blamed.2, direction: Default::default() };
+        Some(&self.sums.get(&key)?.name)
     }
 
     /// Once all has been read. It turns the sums of samples into estimates for all launches.

@@ -1,16 +1,21 @@
 //! Where the time and the memory went. Start from [`Summary::of`].
 
+mod causes;
+mod course;
 mod device;
 mod device_tally;
 mod estimate;
 mod failures;
 mod groups;
+mod histogram;
 mod ranks;
 mod stuck;
 mod summary;
 mod tally;
 mod times;
 
+pub use causes::{Awaited, Causes, CopyRow, DeviceGap, Holder, Share, SizeRow};
+pub use course::Series;
 pub use device::{Activity, Kernel, Transfer};
 pub use device_tally::Device;
 pub(crate) use estimate::joint_error;

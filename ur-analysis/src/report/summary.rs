@@ -1,5 +1,6 @@
 //! The report as data. Its fields are those of `--format json`.
 
+use super::causes::Causes;
 use super::device::Activity;
 use super::failures::{Failure, Failures};
 use super::groups::{By, Grouped};
@@ -22,6 +23,8 @@ pub struct Summary {
     /// When the run ended, or the present if it is still going on.
     pub end_ns: u64,
     pub calls: u64,
+    #[serde(flatten)]
+    pub causes: Causes,
     pub endings: Vec<Ending>,
     pub processes: Vec<ProcessRow>,
     pub api: Vec<Backend>,
@@ -212,6 +215,7 @@ impl Summary {
             start_unix_ns: recording.start_unix_ns,
             run_ns: timeline.filter().window(end_ns),
             end_ns,
+            causes: Causes::of(&tallies, timeline.filter(), timeline.filter().window(end_ns)),
             calls: processes.iter().map(|process| process.calls).sum(),
             endings: endings
                 .map(|(rank, it)| Ending { rank, pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })

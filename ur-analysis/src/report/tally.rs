@@ -1,11 +1,13 @@
 //! Adds up one process's events.
 
+use super::course::Course;
 use super::device_tally::DeviceTally;
 use super::failures::Failures;
 use super::groups::{By, Groups};
 use super::stuck::Stuck;
 use super::times::Times;
 use crate::unfinished::{self, Launch};
+use crate::{advice::Advisor, breakdown::Sweep};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{collections::BTreeMap, convert::Infallible};
@@ -47,6 +49,9 @@ pub struct Tally<'a> {
     pub driver: FxHashMap<&'a str, Times>,
     pub memory: BTreeMap<Space, MemoryUse>,
     pub groups: Groups,
+    pub sweep: Sweep<'a>,
+    pub advisor: Advisor<'a>,
+    pub course: Course,
     /// The oldest, and how many there are.
     pub unfinished: (Vec<Launch>, u64),
     pub(super) stuck: Stuck,
@@ -62,7 +67,7 @@ impl<'a> Tally<'a> {
     /// `timeline` is of one process.
     pub fn of(timeline: &Timeline<'a>, by: Option<By>) -> Self {
         let (_, process) = timeline.processes().next().expect("it has one");
-        let backends = process.backends.len() + 1;
+        let (backends, filter) = (process.backends.len() + 1, timeline.filter());
         let mut tally = Self {
             process,
             api: vec![vec![Times::default(); process.release.roles.len()]; backends],
@@ -74,6 +79,9 @@ impl<'a> Tally<'a> {
             driver: FxHashMap::default(),
             memory: BTreeMap::new(),
             groups: Groups::new(by),
+            sweep: Sweep::new(timeline, process),
+            advisor: Advisor::new(process, filter.names.keeps_all() && filter.from_ns == 0 && !filter.failed),
+            course: Course::new(),
             unfinished: Default::default(),
             stuck: Stuck::default(),
             outer_ends: FxHashMap::default(),
@@ -90,6 +98,8 @@ impl<'a> Tally<'a> {
             },
         );
         tally.device.settle(outcome.unmeasured);
+        let ended = if process.is_live { Some(timeline.recording().now_ns()) } else { process.end_ns };
+        tally.sweep.finish(timeline, ended.unwrap_or(0).max(tally.last_ns).max(tally.device.last_ns));
         tally.groups.settle(process, &tally.device.strata);
         tally.stuck.settle(timeline, process);
         if process.exit.is_none() || tally.failures.has_fault || !process.failed_syncs.is_empty() {
@@ -101,7 +111,13 @@ impl<'a> Tally<'a> {
     fn other(&mut self, event: Event) {
         match event {
             Event::Device(span) => {
-                self.device.add(&span);
+                if let Some(subject) = self.device.add(&span) {
+                    self.sweep.span(&span, subject, None);
+                    self.advisor.span(&span, subject);
+                    if span.weight().is_none() {
+                        self.course.span(&span);
+                    }
+                }
                 self.groups.device(&span);
             }
             Event::Range(range) => self.groups.range(&range),
@@ -110,6 +126,7 @@ impl<'a> Tally<'a> {
                 times.add(Some(call.end - call.start), call.span.result != 0);
             }
             Event::Memory(now) => {
+                self.course.memory(&now);
                 let memory = self.memory.entry(now.space).or_default();
                 memory.allocations += u64::from(now.allocated);
                 (memory.peak_bytes, memory.final_bytes) = (memory.peak_bytes.max(now.bytes), now.bytes);
@@ -142,6 +159,8 @@ impl<'a> Tally<'a> {
             self.device.strata.launch(call);
             self.groups.launch(call);
         }
+        self.sweep.call(call);
+        self.advisor.call(call);
         self.failures.see(call);
     }
 

@@ -114,6 +114,9 @@ impl Locations {
 
     /// The id of the source of the submission that this thread is making, or 0.
     pub fn current(&self) -> u32 {
+        if let script @ 1.. = super::python::source() {
+            return script;
+        }
         let callback = *self.callback.read().unwrap();
         // SAFETY: the program vouches for its callback and its strings.
         unsafe {

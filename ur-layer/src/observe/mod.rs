@@ -6,6 +6,7 @@ pub mod devices;
 pub mod failures;
 pub mod locations;
 pub mod objects;
+pub mod python;
 pub mod sources;
 pub mod stacks;
 pub mod sync;

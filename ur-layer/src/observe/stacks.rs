@@ -34,6 +34,7 @@ pub struct StackTable {
 #[inline(never)]
 pub fn take(table: &RwLock<StackTable>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
+    let source = Some(super::python::source()).filter(|&it| it != 0).unwrap_or(source);
     let (mut key, here, known) = ([source as usize; 1 + MAX_FRAMES], Frame::here(), table.read().unwrap());
     let retraced = here.retrace(&mut key[1..], |address| known.rules.get(&address).copied());
     // The rules that were kept are trusted only if they lead to a stack that has been seen.

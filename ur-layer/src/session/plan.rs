@@ -41,6 +41,7 @@ impl Plan {
             plan.objects = ObjectObserver::of(schema, function, !is_streamed, &STATE.objects).map(Box::new);
         }
         if plan.record && config.stacks && stacks::are_taken_at(function) {
+            crate::observe::python::want();
             plan.stack = Some(Box::new(StackObserver(&STATE.stacks)));
         }
         if config.sinks.xpti && kept && !is_streamed {

@@ -61,11 +61,21 @@ fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
     let lane = tracks.device(span);
     let (track, launch) = ((tracks.pid(span.process_index), lane.id), span.call().filter(|_| span.call_is_shown));
     lane.name.inspect(|name| canvas.thread(track, name));
-    let slice = Slice { track, category: "device", name: &span.name(), start: span.start, end: Some(span.end), launch };
+    // Slices that share an id are drawn as a chain, so where a call has several spans, each gets an arrow of its own.
+    let is_alone = span.span.submitted.is_some_and(|it| it.work == span.span.work && span.span.appended.is_none());
+    let slice = Slice {
+        track,
+        category: "device",
+        name: &span.name(),
+        start: span.start,
+        end: Some(span.end),
+        launch: launch.filter(|_| is_alone),
+    };
     canvas.slice(slice, |out| details::device(out, span));
     let thread = span.span.submitted.filter(|_| launch.is_some()).and_then(|it| span.process.thread(it.origin.thread));
     if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
-        canvas.launch_arrow(((track.0, thread.tid), at), (track, span.start));
+        let (from, to) = (((track.0, thread.tid), at), (track, span.start));
+        if is_alone { canvas.launch_arrow(from, to) } else { canvas.arrow("launch", from, to) }
     }
 }
 

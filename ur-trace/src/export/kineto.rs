@@ -4,8 +4,10 @@
 use super::canvas::{Canvas, Slice};
 use super::details::{self, Members};
 use super::{chrome::Chrome, tracks::Tracks};
-use crate::timeline::{CallView, DeviceView};
+use crate::args::{Group, Leaf, Visitor};
+use crate::timeline::{CallView, DeviceView, Shape, Shapes};
 use crate::{Event, Timeline};
+use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use ur_abi::{Space, Work};
 
@@ -26,7 +28,7 @@ fn call(out: &mut Chrome, tracks: &mut Tracks, call: &CallView) {
     });
 }
 
-fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView) {
+fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView, shape: Option<Shape>) {
     let side = |space| if space == Space::Host { 'H' } else { 'D' };
     let (category, name) = match span.span.work {
         Work::Copy => {
@@ -43,6 +45,16 @@ fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView) {
         out.count("device", span.device().map_or(0, |device| u64::from(device.object.number) - 1));
         out.count("stream", span.queue().map_or(u64::from(lane.id), |queue| queue.object.number.into()));
         span.call().inspect(|&call| out.count("correlation", call));
+        if span.span.bytes > 0 && span.end > span.start {
+            out.field("memory bandwidth (GB/s)");
+            out.leaf(Leaf::Float(span.span.bytes as f32 / (span.end - span.start) as f32));
+        }
+        // Where the driver chose the size of a group, the grid counts single items.
+        let block = shape.map(|it| it.local.unwrap_or([1; 3]));
+        let grid = shape.zip(block).map(|(it, block)| [0, 1, 2].map(|at| it.global[at].div_ceil(block[at].max(1))));
+        for (name, sizes) in [("grid", grid), ("block", block)].into_iter().filter_map(|(name, it)| Some((name, it?))) {
+            out.group(Some(name), Group::List, |out| sizes.into_iter().for_each(|size| out.leaf(Leaf::Unsigned(size))));
+        }
         details::device(out, span);
     });
     let thread =
@@ -61,10 +73,16 @@ pub fn write(timeline: &Timeline, rank: u32, ranks: usize, out: &mut dyn Write) 
     );
     let (mut out, mut tracks) = (Chrome::new(timeline, &(members + "\n"), out), Tracks::new(timeline));
     timeline.processes().for_each(|(index, process)| out.process(tracks.pid(index), process.name()));
+    let mut shapes = FxHashMap::<_, Shapes>::default();
     timeline.for_each(|event| {
         match event {
-            Event::Call(it) => call(&mut out, &mut tracks, &it),
-            Event::Device(it) if it.suspect.is_none() => device(&mut out, &mut tracks, &it),
+            Event::Call(it) => {
+                shapes.entry(it.process_index).or_default().see(&it);
+                call(&mut out, &mut tracks, &it)
+            }
+            Event::Device(it) if it.suspect.is_none() => {
+                device(&mut out, &mut tracks, &it, shapes.get(&it.process_index).and_then(|all| all.of(&it)))
+            }
             Event::Range(it) => {
                 let (track, end) = tracks.on_thread(it.process_index, it.span.tid, it.start, Some(it.end));
                 out.slice(

@@ -40,6 +40,10 @@ pub enum Note {
         id: u32,
         library: Library,
     },
+    /// What the program's files said, when it ended, of the frames in its stacks.
+    Symbols {
+        frames: Vec<((u32, u64), Vec<Source>)>,
+    },
     /// Recording stopped, or went on, at this reading of `CLOCK_MONOTONIC_RAW`.
     Pause {
         ns: u64,

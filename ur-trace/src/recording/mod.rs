@@ -147,10 +147,20 @@ impl Recording {
         self.earlier_ranks.sort_unstable();
     }
 
+    fn name_kernels(&self) {
+        let kernels = || self.processes.iter().flat_map(Process::kernels);
+        let symbols: BTreeSet<_> = kernels().map(|(symbol, _)| symbol).collect();
+        let mut names: Vec<_> = symbols.iter().map(|symbol| crate::names::KernelName::new(symbol)).collect();
+        crate::names::tell_apart(&mut names);
+        let names: HashMap<_, _> = symbols.into_iter().zip(names.into_iter().map(std::sync::Arc::new)).collect();
+        kernels().for_each(|(symbol, name)| _ = name.set(names[symbol].clone()));
+    }
+
     fn arranged(mut self) -> Self {
         self.start_unix_ns = alignment::align(&mut self.runs, &mut self.processes);
         self.processes.sort_by_key(Process::start_ns);
         self.number_threads();
+        self.name_kernels();
         let endings = self
             .runs
             .iter()

@@ -36,6 +36,8 @@ pub struct Process {
     pub(super) sources: FxHashMap<u32, Source>,
     pub(super) stacks: FxHashMap<u32, (Stack, OnceLock<Vec<Frame>>)>,
     pub(super) libraries: FxHashMap<u32, Library>,
+    /// By library and address.
+    pub(super) symbols: FxHashMap<(u32, u64), Vec<Source>>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
     /// How many of its records CUPTI had no room for.
@@ -79,24 +81,24 @@ pub struct Noted {
     pub object: Object,
     /// A position in [`Process::backends`].
     pub backend: Option<usize>,
-    name: OnceLock<KernelName>,
+    name: OnceLock<Arc<KernelName>>,
 }
 
 #[derive(Debug)]
 pub struct Name {
     text: String,
-    kernel: OnceLock<KernelName>,
+    kernel: OnceLock<Arc<KernelName>>,
 }
 
 impl Name {
     pub fn kernel(&self) -> &KernelName {
-        self.kernel.get_or_init(|| KernelName::new(&self.text))
+        self.kernel.get_or_init(|| KernelName::new(&self.text).into())
     }
 }
 
 impl Noted {
     pub fn name(&self) -> Option<&KernelName> {
-        self.object.name.as_ref().map(|symbol| self.name.get_or_init(|| KernelName::new(symbol)))
+        self.object.name.as_ref().map(|symbol| &**self.name.get_or_init(|| KernelName::new(symbol).into()))
     }
 }
 
@@ -167,6 +169,7 @@ impl Process {
             Note::Source { id, source } => _ = self.sources.insert(id, source),
             Note::Stack { id, stack } => _ = self.stacks.insert(id, (stack, OnceLock::new())),
             Note::Library { id, library } => _ = self.libraries.insert(id, library),
+            Note::Symbols { frames } => self.symbols.extend(frames),
             Note::Clock(pair) => self.latest_pair = Some(pair),
             Note::Pause { ns, paused } => match (self.pauses.last_mut().filter(|(_, end)| end.is_none()), paused) {
                 (Some((_, end)), false) => *end = Some(ns),
@@ -201,6 +204,14 @@ impl Process {
             Note::SyncFailed { origin, result } => self.failed_syncs.push((origin, result)),
             Note::Run(_) | Note::Ended(_) | Note::Member { .. } | Note::Unknown => {}
         }
+    }
+
+    /// The symbol of each kernel, with the place for its name. A string that is mangled is that of a kernel from outside UR.
+    pub(super) fn kernels(&self) -> impl Iterator<Item = (&str, &OnceLock<Arc<KernelName>>)> {
+        let noted = self.objects.values().flatten().filter(|it| it.object.kind == "kernel");
+        let outside = self.names.values().filter(|it| it.text.starts_with("_Z") && !it.text.starts_with("_ZTS"));
+        let noted = noted.filter_map(|it| Some((it.object.name.as_deref()?, &it.name)));
+        noted.chain(outside.map(|it| (&*it.text, &it.kernel)))
     }
 
     pub fn status_file(folder: &Path) -> PathBuf {

@@ -1,6 +1,7 @@
 //! Which events a reader wants.
 
 use super::CallView;
+use crate::names::KernelName;
 use crate::settings::{Globs, Ranks};
 
 /// Ids and the names of objects do not depend on it.
@@ -23,8 +24,13 @@ impl Filter {
 
     pub fn keeps(&self, call: &CallView) -> bool {
         let in_window = call.end.is_none_or(|end| end >= self.from_ns) && self.to_ns.is_none_or(|to| call.start <= to);
-        let is_named = || self.names.keeps(&[call.name(), call.kernel().map_or("", |it| &it.short)]);
+        let is_named = || self.keeps_name(call.name(), call.kernel());
         in_window && (!self.failed || call.failed()) && (self.names.keeps_all() || is_named())
+    }
+
+    pub(super) fn keeps_name(&self, function: &str, kernel: Option<&KernelName>) -> bool {
+        let [short, stem, full] = KernelName::forms(kernel);
+        self.names.keeps(&[function, short, stem, full])
     }
 
     /// How much it keeps of a run that ends at `end_ns`.

@@ -13,13 +13,18 @@ pub struct MemoryView<'a> {
     pub space: Space,
     pub bytes: u64,
     pub allocated: bool,
+    /// Of what was allocated or freed, with the id of its allocation's source.
+    pub size: u64,
+    pub origin: u32,
     pub process: &'a Process,
     pub process_index: usize,
 }
 
-struct Held {
-    space: Space,
-    size: u64,
+#[derive(Clone, Copy)]
+pub(super) struct Held {
+    pub space: Space,
+    pub size: u64,
+    pub origin: u32,
     references: u64,
     /// When the call that returned it ended. An earlier call with its address means what was there before.
     since: u64,
@@ -52,9 +57,9 @@ impl Call {
 }
 
 impl Memory {
-    /// The space whose total has changed, that total, and whether it rose.
+    /// What has changed, the total of its space, and whether it rose.
     #[inline(always)]
-    pub fn update(&mut self, process: &Process, call: &Call, role: MemoryRole) -> Option<(Space, u64, bool)> {
+    pub fn update(&mut self, process: &Process, call: &Call, role: MemoryRole) -> Option<(Held, u64, bool)> {
         match role {
             _ if call.result != Some(0) => None,
             MemoryRole::Allocates(space) => self.allocate(process, call, space),
@@ -67,21 +72,22 @@ impl Memory {
         }
     }
 
-    fn allocate(&mut self, process: &Process, call: &Call, space: Space) -> Option<(Space, u64, bool)> {
+    fn allocate(&mut self, process: &Process, call: &Call, space: Space) -> Option<(Held, u64, bool)> {
         let args = call.args(&process.release);
         let (address, size) = (args.value(&args.function.effects.allocates)?, args.allocated_bytes().unwrap_or(0));
         // If it is live, its release was filtered out, or starts during this call on another thread.
         self.free(address);
-        self.live.insert(address, Held { space, size, references: 1, since: call.end? });
+        let held = Held { space, size, origin: call.origin, references: 1, since: call.end? };
+        self.live.insert(address, held);
         let total = self.totals.entry(space).or_default();
         *total = total.saturating_add(size);
-        Some((space, *total, true))
+        Some((held, *total, true))
     }
 
-    fn free(&mut self, address: u64) -> Option<(Space, u64, bool)> {
-        let Held { space, size, .. } = self.live.remove(&address)?;
+    fn free(&mut self, address: u64) -> Option<(Held, u64, bool)> {
+        let held @ Held { space, size, .. } = self.live.remove(&address)?;
         let total = self.totals.entry(space).or_default();
         *total = total.saturating_sub(size);
-        Some((space, *total, false))
+        Some((held, *total, false))
     }
 }

@@ -1,12 +1,13 @@
 //! What is known of a process at the current point of a timeline. It sees every event, and passes on those that the
 //! filter keeps.
 
-use super::memory::{Memory, MemoryView};
+use super::memory::{Held, Memory, MemoryView};
 use super::scopes::{Scope, Scopes};
 use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
 use super::{span_reader::Placed, spans::SpanView};
 use crate::format::spans::{Label, Origin, Span, Stratum};
+use crate::names::KernelName;
 use crate::recording::{Missing, Process};
 use rustc_hash::FxHashMap;
 
@@ -117,16 +118,22 @@ impl<'a> State<'a> {
                 *count += 1;
             }
         }
-        let named = self.kept[call.function]
-            .unwrap_or_else(|| filter.names.keeps(&[view.name(), view.kernel().map_or("", |it| &it.short)]));
+        let named = self.kept[call.function].unwrap_or_else(|| filter.keeps_name(view.name(), view.kernel()));
         let kept = named && call.end.is_none_or(|end| end >= filter.from_ns) && (!filter.failed || call.failed());
         if kept {
             visit(Event::Call(view))?;
         }
         match role.memory.and_then(|role| self.memory.update(process, call, role)) {
-            Some((space, bytes, allocated)) if kept => {
-                visit(Event::Memory(MemoryView { at: call.start, space, bytes, allocated, process, process_index }))
-            }
+            Some((Held { space, size, origin, .. }, bytes, allocated)) if kept => visit(Event::Memory(MemoryView {
+                at: call.start,
+                space,
+                bytes,
+                allocated,
+                size,
+                origin,
+                process,
+                process_index,
+            })),
             _ => Ok(()),
         }
     }
@@ -179,14 +186,17 @@ impl<'a> State<'a> {
                 }
                 if let Some((origin, thread)) = origin.and_then(|it| Some((it, self.process.thread(it.thread)?))) {
                     let at = self.process.clock.at(origin.ticks);
-                    let own_kernel = || view.kernel().filter(|_| span.appended.is_none()).map_or("", |it| &it.short);
+                    let own_kernel = || view.kernel().filter(|_| span.appended.is_none());
                     let is_named =
-                        filter.names.keeps_all() || filter.names.keeps(&[self.function(Some(origin)), own_kernel()]);
+                        filter.names.keeps_all() || filter.keeps_name(self.function(Some(origin)), own_kernel());
                     let is_in_ring = origin.call > thread.chunks[0].header.calls;
                     view.call_is_shown = is_in_ring && at >= filter.from_ns && is_named;
                     view.scope = self.scopes.at(thread.tid, at);
                 }
-                let named = filter.names.keeps_all() || filter.names.keeps(&[&view.name(), self.function(origin)]);
+                let named = filter.names.keeps_all() || {
+                    let [_, stem, full] = KernelName::forms(view.kernel());
+                    filter.names.keeps(&[&view.name(), stem, full, self.function(origin)])
+                };
                 (named && !filter.failed, Event::Device(view))
             }
             Span::Driver(span) => {

@@ -86,6 +86,9 @@ impl Lookups {
     /// # Safety
     /// It is a `trace_event_data_t`.
     pub unsafe fn source(&self, event: Record, locations: &Locations) -> u32 {
+        if let script @ 1.. = crate::observe::python::source() {
+            return script;
+        }
         // SAFETY: XPTI answers with a `payload_t`.
         unsafe {
             let Some(payload) = Record::new((self.payload)(event.0)) else { return 0 };

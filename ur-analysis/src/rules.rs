@@ -56,7 +56,7 @@ pub enum Severity {
 
 impl Severity {
     /// An error needs proof. A likelihood is a warning.
-    pub(super) fn of(is_proved: bool) -> Self {
+    pub(crate) fn of(is_proved: bool) -> Self {
         if is_proved { Self::Error } else { Self::Warning }
     }
 }
@@ -70,7 +70,7 @@ impl Rule {
     }
 
     /// Whether one missing call could make it wrong.
-    pub(super) fn needs_every_call(self) -> bool {
+    pub(crate) fn needs_every_call(self) -> bool {
         self <= Self::WrongContext || self == Self::ProfilingOrder
     }
 }

@@ -1,0 +1,229 @@
+//! The report's tables, as the text and the page both show them.
+
+use super::verdict::percent;
+use crate::table::estimate;
+use std::collections::HashMap;
+use ur_analysis::count;
+use ur_analysis::report::{self, Activity, By, Grouped, Job, Summary};
+use ur_trace::export::text::{duration, size};
+
+/// Of a table, in text.
+const MAX_ROWS: usize = 12;
+
+/// Its text, and the number that it is sorted by.
+#[derive(Clone)]
+pub struct Cell(pub String, pub Option<f64>);
+
+pub struct Row {
+    pub cells: Vec<Cell>,
+    /// Text leaves it out.
+    pub is_small: bool,
+}
+
+pub struct Table {
+    pub title: String,
+    pub header: Vec<&'static str>,
+    /// So many columns are text.
+    pub left: usize,
+    pub rows: Vec<Row>,
+}
+
+fn text(text: impl ToString) -> Cell {
+    Cell(text.to_string(), None)
+}
+
+fn number(count: u64) -> Cell {
+    Cell(count.to_string(), Some(count as f64))
+}
+
+fn time(ns: u64) -> Cell {
+    roughly(ns, None)
+}
+
+fn roughly(ns: u64, error_ns: Option<u64>) -> Cell {
+    Cell(estimate((ns, error_ns)), Some(ns as f64))
+}
+
+fn bytes(bytes: u64) -> Cell {
+    Cell(size(bytes), Some(bytes as f64))
+}
+
+fn share(percent: f64) -> Cell {
+    Cell(format!("{percent:.2}"), Some(percent))
+}
+
+fn speed(bytes: u64, ns: u64) -> Cell {
+    let rate = bytes as f64 / ns.max(1) as f64;
+    Cell(format!("{rate:.2} GB/s"), Some(rate))
+}
+
+/// `header` has `|` between its columns. Each row comes with whether it is large enough to show.
+fn table(
+    title: impl ToString,
+    header: &'static str,
+    left: usize,
+    rows: impl Iterator<Item = (bool, Vec<Cell>)>,
+) -> Table {
+    let mut shown = 0;
+    let row = |(is_large, cells): (bool, _)| {
+        shown += usize::from(is_large);
+        Row { cells, is_small: !is_large || shown > MAX_ROWS }
+    };
+    Table { title: title.to_string(), header: header.split('|').collect(), left, rows: rows.map(row).collect() }
+}
+
+/// None of its rows is small.
+fn whole(title: impl ToString, header: &'static str, rows: impl Iterator<Item = Vec<Cell>>) -> Table {
+    Table {
+        rows: rows.map(|cells| Row { cells, is_small: false }).collect(),
+        ..table(title, header, 1, std::iter::empty())
+    }
+}
+
+fn total(row: &report::Row) -> Cell {
+    roughly(row.total_ns, row.estimate.map(|it| it.error_ns))
+}
+
+fn timing(row: &report::Row, last: Cell) -> Vec<Cell> {
+    let times = [row.average_ns, row.min_ns, row.max_ns].map(time);
+    [text(&row.name), number(row.calls), total(row), share(row.percent)]
+        .into_iter()
+        .chain(times)
+        .chain([last])
+        .collect()
+}
+
+fn functions(title: String, rows: &[report::Row]) -> Table {
+    let rows = rows.iter().map(|row| (row.percent >= 1.0, timing(row, number(row.errors))));
+    table(title, "Function|Calls|Total|%|Average|Min|Max|Errors", 1, rows)
+}
+
+fn device(activity: &Activity) -> [Table; 3] {
+    let source = |(backend, source): &(String, String)| {
+        format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" })
+    };
+    let sources: Vec<_> = activity.sources.iter().map(source).collect();
+    let title = format!("Device timing, {}: {}", sources.join(", "), estimate((activity.total_ns, activity.error_ns)));
+    let kernels = activity.kernels.iter().enumerate();
+    let kernels = kernels
+        .map(|(at, it)| (at < 8 || it.row.percent >= 1.0, timing(&it.row, it.average_delay_ns.map_or(text(""), time))));
+    let transfers = activity.transfers.iter().map(|it| {
+        // A prefetch or a map may move nothing.
+        let is_moved = !["prefetch", "map", "unmap"].contains(&&*it.row.name);
+        let speed = if is_moved { speed(it.bytes, it.row.total_ns) } else { text("") };
+        vec![text(&it.row.name), number(it.row.calls), total(&it.row), bytes(it.bytes), speed]
+    });
+    let devices = activity.devices.iter().map(|it| {
+        let busy = share(percent(it.busy_ns, it.busy_ns.saturating_add(it.idle_ns)));
+        (
+            true,
+            vec![
+                text(format!("{} {}", it.device, it.name)),
+                number(it.pid.into()),
+                time(it.busy_ns),
+                time(it.idle_ns),
+                busy,
+            ],
+        )
+    });
+    [
+        table(title, "Kernel|Calls|Total|%|Average|Min|Max|Launch to start", 1, kernels),
+        whole("Transfers", "Direction|Calls|Total|Bytes|Bandwidth", transfers),
+        table("Devices, from their first work to their last", "Device|Process|Busy|Idle|% busy", 1, devices),
+    ]
+}
+
+/// Such as `1024 x 768`.
+fn sides(sides: [u64; 3]) -> Cell {
+    let used = &sides[..=sides.iter().rposition(|&side| side != 1).unwrap_or(0)];
+    Cell(
+        used.iter().map(u64::to_string).collect::<Vec<_>>().join(" x "),
+        Some(sides.iter().map(|&it| it as f64).product()),
+    )
+}
+
+fn causes(summary: &Summary) -> [Table; 3] {
+    let (causes, is_sampled) = (&summary.causes, summary.device.sources.iter().any(|it| it.1 == "sampled"));
+    let title = |title| format!("{title}{}", if is_sampled { ", estimated from samples" } else { "" });
+    let copies = causes.copies.iter().map(|it| {
+        let kind = format!("{}, {}", it.direction, format!("{:?}", it.host_memory).to_lowercase());
+        vec![text(kind), number(it.calls), time(it.total_ns), bytes(it.bytes), speed(it.bytes, it.total_ns)]
+    });
+    let mut sizes = HashMap::<_, u64>::new();
+    causes.launch_sizes.iter().for_each(|it| *sizes.entry(&it.kernel).or_default() += 1);
+    let large: Vec<_> =
+        summary.device.kernels.iter().filter(|it| it.row.percent >= 5.0).map(|it| &it.row.name).collect();
+    let launches = causes.launch_sizes.iter().map(|it| {
+        let (group, times) =
+            (it.local.map_or(text("any"), sides), [it.total_ns, it.total_ns / it.calls.max(1)].map(time));
+        let cells = [text(&it.kernel), sides(it.global), group, number(it.calls)].into_iter().chain(times).collect();
+        (sizes[&it.kernel] > 1 && large.contains(&&it.kernel), cells)
+    });
+    let gaps = causes.device_gaps.iter().map(|it| {
+        let host =
+            format!("{}{}", it.part.title(), it.function.as_ref().map(|it| format!(", in {it}")).unwrap_or_default());
+        let next = format!("{}{}", it.next, it.source.as_ref().map(|it| format!(" at {it}")).unwrap_or_default());
+        (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])
+    });
+    [
+        table("The longest gaps on the device", "The host's time went to|Next work|From|Gap", 2, gaps),
+        whole(title("Copies by kind of host memory"), "|Calls|Total|Bytes|Bandwidth", copies),
+        table(title("Launches by size"), "Kernel|Work-items|Group|Calls|Total|Average", 1, launches),
+    ]
+}
+
+fn memory(summary: &Summary) -> [Table; 2] {
+    let kinds = summary.memory.iter();
+    let kinds = kinds.map(|(space, it)| {
+        vec![text(space.name()), number(it.allocations), bytes(it.peak_bytes), bytes(it.final_bytes)]
+    });
+    let holders = &summary.causes.memory_at_peak;
+    let lines = holders.iter().filter(|_| holders.iter().any(|it| it.source.is_some())).map(|it| {
+        let line = it.source.as_ref().map_or(text("(no source line)"), text);
+        (it.bytes >= holders[0].bytes / 100, vec![line, number(it.allocations), bytes(it.bytes)])
+    });
+    [
+        whole("Memory", "Kind|Allocations|Peak|At the end", kinds),
+        table("Memory at its peak", "Allocated at|Allocations|Bytes", 1, lines),
+    ]
+}
+
+fn groups(by: &Grouped) -> Table {
+    let (own, header) = match by.key {
+        By::Range => (2, "|Entered|Total|Calls|In calls|Device spans|On devices"),
+        By::Source => (0, "|Calls|In calls|Device spans|On devices"),
+    };
+    let rows = by.rows.iter().map(|it| {
+        let range = [it.count.map_or(text(""), number), it.total_ns.map_or(text(""), time)];
+        let inside = [number(it.calls), time(it.api_ns), number(it.spans), roughly(it.device_ns, it.device_error_ns)];
+        [&[text(&it.name)], &range[..own], &inside].concat()
+    });
+    whole(format!("By {}", by.key.name()), header, rows)
+}
+
+fn job(job: &Job) -> Table {
+    let rows = job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|it| {
+        let times = [it.min_ns, it.median_ns, it.max_ns].map(|ns| roughly(ns, it.error_ns));
+        [text(&it.name)].into_iter().chain(times).chain([number(it.slowest_rank.into())]).collect()
+    });
+    whole(format!("Across {}", count(job.ranks.len() as u64, "rank")), "|Min|Median|Max|Slowest rank", rows)
+}
+
+/// In the order in which they are shown. Some have no rows.
+pub fn of(summary: &Summary) -> Vec<Table> {
+    let parts = summary.causes.breakdown.iter().map(|it| {
+        let of_run = percent(it.ns, summary.run_ns);
+        (of_run >= 0.5, vec![text(it.part.title()), time(it.ns), share(of_run)])
+    });
+    let mut all = vec![table("Where the time went", "|Time|%", 1, parts)];
+    all.extend(device(&summary.device).into_iter().chain(causes(summary)));
+    all.extend(
+        summary
+            .api
+            .iter()
+            .map(|it| functions(format!("API timing, {}: {}", it.backend, duration(it.total_ns)), &it.functions)),
+    );
+    all.push(functions("Driver calls".into(), &summary.driver));
+    all.extend(memory(summary).into_iter().chain(summary.by.as_ref().map(groups)).chain(summary.job.as_ref().map(job)));
+    all
+}

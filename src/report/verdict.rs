@@ -1,0 +1,73 @@
+//! The report's first sentences, which say where the time went.
+
+use ur_analysis::report::Summary;
+use ur_analysis::{advice::Advice, breakdown::Part};
+use ur_trace::export::text::duration;
+
+/// A part gets a sentence if it has this many hundredths of the run.
+const LARGE: u64 = 15;
+
+pub fn percent(ns: u64, of_ns: u64) -> f64 {
+    100.0 * ns as f64 / of_ns.max(1) as f64
+}
+
+/// Such as `: triad 1.20 s, add 1.10 s, and 3 more`.
+fn list(items: impl Iterator<Item = (String, u64)>) -> String {
+    let mut all: Vec<_> = items.map(|(name, ns)| format!("{name} {}", duration(ns))).collect();
+    let more = all.split_off(all.len().min(3)).len();
+    all.extend((more > 0).then(|| format!("and {more} more")));
+    if all.is_empty() { String::new() } else { format!(": {}", all.join(", ")) }
+}
+
+fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
+    let causes = &summary.causes;
+    let awaited = || list(causes.waited_for.iter().filter(|it| it.part == part).map(|it| (it.name.clone(), it.ns)));
+    let launches = summary.device.kernels.iter().map(|it| it.row.calls).sum::<u64>();
+    let what = match part {
+        Part::Kernel => format!("waiting for kernels{}", awaited()),
+        Part::Transfer => format!("waiting for transfers{}", awaited()),
+        Part::Host => {
+            let parts = [
+                (causes.before_first_call_ns, "before the first UR call"),
+                (causes.host_overlap_ns, "while a device was busy"),
+            ];
+            let large =
+                parts.iter().filter(|it| it.0 >= ns / 5).map(|(ns, when)| format!(", {} of it {when}", duration(*ns)));
+            format!("in host code, outside UR{}", large.collect::<String>())
+        }
+        Part::Startup => "starting the runtime and the driver".into(),
+        Part::Build => "building kernels".into(),
+        Part::Allocation => "allocating and freeing memory".into(),
+        Part::Submission if launches > 0 => {
+            format!("submitting work and waiting for it to start, in {}", ur_analysis::count(launches, "launch"))
+        }
+        Part::Submission => "submitting work and waiting for it to start".into(),
+        Part::Other => "in other calls, or in calls that are not shown".into(),
+    };
+    format!("{:.0}% of the run, {}, was spent {what}.", percent(ns, summary.run_ns), duration(ns))
+}
+
+pub fn sentences(summary: &Summary) -> Vec<String> {
+    let mut parts = summary.causes.breakdown.clone();
+    parts.sort_by_key(|it| std::cmp::Reverse(it.ns));
+    let large = parts.iter().take(3).filter(|it| it.ns > 0 && it.ns >= summary.run_ns / 100 * LARGE);
+    let mut all: Vec<_> = large.map(|it| sentence(summary, it.part, it.ns)).collect();
+    if summary.causes.breakdown_is_rough {
+        all.push("Not all work was timed, so each wait is put down to the kind of work before it.".into());
+    }
+    if summary.causes.ranks.len() > 1 {
+        all.push(format!("These are means over {} ranks.", summary.causes.ranks.len()));
+    }
+    all
+}
+
+/// What is slow and where, and what to do.
+pub fn advice(it: &Advice) -> (String, String) {
+    let (what, remedy) = it.message.rsplit_once(". ").unwrap_or((&it.message, ""));
+    let place = match (&it.source, it.call) {
+        (Some(source), _) => format!(", at {source}"),
+        (None, Some(call)) => format!(", from call #{call} (--stacks gives the line)"),
+        (None, None) => String::new(),
+    };
+    (format!("{}: {what}{place}.", it.rule), format!("{remedy}."))
+}

@@ -1,0 +1,268 @@
+//! Weighs what one process did, and turns it into advice.
+
+use super::builds::Builds;
+use super::copies::{Copies, HostMemory, Stretch};
+use super::patterns::Patterns;
+use super::sizes::Sizes;
+use crate::breakdown::{Part, Parts};
+use crate::{count, model::Mark, rules::Rule};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap};
+use ur_abi::{Function, Work};
+use ur_trace::export::text::{duration, size};
+use ur_trace::timeline::{CallView, DeviceView};
+use ur_trace::{args::Leaf, format::notes::Source, recording::Process};
+
+const LEAST_TRIPS: u64 = 10;
+/// To pin memory costs as much as a few copies of it, and smaller copies gain nothing.
+const LEAST_COPIES: u64 = 5;
+const LEAST_PINNED: u64 = 64 << 10;
+/// Where the run has no pinned copy to go by, the share of a GPU's pageable copy that pinning saves.
+const PINNING_SAVES: f64 = 0.6;
+/// A smaller launch cannot fill a device anyway.
+const LEAST_ITEMS: u64 = 1 << 14;
+/// How many work-items run in step: in a GPU's warp, and in a CPU's vector.
+const WIDTHS: [u64; 2] = [32, 8];
+/// On a CPU, a work-group that takes longer has so much to do that its size may not matter.
+const SHORT_GROUP_NS: u64 = 50;
+/// The share of a build that a cache or a binary saves.
+const CACHE_SAVES: f64 = 0.9;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Advice {
+    /// Such as `round-trip`.
+    pub rule: &'static str,
+    pub gain_ns: u64,
+    /// What is slow, and then what to do.
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The first call in question.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+}
+
+impl Advice {
+    /// Of all processes, with the highest gain first. A gain under 2% of the run, or under 2 ms, is none.
+    pub(crate) fn ranked(all: impl Iterator<Item = Self>, run_ns: u64) -> Vec<Self> {
+        let mut all: Vec<_> = all.filter(|it| it.gain_ns >= (run_ns / 50).max(2_000_000)).collect();
+        all.sort_by_key(|it| Reverse(it.gain_ns));
+        let mut first_rank = FxHashMap::default();
+        all.retain(|it| {
+            *first_rank.entry((it.rule, it.source.clone(), it.kernel.clone())).or_insert(it.rank) == it.rank
+        });
+        all
+    }
+}
+
+pub struct Advisor<'a> {
+    process: &'a Process,
+    /// By function: whether any rule looks at it.
+    is_watched: Vec<bool>,
+    patterns: Patterns,
+    builds: Builds,
+    pub copies: Copies,
+    pub sizes: Sizes,
+    /// By device, as the program's own queries tell it.
+    is_gpu: FxHashMap<u64, bool>,
+    /// Of all spans.
+    device_ns: u64,
+}
+
+fn asks_of_device(function: &Function) -> bool {
+    function.question().is_some()
+        && function.subject().and_then(|it| it.ty.handle()).is_some_and(|it| it.name == "device")
+}
+
+impl<'a> Advisor<'a> {
+    /// `has_all_calls` says that the reader's filter keeps them.
+    pub fn new(process: &'a Process, has_all_calls: bool) -> Self {
+        let is_watched = process.release.schema.functions.iter().zip(&process.release.roles).map(|(function, role)| {
+            let effects = &function.effects;
+            let is_memory = role.memory.is_some() || effects.allocates.is_some() || effects.frees.is_some();
+            let is_code = effects.action.is_some_and(|it| it != ur_abi::Action::SetArgument);
+            is_memory || is_code || effects.submits.is_some() || effects.waits.is_some() || asks_of_device(function)
+        });
+        let ((patterns, builds, sizes, is_gpu, device_ns), copies) =
+            (Default::default(), Copies::new(process, has_all_calls));
+        Self { process, is_watched: is_watched.collect(), patterns, builds, copies, sizes, is_gpu, device_ns }
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, call: &CallView) {
+        if self.is_watched[call.function] && call.result == Some(0) {
+            self.watch(call);
+        }
+    }
+
+    fn watch(&mut self, call: &CallView) {
+        let (mark, function) = (Mark::new(call, true), call.declaration());
+        self.patterns.see(call, mark);
+        self.builds.see(call);
+        if function.work() == Some(Work::Kernel) {
+            return self.sizes.see(call);
+        }
+        self.copies.see(call, mark);
+        if function.is_query() && call.args().asked().is_some_and(|it| it.name == "UR_DEVICE_INFO_TYPE") {
+            call.args().visit_outputs(&mut |leaf: Leaf| {
+                if let Leaf::Enum(kinds, kind) = leaf {
+                    self.is_gpu
+                        .insert(call.args().word(0), kinds.constant(kind).is_some_and(|it| it.name.ends_with("_GPU")));
+                }
+            });
+        }
+    }
+
+    /// `subject` is the number of its kernel.
+    #[inline]
+    pub fn span(&mut self, span: &DeviceView, subject: u32) {
+        self.device_ns =
+            self.device_ns.saturating_add((span.end - span.start).saturating_mul(span.weight().unwrap_or(1)));
+        match span.span.work {
+            Work::Kernel => self.sizes.time(span, subject),
+            Work::Copy => self.copies.time(span),
+            _ => None,
+        };
+    }
+
+    fn is_on_gpu(&self, queue: u64, at: u64) -> bool {
+        let Some(queue) = self.process.noted(queue, at).map(|it| &it.object) else { return false };
+        let by_backend = queue.backend.as_deref().is_some_and(|it| ["cuda", "hip", "level_zero"].contains(&it));
+        queue.device.and_then(|device| self.is_gpu.get(&device).copied()).unwrap_or(by_backend)
+    }
+
+    fn advice(&self, rule: &'static str, gain_ns: u64, origin: u32, message: String) -> Advice {
+        let (source, rank) = (self.process.source(origin).cloned(), self.process.start.rank);
+        Advice { rule, gain_ns, message, source, kernel: None, call: None, rank }
+    }
+
+    fn at(&self, rule: &'static str, gain_ns: u64, first: Mark, message: String) -> Advice {
+        Advice { call: Some(first.id), ..self.advice(rule, gain_ns, first.origin, message) }
+    }
+
+    fn trips(stretch: &Stretch) -> Option<(u64, Mark)> {
+        stretch.trips.filter(|(trips, _)| *trips >= LEAST_TRIPS)
+    }
+
+    /// One for each line, or for all that have none.
+    fn round_trips(&self) -> impl Iterator<Item = Advice> {
+        let mut lines = BTreeMap::<_, (Mark, u64, u64, u64)>::new();
+        for (&(_, bytes), stretch) in &self.copies.stretches {
+            let Some((trips, first)) = Self::trips(stretch) else { continue };
+            let all = lines.entry(self.process.source(first.origin)).or_insert((first, 0, 0, 0));
+            let ns = stretch.flows.iter().fold(all.3, |ns, it| ns.saturating_add(it.time_of(trips)));
+            *all = (std::cmp::min_by_key(all.0, first, |it| it.id), all.1.max(trips), all.2.saturating_add(bytes), ns);
+        }
+        lines.into_values().map(|(first, trips, bytes, ns)| {
+            let what = format!("{} go to the host and back {trips} times", size(bytes));
+            self.at(
+                "round-trip",
+                ns,
+                first,
+                format!("{what}. Keep the data on the device, and do the host's step in a kernel"),
+            )
+        })
+    }
+
+    fn pageable_copies(&self) -> Option<Advice> {
+        let large = || self.copies.stretches.iter().filter(|((_, bytes), _)| *bytes >= LEAST_PINNED);
+        let pinned = || large().filter(|(_, it)| it.memory == HostMemory::Pinned);
+        let ns_a_byte = [0, 1].map(|way| {
+            let (ns, bytes) = pinned().fold((0.0, 0.0), |all, ((_, bytes), it)| {
+                (all.0 + it.flows[way].ns as f64, all.1 + it.flows[way].timed as f64 * *bytes as f64)
+            });
+            (bytes > 0.0).then(|| ns / bytes)
+        });
+        let (mut gain, mut copies, mut first) = (0.0, 0, None::<Mark>);
+        for ((_, bytes), stretch) in
+            large().filter(|(_, it)| it.memory == HostMemory::Pageable && Self::trips(it).is_none())
+        {
+            let is_repeated = stretch.flows.iter().map(|it| it.copies).sum::<u64>() >= LEAST_COPIES;
+            if !is_repeated || !self.is_on_gpu(stretch.queue, stretch.first.start) {
+                continue;
+            }
+            for (flow, pinned) in stretch.flows.iter().zip(ns_a_byte) {
+                let ns = flow.time_of(flow.copies) as f64;
+                gain +=
+                    pinned.map_or(ns * PINNING_SAVES, |rate| ns - rate * *bytes as f64 * flow.copies as f64).max(0.0);
+                copies += flow.copies;
+            }
+            first = first.into_iter().chain([stretch.first]).min_by_key(|it| it.id);
+        }
+        let message = format!("{copies} copies use pageable host memory. Allocate it once with malloc_host");
+        Some(self.at("pageable-copy", gain as u64, first?, message))
+    }
+
+    fn small_groups(&self) -> impl Iterator<Item = Advice> {
+        let mut kernels = BTreeMap::<_, Advice>::new();
+        for &(_, shape, launches) in &self.sizes.all {
+            let ((kernel, at, origin), items) = (launches.first, shape.items());
+            let is_gpu = self.is_on_gpu(launches.queue, at);
+            let width = WIDTHS[usize::from(!is_gpu)];
+            let Some(group) = shape.group().filter(|group| (1..=width / 2).contains(group) && items >= LEAST_ITEMS)
+            else {
+                continue;
+            };
+            let name = self.process.noted(kernel, at).and_then(|it| it.name());
+            let Some(name) =
+                name.filter(|_| is_gpu || launches.ns / launches.count.max(1) / (items / group) < SHORT_GROUP_NS)
+            else {
+                continue;
+            };
+            let what = format!(
+                "{} runs in work-groups of {}, and the device runs {width} in step",
+                name.short,
+                count(group, "item")
+            );
+            let new = || self.advice("small-work-group", 0, origin, format!("{what}. Use groups of 64 or more"));
+            let advice = kernels.entry(&name.short).or_insert_with(new);
+            advice.kernel = Some(name.short.clone());
+            advice.gain_ns = advice.gain_ns.saturating_add(launches.ns / width * (width - group));
+        }
+        kernels.into_values()
+    }
+
+    /// `repeated_ns` has advice of its own.
+    fn jit(&self, repeated_ns: u64) -> Advice {
+        let (ns, longest) = (self.builds.total_ns.saturating_sub(repeated_ns), self.builds.longest.as_ref());
+        let kernel = match longest {
+            Some((all, kernel, _)) if *all >= ns => format!(", before {kernel}"),
+            Some((ns, kernel, _)) => format!(", {} of it before {kernel}", duration(*ns)),
+            None => String::new(),
+        };
+        let message = format!(
+            "kernels are compiled for {} at run time{kernel}. Set SYCL_CACHE_PERSISTENT=1, or compile ahead of time",
+            duration(ns)
+        );
+        let advice = self.advice("jit", (ns as f64 * CACHE_SAVES) as u64, longest.map_or(0, |it| it.2), message);
+        Advice { kernel: longest.map(|it| it.1.clone()), ..advice }
+    }
+
+    /// `parts` is the process's breakdown. No gain is more than the time that the program really lost.
+    pub fn finish(&self, parts: &Parts) -> Vec<Advice> {
+        let (mut all, mut repeated_ns) = (Vec::new(), 0_u64);
+        for it in self.patterns.found() {
+            let gain_ns = match it.rule {
+                Rule::HotAllocation => it.spared_ns.min(parts[Part::Allocation]),
+                // With no device times, the device may have been busy throughout the waits.
+                Rule::WaitPerLaunch => {
+                    let device_ns = if self.device_ns > 0 { self.device_ns } else { it.cost_ns };
+                    it.spared_ns.saturating_sub(device_ns.max(self.patterns.between_turns_ns))
+                }
+                _ => it.spared_ns,
+            };
+            repeated_ns = repeated_ns.saturating_add(if it.rule == Rule::RepeatedBuild { it.cost_ns } else { 0 });
+            all.push(self.at(it.rule.name(), gain_ns, it.first, format!("{}. {}", it.what, it.remedy)));
+        }
+        let at_most = |part: Part| move |it: Advice| Advice { gain_ns: it.gain_ns.min(parts[part]), ..it };
+        all.extend(self.round_trips().chain(self.pageable_copies()).map(at_most(Part::Transfer)));
+        all.extend(self.small_groups().map(at_most(Part::Kernel)));
+        all.push(at_most(Part::Build)(self.jit(repeated_ns)));
+        all
+    }
+}

@@ -1,0 +1,12 @@
+//! What to change in a slow program, and what that would gain. docs/report.md says how each gain is worked out.
+
+mod advisor;
+mod builds;
+mod copies;
+mod patterns;
+mod sizes;
+
+pub use advisor::Advice;
+pub(crate) use advisor::Advisor;
+pub use copies::HostMemory;
+pub(crate) use patterns::{Pattern, Patterns};

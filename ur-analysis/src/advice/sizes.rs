@@ -1,0 +1,54 @@
+//! Each kernel's launches by their size.
+
+use rustc_hash::FxHashMap;
+use ur_trace::timeline::{CallView, DeviceView, Shape, Shapes};
+
+/// Past this many, new sizes are not told apart.
+const MAX_SIZES: usize = 1 << 14;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Launches {
+    pub queue: u64,
+    /// The handle of the kernel, when it was first launched so, and the id of that launch's source.
+    pub first: (u64, u64, u32),
+    /// With `--device sampled`, these two are estimates.
+    pub count: u64,
+    pub ns: u64,
+}
+
+#[derive(Default)]
+pub struct Sizes {
+    shapes: Shapes,
+    /// By the number of the kernel.
+    positions: FxHashMap<(u32, Shape), usize>,
+    pub all: Vec<(u32, Shape, Launches)>,
+    latest: usize,
+}
+
+impl Sizes {
+    #[inline]
+    pub fn see(&mut self, call: &CallView) {
+        self.shapes.see(call);
+    }
+
+    /// For the span of the kernel with this number.
+    #[inline]
+    pub fn time(&mut self, span: &DeviceView, kernel: u32) -> Option<()> {
+        let shape = self.shapes.of(span)?;
+        if self.all.get(self.latest).is_none_or(|it| (it.0, it.1) != (kernel, shape)) {
+            self.latest = self.positions.get(&(kernel, shape)).copied().or_else(|| self.add(span, kernel, shape))?;
+        }
+        let (launches, weight) = (&mut self.all[self.latest].2, span.weight().unwrap_or(1));
+        launches.count += weight;
+        launches.ns = launches.ns.saturating_add((span.end - span.start).saturating_mul(weight));
+        Some(())
+    }
+
+    fn add(&mut self, span: &DeviceView, kernel: u32, shape: Shape) -> Option<usize> {
+        let launch = span.span.appended.or(span.span.submitted).filter(|_| self.all.len() < MAX_SIZES)?;
+        let first = (launch.subject, span.process.clock.at(launch.origin.ticks), launch.origin.source);
+        self.positions.insert((kernel, shape), self.all.len());
+        self.all.push((kernel, shape, Launches { queue: span.span.submitted?.queue, first, count: 0, ns: 0 }));
+        Some(self.all.len() - 1)
+    }
+}

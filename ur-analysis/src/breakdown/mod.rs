@@ -1,0 +1,7 @@
+//! Gives each moment of a run to one [`Part`]. docs/report.md has the definition.
+
+mod part;
+mod sweep;
+
+pub use part::{Part, Parts};
+pub(crate) use sweep::{Blamed, Sweep};

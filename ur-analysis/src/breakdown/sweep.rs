@@ -1,0 +1,286 @@
+//! Follows one process through time, with the calls and the device work that are going on.
+
+use super::part::{Part, Parts};
+use crate::model::{Frontier, Model, Sight, Task};
+use rustc_hash::FxHashMap;
+use std::convert::Infallible;
+use ur_abi::Work;
+use ur_trace::timeline::{CallView, DeviceView};
+use ur_trace::{Event, Timeline, recording::Process};
+
+/// A launch, a free or a release that takes this long is held up by the device, if that is busy.
+const HELD_UP_NS: u64 = 100_000;
+/// Of calls, and of spans, that go on at once.
+const MAX_OPEN: usize = 256;
+const MAX_TASKS: usize = 1 << 20;
+const GAPS: usize = 5;
+
+/// A kernel, a graph or a kind of transfer, with the number of its object and the id of its own name.
+pub type Blamed = (Work, u32, u32);
+
+/// When the time in a function's calls may be that of a device's work.
+#[derive(Clone, Copy, PartialEq)]
+enum Waits {
+    Never,
+    IfLong,
+    /// A driver may do a transfer in the call, even if it was not told to block.
+    IfBusy,
+    Always,
+}
+
+struct OpenCall {
+    end: u64,
+    /// Where none of the work that it waits for is running.
+    part: Part,
+    waits: bool,
+    /// The queue that it waits for, or 0.
+    queue: u64,
+}
+
+struct OpenSpan {
+    end: u64,
+    work: Blamed,
+    queue: u64,
+    task: Option<Task>,
+    waited_ns: u64,
+}
+
+/// A stretch between two pieces of work in which no device ran any.
+#[derive(Debug, Clone, Copy)]
+pub struct Gap {
+    pub start: u64,
+    pub parts: Parts,
+    /// The time and function of its longest call.
+    pub call: (u64, usize),
+    pub next: Blamed,
+    /// The id of that work's source.
+    pub origin: u32,
+}
+
+pub struct Sweep<'a> {
+    process: &'a Process,
+    /// By function.
+    kinds: Vec<(Part, Waits)>,
+    /// That of the time outside all calls.
+    outside: Part,
+    now: u64,
+    until: u64,
+    calls: Vec<OpenCall>,
+    spans: Vec<OpenSpan>,
+    /// With the model: by the end of a wait, what it waits for.
+    awaited: FxHashMap<u64, Frontier>,
+    /// Where not all work has a span: the weightiest kind that was submitted since the last wait.
+    pending: Option<Part>,
+    /// Where no device is busy: since when, with the parts by then and the longest call so far.
+    idle: Option<(u64, Parts, (u64, usize))>,
+    pub has_all_spans: bool,
+    /// A wait may have been given to work that it did not wait for.
+    needs_order: bool,
+    pub parts: Parts,
+    pub blamed: FxHashMap<Blamed, u64>,
+    /// Of the host's time, that in which a device was busy.
+    pub overlap_ns: u64,
+    pub first_call_ns: Option<u64>,
+    /// Longest first.
+    pub gaps: Vec<Gap>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(timeline: &Timeline, process: &'a Process) -> Self {
+        let (filter, runtime) = (timeline.filter(), &process.runtime);
+        let kinds = process.release.schema.functions.iter().map(|it| {
+            let is_memory_or_queue =
+                matches!(it.kind_of(it.effects.releases.as_ref()), Some("mem" | "queue" | "context"));
+            let waits = match it.work().filter(|_| it.launches()) {
+                Some(work) if work.is_transfer() => Waits::IfBusy,
+                _ if it.launches() || it.effects.frees.is_some() || is_memory_or_queue => Waits::IfLong,
+                _ if it.effects.waits.is_some() => Waits::Always,
+                _ => Waits::Never,
+            };
+            (Part::of_call(it), waits)
+        });
+        let has_all_calls =
+            runtime.only.is_empty() && runtime.skip.is_empty() && filter.names.keeps_all() && !filter.failed;
+        let (calls, spans, awaited, pending, idle, needs_order, parts, blamed, overlap_ns, first_call_ns, gaps) =
+            Default::default();
+        Self {
+            process,
+            kinds: kinds.collect(),
+            outside: if has_all_calls && process.status.errno == 0 { Part::Host } else { Part::Other },
+            now: filter.from_ns.max(process.start_ns()),
+            until: filter.to_ns.unwrap_or(u64::MAX),
+            has_all_spans: !process.activity.is_empty() && !runtime.sampled,
+            calls,
+            spans,
+            awaited,
+            pending,
+            idle,
+            needs_order,
+            parts,
+            blamed,
+            overlap_ns,
+            first_call_ns,
+            gaps,
+        }
+    }
+
+    pub fn outside(&self) -> Part {
+        self.outside
+    }
+
+    /// The position of the weightiest of the spans that this call waits for.
+    #[inline]
+    fn awaited_by(&self, call: &OpenCall) -> Option<usize> {
+        let frontier = self.awaited.get(&call.end);
+        let is_awaited = |it: &OpenSpan| frontier.zip(it.task).is_none_or(|(all, task)| all.holds(task));
+        let awaited = self.spans.iter().enumerate().filter(|(_, it)| is_awaited(it));
+        awaited.max_by_key(|(_, it)| Part::of_work(it.work.0)).map(|(at, _)| at)
+    }
+
+    /// Gives out a stretch in which nothing begins or ends.
+    #[inline(always)]
+    fn spend(&mut self, ns: u64) {
+        let mut best = (self.outside, None);
+        for call in &self.calls {
+            let span = if call.waits && !self.spans.is_empty() { self.awaited_by(call) } else { None };
+            if let Some(span) = span.map(|at| &self.spans[at]) {
+                let is_elsewhere = call.queue != 0 && call.queue != span.queue;
+                self.needs_order |=
+                    self.spans.len() > 1 || span.end > call.end.saturating_add(HELD_UP_NS) || is_elsewhere;
+            }
+            best = best.max((span.map_or(call.part, |at| Part::of_work(self.spans[at].work.0)), span));
+        }
+        self.parts[best.0] += ns;
+        match best {
+            (_, Some(at)) => self.spans[at].waited_ns += ns,
+            (Part::Host, _) if !self.spans.is_empty() => self.overlap_ns += ns,
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, to: u64) {
+        let to = to.min(self.until);
+        while self.now < to {
+            let ends = self.calls.iter().map(|it| it.end).chain(self.spans.iter().map(|it| it.end));
+            let next = ends.fold(to, u64::min).max(self.now);
+            self.spend(next - self.now);
+            self.now = next;
+            self.calls.retain(|it| it.end > next);
+            if self.spans.iter().any(|it| it.end <= next) {
+                self.end_spans();
+            }
+        }
+    }
+
+    fn end_spans(&mut self) {
+        for span in self.spans.extract_if(.., |it| it.end <= self.now).filter(|it| it.waited_ns > 0) {
+            *self.blamed.entry(span.work).or_default() += span.waited_ns;
+        }
+        if self.spans.is_empty() {
+            self.idle = Some((self.now, self.parts, (0, 0)));
+        }
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, call: &CallView) {
+        self.first_call_ns.get_or_insert(call.start);
+        self.advance(call.start);
+        let (end, (mut part, waits)) = (call.end.unwrap_or(u64::MAX), self.kinds[call.function]);
+        if call.depth > 0 || self.calls.len() >= MAX_OPEN {
+            return;
+        }
+        if let Some((.., longest)) = &mut self.idle {
+            *longest = (*longest).max((end - call.start, call.function));
+        }
+        let mut queue = 0;
+        if waits != Waits::Never {
+            let (function, is_always) = (call.declaration(), waits == Waits::Always);
+            if is_always && function.kind_of(function.effects.waits.as_ref()) == Some("queue") {
+                queue = call.args().word(0);
+            }
+            if !self.has_all_spans {
+                self.pending = self.pending.max(function.work().filter(|_| function.launches()).map(Part::of_work));
+                if is_always || call.args().value(&function.effects.blocking) > Some(0) {
+                    part = self.pending.take().unwrap_or(Part::Other);
+                }
+            }
+        }
+        let waits = waits != Waits::Never && (waits != Waits::IfLong || end - call.start > HELD_UP_NS);
+        self.calls.push(OpenCall { end, part, waits, queue });
+    }
+
+    /// `subject` is the number of its kernel or graph.
+    #[inline]
+    pub fn span(&mut self, span: &DeviceView, subject: u32, task: Option<Task>) {
+        if !self.has_all_spans || self.spans.len() >= MAX_OPEN {
+            return;
+        }
+        self.advance(span.start);
+        let (it, launch) = (span.span, span.span.submitted.unwrap_or_default());
+        let work = (it.work, subject, it.name);
+        if let Some((start, before, call)) = self.idle.take()
+            && self.gaps.get(GAPS - 1).is_none_or(|shortest| shortest.parts.total() < self.now - start)
+        {
+            let at = self.gaps.partition_point(|it| it.parts.total() >= self.now - start);
+            self.gaps.insert(
+                at,
+                Gap { start, parts: self.parts.since(&before), call, next: work, origin: launch.origin.source },
+            );
+            self.gaps.truncate(GAPS);
+        }
+        self.spans.push(OpenSpan { end: span.end, work, queue: launch.queue, task, waited_ns: 0 });
+    }
+
+    /// Nearly always, the work that runs during a wait is what it waits for. Only where that may not be so is the
+    /// process read again, with the model, which is several times slower.
+    fn with_order(timeline: &Timeline<'a>, process: &'a Process) -> Self {
+        let (mut sweep, mut tasks) = (Self::new(timeline, process), FxHashMap::default());
+        let mut model = Model::new(process, timeline.filter());
+        let Ok(_) = timeline.for_each(|event| {
+            match event {
+                Event::Call(call) => {
+                    sweep.call(&call);
+                    sweep.awaited.retain(|&end, _| end > call.start);
+                    if tasks.len() > MAX_TASKS {
+                        tasks.clear();
+                    }
+                    model.see(&call, |_, facts| {
+                        tasks.extend(facts.task.map(|task| (call.id, task)));
+                        let waited = Some(&facts.waited).filter(|it| !it.tasks().is_empty());
+                        sweep.awaited.extend(waited.map(|it| (call.end.unwrap_or(u64::MAX), it.clone())));
+                    });
+                }
+                Event::Device(span) if span.suspect.is_none() => {
+                    let is_node = span.span.appended.is_some();
+                    let task =
+                        span.call().and_then(|id| if is_node { tasks.get(&id).copied() } else { tasks.remove(&id) });
+                    sweep.span(&span, span.subject().map_or(0, |it| it.object.number), task);
+                }
+                _ => {}
+            }
+            Ok::<_, Infallible>(())
+        });
+        sweep
+    }
+
+    /// Once all has been read. `end_ns` is when the process ended.
+    pub fn finish(&mut self, timeline: &Timeline<'a>, end_ns: u64) {
+        let (sight, from) = (Sight::of(self.process), timeline.filter().from_ns);
+        if self.needs_order && self.outside == Part::Host && from == 0 {
+            *self = Self::with_order(timeline, self.process);
+        }
+        self.advance(end_ns);
+        self.spans.iter_mut().for_each(|it| it.end = 0);
+        self.end_spans();
+        // Nobody saw what the program did in a pause, or before the start of its ring.
+        let from = from.max(self.process.start_ns());
+        let unseen = sight.blind.iter().map(|&(start, end)| end.min(self.now).saturating_sub(start.max(from)));
+        let unseen = unseen.fold(0, u64::saturating_add).min(self.parts[Part::Host]);
+        self.parts[Part::Host] -= unseen;
+        self.parts[Part::Other] += unseen;
+        self.gaps.retain(|gap| {
+            sight.blind.iter().all(|&(start, end)| end < gap.start || gap.start + gap.parts.total() < start)
+        });
+    }
+}

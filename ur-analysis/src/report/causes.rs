@@ -1,0 +1,226 @@
+//! The report's part on why a run took as long as it did.
+
+use super::course::Series;
+use super::tally::Tally;
+use crate::advice::{Advice, HostMemory};
+use crate::breakdown::{Blamed, Part, Parts};
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap};
+use ur_trace::{Filter, format::notes::Source};
+
+/// Its fields are among those of the [`Summary`](super::Summary) in JSON.
+#[derive(Debug, Serialize)]
+pub struct Causes {
+    /// It adds up to the run's time.
+    pub breakdown: Vec<Share>,
+    /// Not all work was timed, so a wait went to the kind of work that had been submitted.
+    pub breakdown_is_rough: bool,
+    /// Of the host's time: that before the first call, and that in which a device was busy.
+    pub before_first_call_ns: u64,
+    pub host_overlap_ns: u64,
+    /// The work that the host waited for, longest first.
+    pub waited_for: Vec<Awaited>,
+    pub advice: Vec<Advice>,
+    pub device_gaps: Vec<DeviceGap>,
+    /// Between the host and a device.
+    pub copies: Vec<CopyRow>,
+    pub launch_sizes: Vec<SizeRow>,
+    /// In the process that held most memory.
+    pub memory_at_peak: Vec<Holder>,
+    /// Of the process whose devices were busiest: their busy time, its memory, and how much it held at its end.
+    #[serde(skip)]
+    pub course: Option<(Series, Series, u64)>,
+    /// Each adds up to the run's time.
+    #[serde(skip)]
+    pub ranks: BTreeMap<u32, Parts>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Share {
+    pub part: Part,
+    pub ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Awaited {
+    pub part: Part,
+    pub name: String,
+    pub ns: u64,
+}
+
+/// A stretch in which a process gave its devices nothing to do.
+#[derive(Debug, Serialize)]
+pub struct DeviceGap {
+    pub pid: u32,
+    pub start_ns: u64,
+    pub ns: u64,
+    /// What most of it went to, and if that is not the host's code, its longest call.
+    pub part: Part,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// The work that ended it.
+    pub next: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CopyRow {
+    pub direction: &'static str,
+    pub host_memory: HostMemory,
+    pub calls: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SizeRow {
+    pub kernel: String,
+    pub global: [u64; 3],
+    /// Null if the driver chose.
+    pub local: Option<[u64; 3]>,
+    pub calls: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Holder {
+    pub source: Option<Source>,
+    pub allocations: u64,
+    pub bytes: u64,
+}
+
+/// How much each process counts in its rank. Those that run side by side share the time in which they do.
+fn shares(tallies: &[Tally], filter: &Filter) -> BTreeMap<u32, f64> {
+    let mut ranks = BTreeMap::<_, (u64, u64, u64)>::new();
+    for tally in tallies {
+        let (start, ns) = (tally.process.start_ns().max(filter.from_ns), tally.sweep.parts.total());
+        let (covered, sum, end) = ranks.entry(tally.process.rank()).or_default();
+        *covered += start.saturating_add(ns).saturating_sub(start.max(*end));
+        (*sum, *end) = (sum.saturating_add(ns), start.saturating_add(ns).max(*end));
+    }
+    ranks.into_iter().map(|(rank, (covered, sum, _))| (rank, covered as f64 / sum.max(1) as f64)).collect()
+}
+
+/// The time that no process covers goes to `rest`.
+fn filled(mut parts: Parts, run_ns: u64, rest: Part) -> Parts {
+    if parts.total() > run_ns {
+        let whole = std::mem::take(&mut parts);
+        parts.add(&whole, run_ns as f64 / whole.total() as f64 * (1.0 - 1e-12));
+    }
+    parts[rest] += run_ns.saturating_sub(parts.total());
+    parts
+}
+
+fn copies(tallies: &[Tally]) -> Vec<CopyRow> {
+    let mut rows = BTreeMap::new();
+    let whole = tallies.iter().filter(|_| tallies.iter().all(|it| !it.advisor.copies.is_partial));
+    for (&(_, bytes), stretch) in whole.flat_map(|it| &it.advisor.copies.stretches) {
+        for (flow, direction) in
+            stretch.flows.iter().zip(["device to host", "host to device"]).filter(|it| it.0.timed > 0)
+        {
+            let new = CopyRow { direction, host_memory: stretch.memory, calls: 0, bytes: 0, total_ns: 0 };
+            let row = rows.entry((direction, stretch.memory)).or_insert(new);
+            row.calls += flow.copies;
+            row.bytes = row.bytes.saturating_add(bytes.saturating_mul(flow.copies));
+            row.total_ns = row.total_ns.saturating_add(flow.time_of(flow.copies));
+        }
+    }
+    longest_first(rows.into_values(), |it| it.total_ns)
+}
+
+fn launch_sizes(tallies: &[Tally]) -> Vec<SizeRow> {
+    let mut rows = BTreeMap::new();
+    for tally in tallies {
+        for &(_, shape, launches) in &tally.advisor.sizes.all {
+            let Some(kernel) = tally.process.noted(launches.first.0, launches.first.1).and_then(|it| it.name()) else {
+                continue;
+            };
+            let new = || SizeRow {
+                kernel: kernel.short.clone(),
+                global: shape.global,
+                local: shape.local,
+                calls: 0,
+                total_ns: 0,
+            };
+            let row = rows.entry((&kernel.short, shape)).or_insert_with(new);
+            (row.calls, row.total_ns) = (row.calls + launches.count, row.total_ns.saturating_add(launches.ns));
+        }
+    }
+    longest_first(rows.into_values(), |it| it.total_ns)
+}
+
+fn holders(tally: &Tally) -> Vec<Holder> {
+    let mut rows = BTreeMap::new();
+    for (&origin, &(count, bytes)) in tally.course.lines_at_peak().iter().filter(|(_, it)| it.0 > 0) {
+        let source = tally.process.source(origin);
+        let row = rows.entry(source).or_insert_with(|| Holder { source: source.cloned(), allocations: 0, bytes: 0 });
+        (row.allocations, row.bytes) = (row.allocations + count, row.bytes.saturating_add(bytes));
+    }
+    longest_first(rows.into_values(), |it| it.bytes)
+}
+
+fn longest_first<T>(rows: impl Iterator<Item = T>, by: fn(&T) -> u64) -> Vec<T> {
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort_by_key(|row| Reverse(by(row)));
+    rows
+}
+
+fn name(tally: &Tally, blamed: Blamed) -> String {
+    tally.device.name_of(blamed).unwrap_or(blamed.0.name()).into()
+}
+
+impl Causes {
+    /// `tallies` are in the order of their processes' starts.
+    pub(super) fn of(tallies: &[Tally], filter: &Filter, run_ns: u64) -> Self {
+        let (shares, rest) =
+            (shares(tallies, filter), tallies.iter().map(|it| it.sweep.outside()).max().unwrap_or(Part::Other));
+        let (mut ranks, mut mean, mut waited) =
+            (BTreeMap::<_, Parts>::new(), Parts::default(), BTreeMap::<_, f64>::new());
+        let weight = |tally: &Tally| shares[&tally.process.rank()] / shares.len() as f64;
+        for tally in tallies {
+            ranks.entry(tally.process.rank()).or_default().add(&tally.sweep.parts, shares[&tally.process.rank()]);
+            mean.add(&tally.sweep.parts, weight(tally));
+            for (&work, &ns) in &tally.sweep.blamed {
+                *waited.entry((Part::of_work(work.0), name(tally, work))).or_default() += ns as f64 * weight(tally);
+            }
+        }
+        let parts = filled(mean, run_ns, rest);
+        let gaps = tallies.iter().flat_map(|tally| tally.sweep.gaps.iter().map(move |gap| (tally, gap)));
+        let gaps = gaps.map(|(tally, gap)| DeviceGap {
+            pid: tally.process.start.pid,
+            start_ns: gap.start,
+            ns: gap.parts.total(),
+            part: gap.parts.largest(),
+            function: (gap.parts.largest() != tally.sweep.outside() && gap.call.0 > 0)
+                .then(|| tally.process.release.schema.functions[gap.call.1].name.clone()),
+            next: name(tally, gap.next),
+            source: tally.process.source(gap.origin).cloned(),
+        });
+        let first_call = tallies.iter().filter_map(|it| it.sweep.first_call_ns).min().unwrap_or(0);
+        let busiest = tallies.iter().max_by_key(|it| (it.course.busy.values.iter().sum::<u64>(), it.course.peak));
+        Self {
+            breakdown: Part::ALL.map(|part| Share { part, ns: parts[part] }).into(),
+            breakdown_is_rough: tallies
+                .iter()
+                .any(|it| !it.sweep.has_all_spans && it.sweep.parts[Part::Kernel] + it.sweep.parts[Part::Transfer] > 0),
+            before_first_call_ns: if filter.from_ns > 0 { 0 } else { first_call.min(parts[Part::Host]) },
+            host_overlap_ns: tallies.iter().map(|it| it.sweep.overlap_ns as f64 * weight(it)).sum::<f64>() as u64,
+            waited_for: longest_first(
+                waited.into_iter().map(|((part, name), ns)| Awaited { part, name, ns: ns as u64 }),
+                |it| it.ns,
+            ),
+            advice: Advice::ranked(tallies.iter().flat_map(|it| it.advisor.finish(&it.sweep.parts)), run_ns),
+            device_gaps: longest_first(gaps, |it| it.ns).into_iter().take(5).collect(),
+            copies: copies(tallies),
+            launch_sizes: launch_sizes(tallies),
+            memory_at_peak: tallies.iter().max_by_key(|it| it.course.peak).map(holders).unwrap_or_default(),
+            course: busiest.map(|it| (it.course.busy.clone(), it.course.memory.clone(), it.course.held)),
+            ranks: ranks.into_iter().map(|(rank, parts)| (rank, filled(parts, run_ns, rest))).collect(),
+        }
+    }
+
+    pub fn ns_in(&self, part: Part) -> u64 {
+        self.breakdown.iter().find(|it| it.part == part).map_or(0, |it| it.ns)
+    }
+}
