@@ -1,5 +1,6 @@
 //! Whole processes, `cargo bench --bench process [-- SECTION…]`.
 
+mod advice;
 mod launches;
 mod programs;
 mod reading;
@@ -16,7 +17,9 @@ const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
 type Section = fn(&Installation) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 13] = [
+    ("gains", advice::gains),
+    ("gate", advice::gate),
     ("launches", launches::modes),
     ("extras", launches::extras),
     ("solver", programs::solver),

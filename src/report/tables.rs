@@ -1,6 +1,6 @@
 //! The report's tables, as the text and the page both show them.
 
-use super::verdict::percent;
+use super::verdict::{percent, place};
 use crate::table::estimate;
 use std::collections::HashMap;
 use ur_analysis::count;
@@ -93,8 +93,10 @@ fn timing(row: &report::Row, last: Cell) -> Vec<Cell> {
         .collect()
 }
 
-fn functions(title: String, rows: &[report::Row]) -> Table {
-    let rows = rows.iter().map(|row| (row.percent >= 1.0, timing(row, number(row.errors))));
+fn functions(title: String, rows: &[report::Row], run_ns: u64) -> Table {
+    let rows = rows.iter().map(|row| {
+        (row.percent >= 1.0 && (row.total_ns >= run_ns / 1000 || row.percent >= 50.0), timing(row, number(row.errors)))
+    });
     table(title, "Function|Calls|Total|%|Average|Min|Max|Errors", 1, rows)
 }
 
@@ -162,7 +164,8 @@ fn causes(summary: &Summary) -> [Table; 3] {
     let gaps = causes.device_gaps.iter().map(|it| {
         let host =
             format!("{}{}", it.part.title(), it.function.as_ref().map(|it| format!(", in {it}")).unwrap_or_default());
-        let next = format!("{}{}", it.next, it.source.as_ref().map(|it| format!(" at {it}")).unwrap_or_default());
+        let next =
+            format!("{}{}", it.next, it.source.as_ref().map(|it| format!(" at {}", place(it))).unwrap_or_default());
         (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])
     });
     [
@@ -179,7 +182,7 @@ fn memory(summary: &Summary) -> [Table; 2] {
     });
     let holders = &summary.causes.memory_at_peak;
     let lines = holders.iter().filter(|_| holders.iter().any(|it| it.source.is_some())).map(|it| {
-        let line = it.source.as_ref().map_or(text("(no source line)"), text);
+        let line = it.source.as_ref().map_or(text("(no source line)"), |it| text(place(it)));
         (it.bytes >= holders[0].bytes / 100, vec![line, number(it.allocations), bytes(it.bytes)])
     });
     [
@@ -217,13 +220,10 @@ pub fn of(summary: &Summary) -> Vec<Table> {
     });
     let mut all = vec![table("Where the time went", "|Time|%", 1, parts)];
     all.extend(device(&summary.device).into_iter().chain(causes(summary)));
-    all.extend(
-        summary
-            .api
-            .iter()
-            .map(|it| functions(format!("API timing, {}: {}", it.backend, duration(it.total_ns)), &it.functions)),
-    );
-    all.push(functions("Driver calls".into(), &summary.driver));
+    all.extend(summary.api.iter().map(|it| {
+        functions(format!("API timing, {}: {}", it.backend, duration(it.total_ns)), &it.functions, summary.run_ns)
+    }));
+    all.push(functions("Driver calls".into(), &summary.driver, summary.run_ns));
     all.extend(memory(summary).into_iter().chain(summary.by.as_ref().map(groups)).chain(summary.job.as_ref().map(job)));
     all
 }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <thread>
 
 int main(int, char **argv) {
   const std::string rule = argv[1];
@@ -42,6 +43,17 @@ int main(int, char **argv) {
   }
   if (rule == "hot-allocation")
     for (size_t round = 0; wrong && round < 40000; round++) sycl::free(sycl::malloc_device(4096 + round, queue), queue);
+  if (rule == "two-queues") {
+    sycl::queue other(queue.get_context(), queue.get_device());
+    int *flag = sycl::malloc_host<int>(1, queue);
+    *flag = 0;
+    const Launcher launcher(other);
+    other.submit([&](sycl::handler &handler) { launcher(handler, AWAIT, flag); });
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    for (int round = 0; round < 50; round++) add(items, 256), queue.wait();
+    *flag = 1;
+    other.wait(), sycl::free(flag, queue);
+  }
   queue.wait();
   std::printf("%ld\n", (std::chrono::steady_clock::now() - start).count());
   sycl::free(data, queue), sycl::free(pinned, queue);

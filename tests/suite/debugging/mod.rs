@@ -4,5 +4,6 @@ mod check;
 mod diff;
 mod failures;
 mod recipes;
+mod slow;
 mod stuck;
 mod waiting;

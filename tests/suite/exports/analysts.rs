@@ -85,6 +85,22 @@ fn holistic_trace_analysis_agrees_with_the_recording() {
 }
 
 #[test]
+#[ignore = "needs DuckDB and pandas: cargo xtask test --all"]
+fn kineto_has_bandwidths_and_grids() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("slow.cpp")).args(["pageable-copy", "wrong"]).ok();
+    lab.urscope("export rec --format kineto -o kineto").ok();
+    let summary = analyse(&lab, &["bandwidth", "kineto"]).remove(0);
+    assert!(
+        items(&summary).iter().any(|row| row["name"] == "Memcpy HtoD" && row["mean"].as_f64() > Some(0.0)),
+        "{summary}"
+    );
+    let trace = lab.json("kineto/rank-0.json");
+    let kernel = &named(items(&trace["traceEvents"]), "add_one")[0]["args"];
+    assert_eq!(json!([kernel["grid"], kernel["block"]]), json!([[1 << 14, 1, 1], [256, 1, 1]]));
+}
+
+#[test]
 #[ignore = "needs Chromium and Perfetto: cargo xtask test --all"]
 fn flags_cut_every_export_alike() {
     let lab = job();

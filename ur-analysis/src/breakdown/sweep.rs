@@ -2,7 +2,7 @@
 
 use super::part::{Part, Parts};
 use crate::model::{Frontier, Model, Sight, Task};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::convert::Infallible;
 use ur_abi::Work;
 use ur_trace::timeline::{CallView, DeviceView};
@@ -63,6 +63,9 @@ pub struct Sweep<'a> {
     kinds: Vec<(Part, Waits)>,
     /// That of the time outside all calls.
     outside: Part,
+    first_tid: u32,
+    /// The other threads that have launched work since they last waited for an event.
+    launchers: FxHashSet<u32>,
     now: u64,
     until: u64,
     calls: Vec<OpenCall>,
@@ -107,6 +110,8 @@ impl<'a> Sweep<'a> {
             process,
             kinds: kinds.collect(),
             outside: if has_all_calls && process.status.errno == 0 { Part::Host } else { Part::Other },
+            first_tid: process.threads.first().map_or(0, |it| it.tid),
+            launchers: FxHashSet::default(),
             now: filter.from_ns.max(process.start_ns()),
             until: filter.to_ns.unwrap_or(u64::MAX),
             has_all_spans: !process.activity.is_empty() && !runtime.sampled,
@@ -182,12 +187,29 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    /// Whether it is a call that a runtime's own thread would make, as it waits for work and cleans up after it. The
+    /// program loses no time in that.
+    fn is_helping(&mut self, call: &CallView) -> bool {
+        let (function, (part, waits)) = (call.declaration(), self.kinds[call.function]);
+        if function.launches() {
+            self.launchers.insert(call.tid);
+        }
+        let is_its_own = match waits {
+            Waits::Always if function.kind_of(function.effects.waits.as_ref()) == Some("event") => {
+                self.launchers.remove(&call.tid)
+            }
+            Waits::Always => true,
+            _ => self.launchers.contains(&call.tid) || function.allocates().is_some() || part >= Part::Startup,
+        };
+        !is_its_own && self.process.runtime.through_sycl
+    }
+
     #[inline(always)]
     pub fn call(&mut self, call: &CallView) {
         self.first_call_ns.get_or_insert(call.start);
         self.advance(call.start);
         let (end, (mut part, waits)) = (call.end.unwrap_or(u64::MAX), self.kinds[call.function]);
-        if call.depth > 0 || self.calls.len() >= MAX_OPEN {
+        if call.depth > 0 || self.calls.len() >= MAX_OPEN || (call.tid != self.first_tid && self.is_helping(call)) {
             return;
         }
         if let Some((.., longest)) = &mut self.idle {

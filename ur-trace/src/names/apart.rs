@@ -1,6 +1,6 @@
 //! Makes the short names of a recording's kernels differ.
 
-use super::{KernelName, short::unrounded};
+use super::{KernelName, short::marks, short::unrounded};
 use std::collections::{BTreeMap, HashMap};
 
 /// Past this many words, a number tells them apart.
@@ -9,7 +9,7 @@ const MAX_ADDED: usize = 4;
 fn words(full: &str) -> Vec<&str> {
     let (inner, is_part) = (unrounded(full), |it: char| it.is_alphanumeric() || "_#".contains(it));
     let words = inner.unwrap_or(full).split(|it| !is_part(it)).filter(|it| !it.is_empty());
-    words.chain(inner.map(|_| "rounded")).collect()
+    marks(inner.unwrap_or(full)).into_iter().chain(words).chain(inner.map(|_| "rounded")).collect()
 }
 
 /// Adds to each name the words at which it first differs from the others. `group` is the positions and words of some
@@ -23,7 +23,7 @@ fn divide(group: Vec<(usize, &[&str])>, shorts: &mut [(String, Vec<String>)], bu
         let (word, (stem, added)) = (words.get(at).copied(), &mut shorts[position]);
         match word {
             Some(number) if number.starts_with('#') && added.is_empty() => *stem += &format!("::lambda{number}"),
-            _ => added.extend(word.map(|word| format!("{word:.40}"))),
+            _ => added.extend(word.filter(|it| !it.is_empty()).map(|word| format!("{word:.40}"))),
         }
         parts.entry(word).or_default().push((position, words.get(at + 1..).unwrap_or_default()));
     }

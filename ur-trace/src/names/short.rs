@@ -92,22 +92,32 @@ fn owner<'a>(parts: &[&'a str]) -> (&'a str, Option<&'a str>) {
     (parts[at], parts[at..].iter().copied().find(|it| it.starts_with("{lambda")))
 }
 
-/// The name of the first of the user's lambdas or classes in it.
-fn users(full: &str, depth: usize) -> Option<String> {
+/// The first of the user's lambdas or classes in it, with its name.
+fn users(full: &str, depth: usize) -> Option<(&str, String)> {
     let parts = parts(Some(full).filter(|it| depth < MAX_DEPTH && is_class(it))?);
     if is_library(&parts) {
         return parts.iter().flat_map(|it| arguments(it)).find_map(|it| users(it, depth + 1));
     }
     let (owner, lambda) = owner(&parts);
-    let inner = arguments(owner).into_iter().find_map(|it| users(it, depth + 1));
-    Some(match (bare(owner), inner, lambda.and_then(|it| it.rsplit_once('#'))) {
+    let inner = arguments(owner).into_iter().find_map(|it| Some(users(it, depth + 1)?.1));
+    let name = match (bare(owner), inner, lambda.and_then(|it| it.rsplit_once('#'))) {
         ("", ..) => return None,
         (name, Some(inner), _) => format!("{name}<{inner}>"),
         ("main", _, Some((_, number))) => {
             format!("main::lambda#{}", number.trim_end_matches(|it: char| !it.is_ascii_digit()))
         }
         (name, ..) => name.into(),
-    })
+    };
+    Some((full, name))
+}
+
+/// What tells it best from others of its name: the numbers of the user's lambdas, such as `#2`, and then the name of the
+/// library's kernel around them.
+pub(super) fn marks(full: &str) -> Vec<&str> {
+    let Some((own, _)) = users(full, 0) else { return Vec::new() };
+    let numbers = parts(own).into_iter().filter(|it| it.starts_with("{lambda"));
+    let numbers = numbers.filter_map(|it| it[it.rfind('#')?..].split('}').next());
+    numbers.chain([if own == full { "" } else { bare(owner(&parts(full)).0) }]).collect()
 }
 
 /// The kernel inside, if SYCL has wrapped it to round its range up.
@@ -118,7 +128,7 @@ pub(super) fn unrounded(full: &str) -> Option<&str> {
 
 pub(super) fn shorten(full: &str) -> String {
     let mut full = unrounded(full).unwrap_or(full);
-    if let Some(name) = users(full, 0) {
+    if let Some((_, name)) = users(full, 0) {
         return name;
     }
     // It is all a library's, so the name is that of the functor inside any wrappers.

@@ -1,0 +1,166 @@
+//! Why a program is slow: the report's breakdown, advice, tables and page.
+
+use crate::devices::cuda::Gpu;
+use crate::support::*;
+use serde_json::{Value, json};
+use std::fs;
+use xtask::{compile::for_nvidia, tools};
+
+fn advised(report: &Value) -> Vec<&str> {
+    items(&report["advice"]).iter().map(|it| it["rule"].as_str().unwrap()).collect()
+}
+
+fn part(report: &Value, name: &str) -> u64 {
+    number(&items(&report["breakdown"]).iter().find(|it| it["part"] == name).unwrap()["ns"])
+}
+
+fn adds_up(report: Value) -> Value {
+    let parts = ["host", "startup", "build", "allocation", "submission", "transfer", "kernel", "other"];
+    assert_eq!(parts.map(|name| part(&report, name)).iter().sum::<u64>(), number(&report["run_ns"]));
+    assert!(items(&report["advice"]).is_sorted_by_key(|it| std::cmp::Reverse(number(&it["gain_ns"]))));
+    report
+}
+
+#[test]
+fn advice_is_there_for_a_mistake_and_gone_once_it_is_mended() {
+    let lab = Lab::latest();
+    let program = lab.sycl("slow.cpp");
+    for rule in ["round-trip", "small-work-group", "wait-per-launch", "tiny-copies", "hot-allocation"] {
+        let [wrong, mended] = ["wrong", "mended"].map(|how| {
+            lab.record("--stacks", &program).args([rule, how]).ok();
+            adds_up(lab.report())
+        });
+        assert_eq!((advised(&wrong), advised(&mended)), (vec![rule], vec![]), "{}", mended["advice"]);
+        assert_has(wrong["advice"][0]["source"]["file"].as_str().unwrap(), "slow.cpp");
+    }
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn on_cuda_pageable_copies_and_small_groups_get_advice() {
+    let Some(gpu) = Gpu::find() else { return };
+    for rule in ["pageable-copy", "small-work-group", "round-trip"] {
+        let [wrong, mended] = ["wrong", "mended"].map(|how| {
+            gpu.select(gpu.lab.record("", for_nvidia("tests/programs/slow.cpp").unwrap())).args([rule, how]).ok();
+            adds_up(gpu.lab.report())
+        });
+        assert_eq!((advised(&wrong), advised(&mended)), (vec![rule], vec![]), "{}", mended["advice"]);
+    }
+}
+
+#[test]
+#[ignore = "needs dpnp: cargo xtask test --all"]
+fn a_script_has_its_lines_and_a_cache_mends_its_builds() {
+    let lab = Lab::with(tools::dpnp().unwrap());
+    let record = |flags| {
+        lab.record_python(flags, "lines.py")
+            .env("SYCL_CACHE_PERSISTENT", "1")
+            .env("SYCL_CACHE_DIR", lab.path("cache"))
+            .ok();
+        adds_up(lab.report())
+    };
+    let report = record("--stacks --sycl");
+    let place = |source: &Value| {
+        json!([source["file"].as_str().map(|it| it.ends_with("/lines.py")), source["line"], source["function"]])
+    };
+    assert_eq!((advised(&report), place(&report["advice"][0]["source"])), (vec!["jit"], json!([true, 13, "<lambda>"])));
+    let peak = &report["memory_at_peak"][0];
+    assert_eq!(json!([place(&peak["source"]), peak["bytes"]]), json!([[true, 9, "größe"], 4 << 20]));
+    assert_eq!(advised(&record("")), [""; 0]);
+}
+
+#[test]
+fn tables_show_causes_and_text_leaves_out_small_rows() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("slow.cpp")).args(["small-work-group", "wrong"]).ok();
+    let report = lab.report();
+    let copies: Vec<_> =
+        items(&report["copies"]).iter().map(|it| json!([it["direction"], it["host_memory"], it["bytes"]])).collect();
+    assert!(
+        copies.contains(&json!(["host to device", "pageable", 16 << 20]))
+            && copies.contains(&json!(["device to host", "pinned", 16 << 20]))
+    );
+    let sizes: Vec<_> =
+        items(&report["launch_sizes"]).iter().map(|it| json!([it["global"][0], it["local"][0], it["calls"]])).collect();
+    assert_eq!(json!(sizes), json!([[1 << 22, 1, 30], [1 << 22, 256, 1]]));
+    assert!(
+        part(&report, "kernel") <= number(&report["device"]["total_ns"])
+            && report["waited_for"][0]["name"] == "add_one"
+    );
+    let [short, all] = ["report rec", "report rec --all"].map(|command| lab.urscope(command).ok().out);
+    assert_has(&short.lines().take(8).collect::<String>(), "waiting for kernels: add_one");
+    assert!(
+        short.contains("small rows")
+            && !short.contains("urDeviceRetain")
+            && all.contains("urDeviceRetain")
+            && !all.contains("small row")
+    );
+    for flags in ["--device off", "--device sampled", "--only urEnqueue*", "--ring 256K"] {
+        lab.record(flags, lab.sycl("slow.cpp")).args(["wait-per-launch", "wrong"]).ok();
+        let report = adds_up(lab.report());
+        assert_eq!(part(&report, "host") == 0, flags.contains("only"), "{flags}");
+        adds_up(lab.urscope("report rec --from 300ms --to 400ms --format json").ok().json());
+    }
+}
+
+#[test]
+fn a_wait_belongs_to_the_work_that_it_waited_for() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("slow.cpp")).args(["two-queues", "wrong"]).ok();
+    let (report, events) = (adds_up(lab.report()), lab.events("rec"));
+    // The kernel `await` runs beside all of this, and is waited for only once it has been let go.
+    let (beside, waited) = (duration(named(&events, "await")[0]), items(&report["waited_for"]));
+    let of = |name| named(waited, name).first().map_or(0, |it| number(&it["ns"]));
+    assert!(of("add_one") > 0 && of("await") < beside / 2, "{waited:?} beside {beside}");
+}
+
+#[test]
+fn source_lines_outlive_the_program() {
+    let lab = Lab::latest();
+    fs::copy(lab.sycl("slow.cpp"), lab.path("app")).unwrap();
+    lab.record("--stacks", lab.path("app")).args(["none", "mended"]).ok();
+    let before = lab.calls();
+    fs::write(lab.path("app"), "rebuilt").unwrap();
+    assert!(before.iter().any(|it| it["source"]["file"].to_string().contains("slow.cpp")) && before == lab.calls());
+}
+
+#[test]
+fn several_runs_a_side_are_compared_as_json() {
+    let lab = Lab::latest();
+    for (name, how) in [("a1", "mended"), ("a2", "mended"), ("b1", "wrong"), ("b2", "wrong")] {
+        lab.urscope(&format!("record -o {name} --")).arg(lab.sycl("slow.cpp")).args(["round-trip", how]).ok();
+    }
+    let timing = lab.urscope("diff --timing --format json --before a1 a2 --after b1 b2").ok().json();
+    let upload = named(items(&timing["slower"]), "host to device")[0];
+    assert_eq!(json!([upload["totals"][0]["calls"], upload["totals"][1]["calls"]]), json!([1, 101]));
+    assert_eq!(items(&timing["run"]["totals"][1]["runs_ns"]).len(), 2);
+    assert_has(&lab.urscope("diff --timing --before a1").exits(2).err, "--after");
+    assert_eq!(lab.urscope("diff --format json a1 a2").ok().json()["equal"], true);
+    let differing = lab.urscope("diff --format json a1 b1").exits(1).json();
+    assert_has(&differing["divergences"][0]["sides"][1][0]["text"].to_string(), "urEnqueueUSMMemcpy");
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask test --all"]
+fn the_page_needs_no_network_and_keeps_text_as_text() {
+    let Some(_) = needs_program("chromium") else { return };
+    let (lab, hostile) = (Lab::latest(), "</title><img src=http://x/><script>alert(1)</script>");
+    let page = |launches| {
+        lab.record("", lab.sycl("periodic.cpp")).args([launches, "2", "1", "9", hostile]).ok();
+        lab.urscope("report rec --format html").ok().out
+    };
+    let (long, short) = (page("50000"), page("500"));
+    assert!(long.len() < short.len() * 5 / 4, "{} and {}", long.len(), short.len());
+    fs::write(lab.path("page.html"), short).unwrap();
+    let mut browser = lab.command(tools::viewers().unwrap().join("bin/python"));
+    let seen = browser.arg(python_script("page.py")).arg("page.html").ok().lines();
+    assert_eq!(seen.len(), 2);
+    for it in seen {
+        assert_eq!(
+            json!([it["trouble"], it["orders"], it["overflow"]]),
+            json!([[], [["spin", "first"], ["first", "spin"]], 0])
+        );
+        assert_eq!(it["counts"], json!({"svg": 2, ".bar": 1, ".spread": 2, "script": 1, "img": 0}));
+        assert_has(it["text"].as_str().unwrap(), hostile);
+    }
+}
