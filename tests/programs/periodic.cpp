@@ -22,4 +22,5 @@ int main(int, char **argv) {
     if (round % 100 == 99) queue.wait();
   }
   queue.wait();
+  sycl::free(data, queue);
 }

@@ -16,7 +16,7 @@ else:
 
     analysis = TraceAnalysis(trace_dir=sys.argv[2])
     if sys.argv[1] == "bandwidth":
-        print(analysis.get_memory_bw_summary().reset_index().to_json(orient="records"))
+        print(analysis.get_memory_bw_summary()["memory_bw_gbps"].reset_index().to_json(orient="records"))
         sys.exit()
     launches = analysis.get_cuda_kernel_launch_stats(ranks=list(analysis.t.traces), visualize=False)
     kernels = analysis.get_gpu_kernel_breakdown(visualize=False, duration_ratio=1, include_memory_kernels=True)[1]

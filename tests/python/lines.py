@@ -10,6 +10,6 @@ def größe(count):
 
 
 kept = größe(1 << 20)
-thread = threading.Thread(target=lambda: dpnp.sin(dpnp.ones(77, dtype="f4")).sycl_queue.wait())
+thread = threading.Thread(target=lambda: dpnp.sort(dpnp.ones(77, dtype="f4")).sycl_queue.wait())
 thread.start()
 thread.join()

@@ -10,6 +10,16 @@ fn advised(report: &Value) -> Vec<&str> {
     items(&report["advice"]).iter().map(|it| it["rule"].as_str().unwrap()).collect()
 }
 
+/// The one that a mistake gets, and its mended twin does not.
+#[track_caller]
+fn advice<'a>(wrong: &'a Value, mended: &Value, rule: &str) -> &'a Value {
+    // A round trip has a wait after each launch too.
+    let mut rules = advised(wrong);
+    rules.retain(|&it| (rule, it) != ("round-trip", "wait-per-launch"));
+    assert_eq!((rules, advised(mended)), (vec![rule], vec![]), "{}", mended["advice"]);
+    items(&wrong["advice"]).iter().find(|it| it["rule"] == rule).unwrap()
+}
+
 fn part(report: &Value, name: &str) -> u64 {
     number(&items(&report["breakdown"]).iter().find(|it| it["part"] == name).unwrap()["ns"])
 }
@@ -30,8 +40,7 @@ fn advice_is_there_for_a_mistake_and_gone_once_it_is_mended() {
             lab.record("--stacks", &program).args([rule, how]).ok();
             adds_up(lab.report())
         });
-        assert_eq!((advised(&wrong), advised(&mended)), (vec![rule], vec![]), "{}", mended["advice"]);
-        assert_has(wrong["advice"][0]["source"]["file"].as_str().unwrap(), "slow.cpp");
+        assert_has(advice(&wrong, &mended, rule)["source"]["file"].as_str().unwrap(), "slow.cpp");
     }
 }
 
@@ -44,7 +53,7 @@ fn on_cuda_pageable_copies_and_small_groups_get_advice() {
             gpu.select(gpu.lab.record("", for_nvidia("tests/programs/slow.cpp").unwrap())).args([rule, how]).ok();
             adds_up(gpu.lab.report())
         });
-        assert_eq!((advised(&wrong), advised(&mended)), (vec![rule], vec![]), "{}", mended["advice"]);
+        advice(&wrong, &mended, rule);
     }
 }
 

@@ -62,7 +62,7 @@ fn any_name_comes_out_as_valid_text() {
     let (made, used) = (named(&calls, "urKernelCreate"), named(&calls, "urKernelRetain"));
     let awkward = "=cmd|'quo\"te',\\\n\x1b[2J\u{fffd}\u{9b}";
     assert_eq!([&made[0]["args"]["pKernelName"], &used[0]["kernel"], &used[0]["source"]["file"]], [awkward; 3]);
-    assert_eq!(used[1]["kernel"], "a");
+    assert_eq!(used[1]["kernel"], "a<b>");
     assert_eq!(used[1]["full_name"].as_str().unwrap().matches("int*").count(), 16000);
     assert!(made[2]["args"]["pKernelName"] == "x".repeat(1 << 20) + " [cut]");
     assert_eq!(named(items(&lab.json("rec.json")["traceEvents"]), "urKernelRetain")[0]["args"]["kernel"], awkward);
