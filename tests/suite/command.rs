@@ -16,8 +16,7 @@ fn run_reports_and_leaves_a_trace() {
     let lab = Lab::latest();
     let ran = lab.urscope("run -o app.rec/ --").arg(lab.sycl("tour.cpp")).ok();
     assert_eq!(ran.out, "");
-    for part in
-        ["Total run time: ", "API timing, opencl", "host to device", "open app.json in https://ui.perfetto.dev"]
+    for part in ["Total run time: ", "API timing, opencl", "host to device", "open app.json in https://ui.perfetto.dev"]
     {
         assert_has(&ran.err, part);
     }
