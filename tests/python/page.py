@@ -13,10 +13,14 @@ from playwright.sync_api import sync_playwright
 FILE = Path(sys.argv[1]).resolve()
 
 with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+    )
     for width in (1280, 380):
         page, trouble = browser.new_page(viewport={"width": width, "height": 900}), []
-        page.on("request", lambda request, trouble=trouble: request.url.startswith("file:") or trouble.append(request.url))
+        page.on(
+            "request", lambda request, trouble=trouble: request.url.startswith("file:") or trouble.append(request.url)
+        )
         page.on("pageerror", lambda error, trouble=trouble: trouble.append(str(error)))
         page.goto(FILE.as_uri())
         page.screenshot(path=FILE.with_name(f"page-{width}.png"), full_page=True)
@@ -26,4 +30,14 @@ with sync_playwright() as playwright:
             orders.append(page.locator("table", has_text="Launch to start").locator("td:first-child").all_inner_texts())
         overflow = page.evaluate("document.documentElement.scrollWidth - innerWidth")
         counts = {name: page.locator(name).count() for name in ("svg", ".bar", ".spread", "script", "img")}
-        print(json.dumps({"trouble": trouble, "orders": orders, "overflow": overflow, "counts": counts, "text": page.inner_text("body")}))
+        print(
+            json.dumps(
+                {
+                    "trouble": trouble,
+                    "orders": orders,
+                    "overflow": overflow,
+                    "counts": counts,
+                    "text": page.inner_text("body"),
+                }
+            )
+        )

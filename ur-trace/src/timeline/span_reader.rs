@@ -125,13 +125,15 @@ impl Loader<'_> {
     }
 }
 
+type Loaded = Vec<Placed>;
+
 pub(super) struct SpanReader<'a> {
     loader: Loader<'a>,
     /// Latest first, so that the next to load is last.
     unloaded: Vec<&'a Chunk>,
     waiting: BinaryHeap<Batch>,
     /// From a thread that loads them, in turn, and back to it.
-    ahead: Option<(mpsc::Receiver<Vec<Placed>>, mpsc::SyncSender<Vec<Placed>>)>,
+    ahead: Option<(mpsc::Receiver<Loaded>, mpsc::SyncSender<Loaded>)>,
 }
 
 impl<'a> SpanReader<'a> {
