@@ -45,6 +45,8 @@ enum Command {
     Export(export::Export),
     View(view::View),
     Check(check::Check),
+    #[command(name = check::OF_PROGRAM, hide = true)]
+    CheckProgram(check::CheckProgram),
     Diff(diff::Diff),
     /// Stop recording a running program, until `urscope resume`
     #[command(after_help = "Example:\n  urscope pause app.rec")]
@@ -62,7 +64,7 @@ enum Command {
 }
 
 fn dispatch() -> Result<ExitCode> {
-    let Cli { verbose, command } = Cli::parse();
+    let Cli { verbose, command } = Cli::parse_from(check::route(std::env::args_os().collect()));
     if verbose {
         let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
         log.without_time().with_level(false).init();
@@ -75,6 +77,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::Export(command) => command.run(),
         Command::View(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::CheckProgram(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Pause(target) => target.set(true),
         Command::Resume(target) => target.set(false),

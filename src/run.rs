@@ -1,9 +1,10 @@
 //! `urscope run`: record, report and export in one go.
 
 use crate::record::{Record, exit_code};
-use crate::{export, export::Format, output::say, reading, report};
+use crate::{check, export, export::Format, output::say, reading, report};
 use anyhow::{Result, bail, ensure};
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
+use ur_analysis::check::Outcome;
 use ur_trace::{Filter, Recording, Timeline, export::is_export};
 
 /// Trace a program, print where the time went, and write a trace for Perfetto
@@ -91,5 +92,12 @@ fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
         "open {} in https://ui.perfetto.dev, or list the calls with: urscope print {quoted}",
         trace.display()
     ));
+    let outcome = reading::with_progress(&recording, || Outcome::of(&recording, &filter, &[]));
+    let more = if outcome.findings.is_empty() && outcome.limits.is_empty() {
+        ""
+    } else {
+        &format!(". For more, run: urscope check {quoted}")
+    };
+    say(&format!("the checks found {}{more}", check::tally(&outcome)));
     Ok(())
 }

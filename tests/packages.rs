@@ -34,6 +34,8 @@ fn a_cmake_project_uses_the_installed_tree() {
         .iter()
         .for_each(|part| assert_has(&traced, part));
 
+    assert_has(&tested(&["-DURSCOPE_CHECK_TESTS=ON"]), "0 errors, ");
+
     let Some(pkg_config) = needs_program("pkg-config") else { return };
     let ask = |flags: &[&str]| {
         let mut command = Command::new(&pkg_config);

@@ -17,7 +17,7 @@ const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
 type Section = fn(&Installation) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 13] = [
+const SECTIONS: [(&str, Section); 14] = [
     ("gains", advice::gains),
     ("gate", advice::gate),
     ("launches", launches::modes),
@@ -30,6 +30,7 @@ const SECTIONS: [(&str, Section); 13] = [
     ("dpnp", recording::dpnp),
     ("readers", reading::long_runs),
     ("spans", reading::many_launches),
+    ("slices", reading::many_slices),
     ("ranks", reading::many_ranks),
 ];
 

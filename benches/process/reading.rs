@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use std::process::{Command, Stdio};
 use std::{io::Write, path::Path, time::Instant};
 use ur_trace::Recording;
+use xtask::compile::{GPU_RELEASE, for_spirv};
 use xtask::runtime::Installation;
 
 /// Of varied calls.
@@ -70,6 +71,19 @@ pub fn many_launches(runtime: &Installation) -> Result<()> {
             println!("{launches} launches in {calls} calls, read by {urscope}");
             ["report", "check", "diff rec"].iter().try_for_each(|it| read_with(urscope, scratch.path(), it, calls))?;
         }
+    }
+    Ok(())
+}
+
+/// Every launch has other arguments, and on 64 queues it has a thousand others beside it.
+pub fn many_slices(_: &Installation) -> Result<()> {
+    let (runtime, program) = (Installation::of(GPU_RELEASE)?, for_spirv("benches/process/slices.cpp", "-O2")?);
+    for (queues, launches) in [(1, 300_000), (1, 3_000_000), (64, 300_000), (64, 3_000_000)] {
+        let scratch = tempfile::tempdir()?;
+        let mut command = recorded(&runtime, &scratch.path().join("rec"), &program)?;
+        ensure!(command.args([queues, launches].map(|it| it.to_string())).status()?.success());
+        println!("{launches} launches on {queues} queues");
+        read(scratch.path(), "check", launches)?;
     }
     Ok(())
 }

@@ -2,24 +2,47 @@
 
 mod text;
 
-use crate::reading::{Reading, with_progress};
-use anyhow::Result;
-use clap::ValueEnum;
-use std::{io::Write, process::ExitCode};
-use ur_analysis::check::{Outcome, Rule, Severity};
+pub use text::tally;
 
-/// Find misuse by the program, breaches of the spec by the adapter, and slow patterns
+use crate::reading::{Reading, with_progress};
+use crate::record::{Record, exit_code};
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use std::{ffi::OsString, io::Write, path::Path, process::ExitCode};
+use ur_analysis::check::{Outcome, Rule, Severity};
+use ur_trace::{Filter, Recording};
+
+/// Find races, misuse by the program, breaches of the spec by the adapter, and slow patterns
 #[derive(clap::Args)]
-#[command(after_help = help())]
+#[command(after_help = help(), override_usage = USAGE)]
 pub struct Check {
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+/// Record a program and check it. Source lines are recorded, as with --stacks, and the recording is kept only with -o
+#[derive(clap::Args)]
+#[command(after_help = help(), override_usage = USAGE, mut_arg("output", |it| it.hide_default_value(true)))]
+pub struct CheckProgram {
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    record: Record,
+}
+
+#[derive(clap::Args)]
+struct Judging {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// Switch these rules off
     #[arg(long, value_name = "RULE,…", value_delimiter = ',', value_parser = Rule::parse)]
     disable: Vec<Rule>,
-    /// List every entry point, with how often it was called
+    /// Make errors of these rules' warnings, or with `warnings`, of all
+    #[arg(long, value_name = "RULE,…", value_delimiter = ',', value_parser = denied)]
+    deny: Vec<Box<[Rule]>>,
+    /// List every entry point, with how often it was called, and what each kernel does with its pointers
     #[arg(long)]
     coverage: bool,
 }
@@ -30,22 +53,73 @@ enum Format {
     Json,
 }
 
+const USAGE: &str = "urscope check [OPTIONS] <REC>\n       urscope check [OPTIONS] [those of `record`] -- <CMD>...";
+/// The hidden name of [`CheckProgram`].
+pub const OF_PROGRAM: &str = "check-program";
+
+fn denied(text: &str) -> Result<Box<[Rule]>, String> {
+    match text.trim().eq_ignore_ascii_case("warnings") {
+        true => Ok(Rule::ALL.into()),
+        false => Ok([Rule::parse(text).map_err(|rules| format!("{rules}; or give `warnings`"))?].into()),
+    }
+}
+
 fn help() -> String {
     let rules: String = Rule::ALL.iter().map(|it| format!("  {:20} {}\n", it.name(), it.summary())).collect();
     format!(
-        "Rules:\n{rules}\nExamples:\n  urscope check app.rec\n  urscope check app.rec --disable tiny-copies,handle-leak --format json"
+        "Rules:\n{rules}\nExamples:\n  urscope check -- ./app --size 1024\n  urscope check --deny warnings -- ./app\n  \
+        urscope check app.rec --disable tiny-copies,handle-leak --format json"
     )
 }
 
-impl Check {
-    pub fn run(self) -> Result<ExitCode> {
-        let (recording, filter) = self.reading.open()?;
-        let outcome = with_progress(&recording, || Outcome::of(&recording, &filter, &self.disable));
+/// Gives `check -- CMD` its own subcommand, since `--only` and `--skip` mean other things there. One folder after `--` is
+/// a recording.
+pub fn route(mut words: Vec<OsString>) -> Vec<OsString> {
+    let command = words.iter().skip(1).position(|it| !it.as_encoded_bytes().starts_with(b"-")).map(|at| at + 1);
+    let rest = words.iter().position(|it| it == "--").map(|at| &words[at + 1..]);
+    let is_program = rest.is_some_and(|rest| !matches!(rest, [only] if Path::new(only).is_dir()));
+    if let Some(at) = command.filter(|&at| words[at] == "check" && is_program) {
+        words[at] = OF_PROGRAM.into();
+    }
+    words
+}
+
+impl Judging {
+    /// Prints the outcome. The status is 1 if that has errors.
+    fn judge(&self, recording: &Recording, filter: &Filter) -> Result<ExitCode> {
+        let mut outcome = with_progress(recording, || Outcome::of(recording, filter, &self.disable));
+        outcome.deny(&self.deny.concat());
         let mut printed = Vec::new();
         match self.format {
             Format::Text => text::write(&outcome, self.coverage, &mut printed)?,
             Format::Json => writeln!(printed, "{}", serde_json::to_string_pretty(&outcome)?)?,
         }
-        crate::output::conclude(&printed, outcome.findings.iter().any(|finding| finding.severity == Severity::Error))
+        crate::output::conclude(&printed, outcome.count(Severity::Error) > 0)
+    }
+}
+
+impl Check {
+    pub fn run(self) -> Result<ExitCode> {
+        let (recording, filter) = self.reading.open()?;
+        self.judging.judge(&recording, &filter)
+    }
+}
+
+impl CheckProgram {
+    pub fn run(mut self) -> Result<ExitCode> {
+        self.record.stacks |= std::env::var_os("URSCOPE_STACKS").is_none();
+        self.record.prints_to_stderr = self.judging.format == Format::Json;
+        let temporary = (!self.record.has_output()).then(tempfile::tempdir).transpose()?;
+        let folder = temporary.as_ref().map_or_else(|| self.record.output(), |it| it.path().join("check.rec"));
+        let status = self.record.record(&folder)?;
+        // Each rank of a job checks itself, since none knows when the others have ended.
+        let own = ur_host::rank()
+            .map_or(folder.clone(), |(rank, _)| folder.join(format!("{}{rank}", ur_trace::format::RANK)));
+        if !Recording::has_processes(&own) {
+            ensure!(ur_host::rank().is_some() || !status.success(), ur_trace::NO_CALLS);
+            return Ok(exit_code(status));
+        }
+        let verdict = self.judging.judge(&Recording::open(&own)?, &Filter::default())?;
+        Ok(if verdict == ExitCode::SUCCESS { exit_code(status) } else { verdict })
     }
 }

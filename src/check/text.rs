@@ -3,9 +3,9 @@
 use crate::table::table;
 use std::collections::HashMap;
 use std::io::{self, Write};
-use ur_analysis::check::{Cited, Finding, Outcome, Severity};
+use ur_analysis::check::{Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
 use ur_analysis::count;
-use ur_trace::names::printable;
+use ur_trace::{format::touches::Given, names::printable};
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
@@ -43,6 +43,10 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     for (rule, all) in hidden {
         writeln!(out, "{} more findings of {} are listed by --format json.", all - MAX_SHOWN, rule.name())?;
     }
+    let is_on_work = |it: &&Finding| matches!(it.rule, Rule::Race | Rule::UninitializedRead | Rule::BadPointer);
+    if outcome.findings.iter().find(is_on_work).is_some_and(|it| it.at.source.is_none() && it.at.stack.is_empty()) {
+        writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
+    }
     outcome.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
 
     let coverage = || outcome.coverage.iter();
@@ -61,8 +65,31 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
         [name.clone()].into_iter().chain([it.calls, it.succeeded, it.unsupported].map(|it| it.to_string())).collect()
     });
     table(out, "Coverage", &["Function", "Calls", "Succeeded", "Unsupported"], 1, rows)?;
-    let of = |severity| outcome.findings.iter().filter(|it| it.severity == severity).count() as u64;
+    let kernels = outcome.kernels.values().filter(|_| with_coverage).flat_map(kernel_rows);
+    table(out, "Kernels", &["Kernel", "Pointer", "Use", "Element"], 4, kernels)?;
+    writeln!(out, "{}.", tally(outcome))
+}
+
+fn kernel_rows(kernel: &KernelUse) -> Vec<Vec<String>> {
+    let row = |it: &PointerUse| {
+        let given = match &it.given {
+            Given::Argument { argument, offset: 0 } => format!("argument {argument}"),
+            Given::Argument { argument, offset } => format!("argument {argument}, byte {offset}"),
+            Given::Global { global, .. } => global.clone(),
+        };
+        let ways = [(it.reads, "read"), (it.writes, "written"), (it.atomic, "atomic"), (it.escapes, "escapes")];
+        let ways: Vec<_> = ways.into_iter().filter_map(|(is_so, way)| is_so.then_some(way)).collect();
+        let ways = if ways.is_empty() { "unused".into() } else { ways.join(", ") };
+        vec![kernel.name.clone(), given, ways, it.element.clone().unwrap_or_default()]
+    };
+    let unknown = || vec![vec![kernel.name.clone(), "all".into(), "unknown".into(), String::new()]];
+    kernel.pointers.as_ref().map_or_else(unknown, |all| all.iter().map(row).collect())
+}
+
+/// Such as `1 error, 0 warnings`.
+pub fn tally(outcome: &Outcome) -> String {
     let scope =
         if outcome.lacks_arguments { " in how the program ended. Calls with no arguments are not checked" } else { "" };
-    writeln!(out, "{}, {}{scope}.", count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"))
+    let of = |severity, name| count(outcome.count(severity), name);
+    format!("{}, {}{scope}", of(Severity::Error, "error"), of(Severity::Warning, "warning"))
 }

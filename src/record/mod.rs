@@ -48,11 +48,14 @@ pub struct Record {
     sycl: bool,
     /// Record the call stack of each allocation, launch and failure
     #[arg(long, env = "URSCOPE_STACKS", value_parser = settings::switch)]
-    stacks: bool,
+    pub stacks: bool,
     /// Wait after each launch, to name the one that hangs or faults. It changes timing, hides races, and deadlocks a
     /// kernel that waits for the host
     #[arg(long, env = "URSCOPE_SYNC", value_parser = settings::switch)]
     sync: bool,
+    /// Keep neither device code nor what is read from it. `check` then cannot tell what kernels do
+    #[arg(long, env = "URSCOPE_NO_CODE", value_parser = settings::switch)]
+    no_code: bool,
     /// Record nothing until `urscope resume`, or the program, says so
     #[arg(long, env = "URSCOPE_PAUSED", value_parser = settings::switch)]
     paused: bool,
@@ -67,6 +70,9 @@ pub struct Record {
     ring: Option<u64>,
     #[command(flatten)]
     header: HeaderFlag,
+    /// The program's stdout is our stderr.
+    #[arg(skip)]
+    pub prints_to_stderr: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -94,9 +100,14 @@ impl Record {
         Ok(exit_code(status))
     }
 
+    /// Whether the user has named the recording.
+    pub fn has_output(&self) -> bool {
+        self.output != Path::new(DEFAULT_OUTPUT)
+    }
+
     /// Without a trailing slash.
     pub fn output(&self) -> PathBuf {
-        if ur_host::rank().is_some() && self.output == Path::new(DEFAULT_OUTPUT) {
+        if ur_host::rank().is_some() && !self.has_output() {
             return DEFAULT_JOB.into();
         }
         settings::with_pid(&self.output, process::id()).components().collect()
@@ -116,6 +127,7 @@ impl Record {
             ("URSCOPE_SYCL", self.sycl.to_string()),
             ("URSCOPE_STACKS", self.stacks.to_string()),
             ("URSCOPE_SYNC", self.sync.to_string()),
+            ("URSCOPE_NO_CODE", self.no_code.to_string()),
             ("URSCOPE_PAUSED", self.paused.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),
@@ -123,6 +135,9 @@ impl Record {
         ];
         command.envs(settings.into_iter().filter(|(_, value)| !value.is_empty()));
         command.envs(self.header.named()?.map(|header| (settings::UR_HEADER, header)));
+        if self.prints_to_stderr {
+            command.stdout(std::io::stderr());
+        }
         Ok(command)
     }
 
@@ -175,6 +190,9 @@ impl Record {
             say(&format!("cannot write to {}: {error}", output.display()));
         }
         child::restore_signals();
+        if let Err(error) = ur_analysis::code::digest(output) {
+            say(&format!("the device code stays in the recording, since its summary cannot be written: {error:#}"));
+        }
         if self.stacks || env::var_os("URSCOPE_STACKS").is_some() {
             let keep = |recording: Recording| Ok(recording.processes.iter().try_for_each(Process::keep_symbols)?);
             if let Err(error) = Recording::open(output).and_then(keep) {

@@ -79,6 +79,8 @@ pub enum Action {
     SetArgument,
     /// It makes a buffer of a part of another.
     Partition,
+    /// It lets another process, or an image, write to USM.
+    Share,
     /// With an empty list of events, it waits for all that its queue was given before.
     Marker,
     /// A marker that also holds up all that its queue is given later.
@@ -132,6 +134,13 @@ pub enum Meaning {
     /// A program's intermediate code, such as SPIR-V, and its length in bytes.
     Code,
     CodeSize,
+    /// A program's compiled code and its length in bytes, or a list of each.
+    Binary,
+    BinarySize,
+    /// The `ur_mem_flags_t` that a buffer is made with.
+    BufferFlags,
+    /// The device global that is copied.
+    GlobalName,
     MapFlags,
     QueueFlags,
     /// Whether each node of a command buffer waits for the one before.

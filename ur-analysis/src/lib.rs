@@ -21,6 +21,7 @@
 pub mod advice;
 pub mod breakdown;
 pub mod check;
+pub mod code;
 pub mod diff;
 mod ending;
 pub mod model;

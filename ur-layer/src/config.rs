@@ -26,6 +26,7 @@ pub struct Config {
     pub stacks: bool,
     pub sync: bool,
     pub paused: bool,
+    pub no_code: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
 }
@@ -97,6 +98,7 @@ impl Config {
             sycl: parsed(&mut complaints, "URSCOPE_SYCL", settings::switch).unwrap_or(false),
             stacks: parsed(&mut complaints, "URSCOPE_STACKS", settings::switch).unwrap_or(false),
             sync: parsed(&mut complaints, "URSCOPE_SYNC", settings::switch).unwrap_or(false),
+            no_code: parsed(&mut complaints, "URSCOPE_NO_CODE", settings::switch).unwrap_or(false),
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
         };

@@ -70,8 +70,13 @@ pub fn compile(runtime: &Installation, source: impl AsRef<Path>, flags: &[&str])
     })
 }
 
-/// The release that [`for_nvidia`] and [`for_amd`] build against.
+/// The release that [`for_spirv`], [`for_nvidia`] and [`for_amd`] build against.
 pub const GPU_RELEASE: &str = "2025.3";
+
+/// Compiles a SYCL program with its kernels as SPIR-V, at a level such as `-O2`.
+pub fn for_spirv(source: impl AsRef<Path>, level: &str) -> Result<PathBuf> {
+    with_icpx(source.as_ref(), &[level, "-fsycl", "-gline-tables-only"])
+}
 
 /// Compiles a SYCL program with kernels for NVIDIA's GPUs. It holds PTX too, which the driver compiles for newer ones.
 pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
@@ -83,10 +88,14 @@ pub fn for_amd(source: impl AsRef<Path>) -> Result<PathBuf> {
     for_gpu(source.as_ref(), ["-fsycl-targets=amdgcn-amd-amdhsa", "-nogpulib", "--offload-arch=gfx90a"])
 }
 
-/// The compiler, 3.6 GB, is installed if it is needed.
 fn for_gpu(source: &Path, [target, no_toolkit, model]: [&str; 3]) -> Result<PathBuf> {
-    let (source, flags) = (root().join(source), ["-O2", "-fsycl", target, no_toolkit, "-Xsycl-target-backend", model]);
-    cached(&Installation::of(GPU_RELEASE)?, &source, &flags, |output| {
+    with_icpx(source, &["-O2", "-fsycl", target, no_toolkit, "-Xsycl-target-backend", model])
+}
+
+/// The compiler, 3.6 GB, is installed if it is needed.
+fn with_icpx(source: &Path, flags: &[&str]) -> Result<PathBuf> {
+    let source = root().join(source);
+    cached(&Installation::of(GPU_RELEASE)?, &source, flags, |output| {
         let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
         // The compiler looks for its GPU libraries one folder too deep.
         _ = std::os::unix::fs::symlink("../lib", bin.join("lib"));

@@ -7,3 +7,4 @@ mod recipes;
 mod slow;
 mod stuck;
 mod waiting;
+mod wrong;

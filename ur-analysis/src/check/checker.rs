@@ -2,8 +2,9 @@
 
 use super::adapter::Adapter;
 use super::findings::{Finding, Findings};
-use super::{handles, memory};
+use super::{handles, kernels::KernelUses, memory, work::WorkRules};
 use crate::advice::Patterns;
+use crate::code::Kernels;
 use crate::model::{Known, Model};
 use crate::rules::Rule;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
@@ -11,6 +12,7 @@ use ur_trace::{Filter, recording::Process, timeline::CallView};
 pub struct Checker<'a> {
     model: Model<'a>,
     findings: Findings<'a>,
+    work: WorkRules<'a>,
     adapter: Adapter,
     advice: Patterns,
 }
@@ -29,9 +31,15 @@ fn limits(known: &Known) -> Vec<String> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(process: &'a Process, filter: &'a Filter, disabled: &'a [Rule]) -> Self {
-        let (model, findings) = (Model::new(process, filter), Findings::new(process, disabled));
-        Self { model, findings, adapter: Adapter::default(), advice: Patterns::default() }
+    pub fn new(process: &'a Process, code: &'a Kernels, filter: &'a Filter, disabled: &'a [Rule]) -> Self {
+        let (model, findings) = (Model::new(process, filter).with_code(code), Findings::new(process, disabled));
+        Self {
+            model,
+            findings,
+            work: WorkRules::new(process),
+            adapter: Adapter::default(),
+            advice: Patterns::default(),
+        }
     }
 
     /// To be given every call, in order. Returns whether the filter keeps it.
@@ -39,7 +47,7 @@ impl<'a> Checker<'a> {
         let findings = &mut self.findings;
         self.model.see(call, |known, facts| {
             handles::check_inputs(known, facts, call, findings);
-            memory::check_accesses(known, facts, call, findings);
+            self.work.see(known, facts, call, findings);
             if call.declaration().frees() {
                 memory::check_free(known, facts, call, findings);
             }
@@ -51,14 +59,15 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The findings, and the limits.
-    pub fn finish(mut self) -> (Vec<Finding>, Vec<String>) {
+    /// The findings, the limits, and what the kernels do.
+    pub fn finish(mut self) -> (Vec<Finding>, Vec<String>, KernelUses) {
         let known = self.model.finish();
         if known.process.exit.is_some() {
             memory::check_leaks(&known, &mut self.findings);
             handles::check_leaks(&known, &mut self.findings);
         }
         self.advice.found().into_iter().for_each(|it| self.findings.advice(it));
-        (self.findings.all, limits(&known))
+        let (kernels, more) = self.work.finish(&known, &mut self.findings);
+        (self.findings.all, [limits(&known), more].concat(), kernels)
     }
 }

@@ -110,6 +110,18 @@ impl<'a> Findings<'a> {
         self.add((rule, severity), at, None, describe);
     }
 
+    /// The same, listed once for each function and `case`.
+    pub fn case(
+        &mut self,
+        rule: Rule,
+        severity: Severity,
+        at: Mark,
+        case: u64,
+        describe: impl FnOnce() -> (String, History),
+    ) {
+        self.add((rule, severity), at, Some(case), describe);
+    }
+
     /// A fault of the adapter's, which is listed once for each function and `case`.
     pub fn breach(
         &mut self,

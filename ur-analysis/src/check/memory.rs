@@ -1,6 +1,7 @@
 //! The rules on memory: frees, leaks, and the bounds of what copies, fills and kernels are given.
 
 use super::findings::Findings;
+use super::parts::{Part, Reach};
 use crate::count;
 use crate::model::{Access, Allocation, Facts, Known, Mark, Place, Through};
 use crate::rules::{Rule, Severity};
@@ -47,15 +48,13 @@ struct Use<'a> {
     facts: &'a Facts<'a>,
     call: &'a CallView<'a>,
     access: &'a Access<'a>,
+    parts: &'a [Part<'a>],
 }
 
 impl Use<'_> {
     /// Such as `argument 0 of axpy`.
     fn name(&self) -> String {
-        let own = match self.access.through {
-            Through::Parameter(name) => name.into(),
-            Through::Argument(index) => format!("argument {index}"),
-        };
+        let own = self.access.through.to_string();
         match (self.access.node, self.call.kernel()) {
             (Some(call), _) => format!("{own} of the node that #{call} appended"),
             (_, Some(kernel)) => format!("{own} of {}", kernel.short),
@@ -71,7 +70,7 @@ impl Use<'_> {
         };
         match (self.access.through, self.call.declaration().work()) {
             // Some devices take any of the host's addresses.
-            (Through::Argument(_), _) => self.known.unknowns.foreign_pointers > 0,
+            (Through::Argument(_) | Through::Member(..), _) => self.known.unknowns.foreign_pointers > 0,
             // A copy nearly always has the device on one side.
             (_, Some(Work::Copy)) => {
                 let mut others = self.facts.accesses.iter().filter(|it| it.through != self.access.through);
@@ -86,12 +85,32 @@ impl Use<'_> {
         it.space == Space::Device && self.call.backend().is_some_and(|at| self.call.process.backends[at] != "opencl")
     }
 
+    /// Whether its kernel surely uses it, and an address that it reaches through it. A struct may hold a pointer that
+    /// a launch has no use for.
+    fn use_in_kernel(&self) -> (bool, Option<u64>) {
+        let part = self.parts.iter().find(|it| it.through == Some(self.access.through));
+        match (part.map(|it| &it.reach), self.access.through) {
+            (Some(Reach::Code(launch, at)), Through::Member(..)) => {
+                (launch.reaches(*at, |_| true) == Some(true), launch.anchors[*at as usize])
+            }
+            (Some(Reach::Code(launch, at)), _) => (true, launch.anchors[*at as usize]),
+            (_, through) => (!matches!(through, Through::Member(..)), None),
+        }
+    }
+
     fn check_address(&self, address: u64, findings: &mut Findings) -> Option<()> {
         let it = self.known.memory.before(address).filter(|it| it.space.is_usm())?;
         let (offset, len) = (address - it.start, self.access.len);
         let mut fault = |rule, is_proved, what: String| {
+            let (is_used, anchor) = self.use_in_kernel();
+            // The kernel adds an offset that takes it to other memory, as for an array that counts from 1.
+            let is_elsewhere =
+                anchor.and_then(|at| self.known.memory.live(at)).is_some_and(|other| other.start != it.start);
+            if is_elsewhere || (rule == Rule::OutOfBounds && matches!(self.access.through, Through::Member(..))) {
+                return;
+            }
             let describe = || (format!("{} {what} {}", self.name(), describe(it)), it.history());
-            findings.fault(rule, Severity::of(is_proved), self.facts.mark, describe);
+            findings.fault(rule, Severity::of(is_proved && is_used), self.facts.mark, describe);
         };
         if offset >= it.size {
             // A kernel may be given the end of an allocation. No heap starts another within its own header's bytes.
@@ -106,10 +125,11 @@ impl Use<'_> {
             fault(Rule::UseAfterFree, is_proved, format!("is {offset} bytes into the freed"));
         } else if let Some(len) = len.filter(|&len| offset.saturating_add(len) > it.size) {
             fault(Rule::OutOfBounds, true, format!("takes {len} bytes at offset {offset} of"));
-        } else if it.space != Space::Host || len.is_none() {
+        } else {
             let (own, other) = it.context.zip(self.facts.context).filter(|(own, other)| own != other)?;
             let what = format!("is used in context#{}, but context#{} holds its", other.number, own.number);
-            fault(Rule::WrongContext, true, what);
+            // To a copy, another context's host memory is at worst pageable.
+            fault(Rule::WrongContext, it.space != Space::Host || len.is_none(), what);
         }
         Some(())
     }
@@ -125,12 +145,12 @@ impl Use<'_> {
 }
 
 /// Checks the memory that a call submits or appends.
-pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {
+pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, parts: &[Part], findings: &mut Findings) {
     for access in &facts.accesses {
-        let used = Use { known, facts, call, access };
+        let used = Use { known, facts, call, access, parts };
         match access.place {
             // The call that set a newer argument may be missing.
-            _ if matches!(access.through, Through::Argument(_)) && !known.is_whole_at(call.start) => None,
+            _ if access.through.argument().is_some() && !known.is_whole_at(call.start) => None,
             Place::Address(address) => used.check_address(address, findings),
             Place::Buffer { handle, offset } => used.check_buffer(handle, offset, findings),
         };

@@ -2,14 +2,24 @@
 
 mod adapter;
 mod checker;
+mod clash;
 mod crash;
 mod findings;
 mod handles;
+mod jobs;
+mod kernels;
 mod memory;
 mod outcome;
+mod parts;
+mod pointers;
+mod race;
+mod unwritten;
+mod users;
+mod work;
 
 pub use crate::rules::{Rule, Severity};
 #[cfg(test)]
 pub(crate) use checker::Checker;
 pub use findings::{Cited, Finding};
+pub use kernels::{KernelUse, KernelUses, PointerUse};
 pub use outcome::{Coverage, Outcome};

@@ -3,7 +3,9 @@
 use super::checker::Checker;
 use super::crash;
 use super::findings::Finding;
-use crate::rules::Rule;
+use super::kernels::{self, KernelUses};
+use crate::code::Kernels;
+use crate::rules::{Rule, Severity};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +20,8 @@ pub struct Outcome {
     pub limits: BTreeSet<String>,
     /// By entry point of the release.
     pub coverage: BTreeMap<String, Coverage>,
+    /// Those that ran.
+    pub kernels: KernelUses,
     /// A process was recorded with no header, so only its end was checked.
     pub lacks_arguments: bool,
 }
@@ -44,14 +48,26 @@ impl Outcome {
             .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(&timeline, run)));
         outcome.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
         outcome.limits.extend(recording.gaps());
+        outcome.limits.extend(kernels::limit(&outcome.kernels));
         outcome
+    }
+
+    /// Makes errors of these rules' warnings.
+    pub fn deny(&mut self, rules: &[Rule]) {
+        self.findings.iter_mut().filter(|it| rules.contains(&it.rule)).for_each(|it| it.severity = Severity::Error);
+        self.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+    }
+
+    pub fn count(&self, severity: Severity) -> u64 {
+        self.findings.iter().filter(|it| it.severity == severity).count() as u64
     }
 
     fn of_process(timeline: &Timeline, filter: &Filter, disabled: &[Rule]) -> Self {
         let (_, process) = timeline.processes().next().expect("it has one");
         let schema = &process.release.schema;
         let unsupported = schema.value("UR_RESULT_ERROR_UNSUPPORTED_FEATURE");
-        let mut checker = Checker::new(process, filter, disabled);
+        let code = Kernels::of(process);
+        let mut checker = Checker::new(process, &code, filter, disabled);
         let mut coverage = vec![Coverage::default(); schema.functions.len()];
         let Ok(_) = timeline.for_each(|event| {
             if let Event::Call(call) = event
@@ -64,7 +80,7 @@ impl Outcome {
             }
             Ok::<_, Infallible>(())
         });
-        let (mut findings, mut limits) = checker.finish();
+        let (mut findings, mut limits, kernels) = checker.finish();
         // Damage is known only now, and may have hidden any call.
         if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
             findings.retain(|finding| !finding.rule.needs_every_call());
@@ -72,12 +88,19 @@ impl Outcome {
         }
         let named = schema.functions.iter().map(|it| it.name.clone()).zip(coverage);
         let coverage = named.filter(|(name, _)| ur_abi::is_adapter_function(name)).collect();
-        Self { findings, limits: limits.into_iter().collect(), coverage, lacks_arguments: schema.has_only_names() }
+        Self {
+            findings,
+            limits: limits.into_iter().collect(),
+            coverage,
+            kernels,
+            lacks_arguments: schema.has_only_names(),
+        }
     }
 
     fn merge(mut self, other: Self) -> Self {
         self.findings.extend(other.findings);
         self.limits.extend(other.limits);
+        other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
         self.lacks_arguments |= other.lacks_arguments;
         for (name, more) in other.coverage {
             let all = self.coverage.entry(name).or_default();

@@ -6,6 +6,7 @@ use super::memory::Allocation;
 use super::objects::Object;
 use super::order::{Frontier, Task};
 use smallvec::SmallVec;
+use ur_trace::format::touches::Touches;
 
 #[derive(Debug, Default)]
 pub struct Facts<'a> {
@@ -16,6 +17,8 @@ pub struct Facts<'a> {
     pub context: Option<Context>,
     /// The memory that its work uses.
     pub accesses: Vec<Access<'a>>,
+    /// What its kernel does, if the model was given that.
+    pub touches: Option<&'a Touches>,
     /// The work that it submits. A marker or barrier is none: it only passes an order on.
     pub task: Option<Task>,
     /// What its work, marker or barrier comes after: by its wait list, its queue's order, or an earlier barrier.

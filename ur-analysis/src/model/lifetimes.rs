@@ -1,9 +1,9 @@
 //! How calls make, retain, release and free things.
 
 use super::facts::Facts;
-use super::mark::Context;
+use super::mark::{Context, Mark};
 use super::memory::Allocation;
-use super::objects::{Constants, Graph, Object, Queue, State};
+use super::objects::{Buffer, Constants, Graph, Object, Queue, State};
 use super::state::Known;
 use std::rc::Rc;
 use ur_abi::{Action, Function, Meaning, Ref, Space, Type};
@@ -50,6 +50,27 @@ impl<'a> Known<'a> {
             }
             _ => State::Plain,
         }
+    }
+
+    fn buffer(&self, args: &Args, number: u32, made: Mark) -> Option<Buffer> {
+        if args.function.effects.action == Some(Action::Partition) {
+            let State::Buffer(whole) = &self.objects.get(args.word(0))?.state else { return None };
+            return Some(Buffer { address: whole.address.checked_add(args.meant(Meaning::RegionOrigin)?)?, ..**whole });
+        }
+        let size = args.allocated_bytes().filter(|_| args.function.effects.space == Some(Space::Buffer))?;
+        let filling = ["UR_MEM_FLAG_USE_HOST_POINTER", "UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER"];
+        let lacks =
+            |flags: u64| filling.iter().filter_map(|it| args.schema.value(it)).all(|it| flags & u64::from(it) == 0);
+        // No device's addresses start with the bits 10, and no buffer has 2⁴⁰ bytes.
+        let start = 1 << 63 | (u64::from(number) % (1 << 22)) << 40;
+        Some(Buffer {
+            address: start,
+            start,
+            size,
+            number,
+            made,
+            is_blank: args.meant(Meaning::BufferFlags).is_some_and(lacks),
+        })
     }
 
     /// Finds what a call that succeeded has made or looked up.
@@ -101,6 +122,8 @@ impl<'a> Known<'a> {
             _ if effects.allocates.is_some() && effects.submits.is_none() => args.allocated_bytes(),
             _ => None,
         };
+        let buffer =
+            name.number.filter(|_| kind.name == "mem").and_then(|number| self.buffer(&args, number, facts.mark));
         Object {
             kind: &kind.name,
             kind_index: kind.index,
@@ -113,7 +136,7 @@ impl<'a> Known<'a> {
             context: if kind.name == "context" { own } else { facts.context },
             size,
             is_shared,
-            state: self.first_state(&args, &kind.name, facts),
+            state: buffer.map_or_else(|| self.first_state(&args, &kind.name, facts), |it| State::Buffer(it.into())),
         }
     }
 
@@ -140,6 +163,10 @@ impl<'a> Known<'a> {
             self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|it| it.is_shared = true);
         }
         if let Some(start) = args.value(&effects.frees).filter(|_| effects.space != Some(Space::Image)) {
+            // UR's own free waits for the work that uses the memory.
+            let waits = effects.waits.is_some() && !self.needs_proof && !self.process.runtime.through_sycl;
+            let users = self.memory.live(start).into_iter().filter(|_| waits).flat_map(|it| &it.users);
+            users.for_each(|&(task, _)| self.order.take_as_ended(&task.into()));
             self.memory.free(start, function.frees(), facts.mark);
         }
         if effects.action == Some(Action::Specialize) {

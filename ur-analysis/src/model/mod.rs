@@ -15,15 +15,16 @@ mod sight;
 mod state;
 mod work;
 
-pub use access::{Access, Mode, Place, Through};
+pub use access::{Access, Mode, Place, Strides, Through};
 pub use facts::Facts;
 pub use mark::{Context, History, Mark};
 pub use memory::{Allocation, Memory};
-pub use objects::{Constants, Graph, Object, Objects, Queue, State};
+pub use objects::{Buffer, Constants, Graph, Object, Objects, Queue, State};
 pub use order::{Frontier, MAX_LANES, Order, Task};
 pub use sight::{Sight, Unknowns};
 pub use state::Known;
 
+use crate::code::Kernels;
 use std::collections::VecDeque;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
 
@@ -54,6 +55,12 @@ impl<'a> Model<'a> {
     /// Makes it err the other way: work is pending until a wait, a query or [`Self::saw_end`] proves that it has ended.
     pub fn needing_proof(mut self) -> Self {
         self.known.needs_proof = true;
+        self
+    }
+
+    /// Makes it leave out the pointers that a kernel never uses, and find those inside structs.
+    pub fn with_code(mut self, code: &'a Kernels) -> Self {
+        self.known.code = Some(code);
         self
     }
 

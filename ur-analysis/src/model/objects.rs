@@ -25,10 +25,25 @@ pub struct Queue {
 pub struct Graph<'a> {
     pub in_order: bool,
     pub nodes: u64,
+    /// A node has been given other arguments.
+    pub is_updated: bool,
     /// By sync point, the number of its node. They count from 1.
     pub sync_points: FxHashMap<u64, u64>,
     /// Each with the number of its node.
     pub accesses: Vec<(u64, Access<'a>)>,
+}
+
+/// A buffer. Buffers have no addresses in UR, so the model gives them some that nothing else has.
+#[derive(Debug, Clone, Copy)]
+pub struct Buffer {
+    pub address: u64,
+    /// These are of the whole buffer, of which this one may be a part.
+    pub start: u64,
+    pub size: u64,
+    pub number: u32,
+    pub made: Mark,
+    /// It was made with no contents.
+    pub is_blank: bool,
 }
 
 /// By id.
@@ -43,6 +58,7 @@ pub enum State<'a> {
     Event(Frontier),
     Queue(Box<Queue>),
     Graph(Box<Graph<'a>>),
+    Buffer(Box<Buffer>),
     /// A program or a kernel, with its specialization constants.
     Code(Constants),
 }

@@ -4,6 +4,7 @@ use super::memory::Memory;
 use super::objects::{Objects, Queue};
 use super::order::Order;
 use super::sight::{Sight, Unknowns};
+use crate::code::Kernels;
 use rustc_hash::FxHashMap;
 use ur_trace::{args::KernelArgs, recording::Process};
 
@@ -13,6 +14,7 @@ pub struct Known<'a> {
     pub memory: Memory,
     pub order: Order,
     pub kernels: KernelArgs,
+    pub(super) code: Option<&'a Kernels>,
     pub sight: Sight,
     pub unknowns: Unknowns<'a>,
     /// Work counts as ended only where that is proved, and not wherever the program may know it.
@@ -36,6 +38,7 @@ impl<'a> Known<'a> {
             memory,
             order,
             kernels,
+            code: None,
             sight,
             unknowns,
             needs_proof,

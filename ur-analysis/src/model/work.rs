@@ -55,7 +55,8 @@ impl<'a> Known<'a> {
     pub(super) fn read_work(&mut self, call: &CallView, function: &'a Function, facts: &mut Facts<'a>) {
         let (args, effects) = (call.args(), &function.effects);
         if effects.submits.is_some() {
-            facts.accesses = Access::all_of(call, function, &self.kernels);
+            facts.touches = self.code.and_then(|code| code.get(call.noted_kernel()?));
+            facts.accesses = Access::all_of(call, function, &self.kernels, facts.touches);
             if let Some(graph) = self.graph(args.value(&effects.runs)) {
                 facts.accesses.extend(graph.accesses.iter().map(|(_, access)| *access));
             }
@@ -121,7 +122,8 @@ impl<'a> Known<'a> {
     pub(super) fn apply_work(&mut self, call: &CallView, facts: &Facts<'a>) {
         let (args, function) = (call.args(), call.declaration());
         let effects = &function.effects;
-        for access in &facts.accesses {
+        // A struct may hold a pointer that this launch has no use for.
+        for access in facts.accesses.iter().filter(|it| !matches!(it.through, Through::Member(..))) {
             let Place::Address(address) = access.place else { continue };
             let is_foreign = matches!(access.through, Through::Argument(_))
                 && self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size);
@@ -177,6 +179,10 @@ impl<'a> Known<'a> {
         for setting in args.settings() {
             let Some((handle, node)) = self.node_of(setting.command) else { continue };
             let Some(graph) = self.graph(Some(handle)) else { continue };
+            graph.is_updated = true;
+            graph.accesses.retain(|(of, it)| {
+                *of != node || !matches!(it.through, Through::Member(index, _) if index == setting.index)
+            });
             let through = Through::Argument(setting.index);
             let Some(at) = graph.accesses.iter().position(|(of, it)| *of == node && it.through == through) else {
                 continue;

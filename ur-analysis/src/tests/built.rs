@@ -1,6 +1,7 @@
 //! A process whose calls are built in memory, on the newest release.
 
 use crate::check::{Checker, Rule, Severity};
+use crate::code::Kernels;
 use crate::diff::{Comparison, Reader, Run};
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
@@ -175,9 +176,10 @@ impl Built {
     pub fn check(&self) -> (Vec<(Rule, Severity)>, Vec<String>) {
         let filter = Filter::default();
         let others: Vec<_> = Rule::ALL.iter().copied().filter(|&rule| rule > Rule::WrongContext).collect();
-        let mut checker = Checker::new(&self.process, &filter, &others);
+        let code = Kernels::of(&self.process);
+        let mut checker = Checker::new(&self.process, &code, &filter, &others);
         self.for_each(|call| _ = checker.see(call));
-        let (findings, limits) = checker.finish();
+        let (findings, limits, _) = checker.finish();
         (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits)
     }
 

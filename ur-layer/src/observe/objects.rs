@@ -13,8 +13,16 @@ use ur_trace::format::words::MAX_BYTES;
 const BACKEND: &str = "UR_ADAPTER_INFO_BACKEND";
 const KERNEL_NAME: &str = "UR_KERNEL_INFO_FUNCTION_NAME";
 
-/// For each module of a program, the padding of its kernels by their names.
-type Modules = Vec<Arc<FxHashMap<String, Vec<Padding>>>>;
+/// One piece of device code.
+struct Module {
+    /// By the name of a kernel.
+    padding: FxHashMap<String, Vec<Padding>>,
+    /// In the recording.
+    number: Option<u32>,
+}
+
+/// Those of a program.
+type Modules = Vec<Arc<Module>>;
 
 #[derive(Default)]
 struct Known {
@@ -90,6 +98,8 @@ struct Maker {
     name: Option<usize>,
     /// The words that have a program's code and its size.
     code: Option<(usize, usize)>,
+    /// Those words point to lists, with an item for each device. The first is taken.
+    lists_code: bool,
 }
 
 impl Maker {
@@ -102,7 +112,10 @@ impl Maker {
             outputs,
             parents: function.params.iter().filter(|param| !param.out && param.ty.handle().is_some()).collect(),
             name: word(Meaning::KernelName),
-            code: word(Meaning::Code).zip(word(Meaning::CodeSize)),
+            code: word(Meaning::Code)
+                .zip(word(Meaning::CodeSize))
+                .or(word(Meaning::Binary).zip(word(Meaning::BinarySize))),
+            lists_code: function.params.iter().any(|it| it.meaning == Some(Meaning::BinarySize) && it.ty.is_followed()),
         })
     }
 
@@ -129,13 +142,19 @@ impl Maker {
     }
 
     /// The code that the call loads, or else that of the programs that it takes.
-    unsafe fn modules(&self, table: &ObjectTable, head: &[u64]) -> Modules {
+    unsafe fn modules(&self, table: &ObjectTable, recorder: &Recorder, head: &[u64]) -> Modules {
         // SAFETY: the adapter has just used these handles. It need not have read the code.
         unsafe {
-            if let Some((code @ 1.., size)) = self.code.map(|(code, size)| (head[code], head[size]))
+            let value = |word: usize| match head[word] {
+                list if self.lists_code => is_readable(list, 8).then(|| (list as *const u64).read_unaligned()),
+                value => Some(value),
+            };
+            if let Some((code @ 1.., size)) = self.code.and_then(|(code, size)| value(code).zip(value(size)))
                 && is_readable(code, size)
             {
-                return vec![ur_trace::spirv::padding(std::slice::from_raw_parts(code as _, size as usize)).into()];
+                let code = std::slice::from_raw_parts(code as _, size as usize);
+                recorder.folder.note_bypass();
+                return vec![Module { padding: ur_trace::spirv::padding(code), number: recorder.code(code) }.into()];
             }
             let programs = self.parents.iter().filter(|it| it.ty.handle().is_some_and(|kind| kind.name == "program"));
             programs.flat_map(|it| handles(head, it)).flat_map(|it| table.modules(it)).collect()
@@ -147,7 +166,8 @@ impl Maker {
     unsafe fn note(&self, table: &ObjectTable, recorder: &Recorder, call: &LiveCall) {
         // SAFETY: as for the caller.
         unsafe {
-            let (inherited, modules) = (self.inherited(table, recorder, call), self.modules(table, call.head));
+            let (inherited, modules) =
+                (self.inherited(table, recorder, call), self.modules(table, recorder, call.head));
             for &(output, kind) in &self.outputs {
                 for handle in handles(call.head, output).into_iter().filter(|&handle| handle != 0) {
                     let Some(mut object) = table.add(kind, Object { handle, ..inherited.clone() }, self.creates) else {
@@ -155,8 +175,9 @@ impl Maker {
                     };
                     if kind == "kernel" {
                         complete(&mut object);
-                        let padding = modules.iter().find_map(|it| it.get(object.name.as_ref()?));
+                        let padding = modules.iter().find_map(|it| it.padding.get(object.name.as_ref()?));
                         object.padding = padding.cloned().unwrap_or_default();
+                        object.code = modules.iter().filter_map(|it| it.number).collect();
                     } else if kind == "program" {
                         table.0.lock().unwrap().modules.insert(handle, modules.clone());
                     }

@@ -2,6 +2,7 @@
 //! handed its settings and its schema.
 
 pub mod chrome;
+mod code;
 mod folder;
 mod notes;
 mod place;

@@ -1,6 +1,6 @@
 //! The way in to the store. Each process has one recorder, which is made at its first use.
 
-use super::{folder::ProcessFolder, spans::Spans, strings::Strings};
+use super::{code::Code, folder::ProcessFolder, spans::Spans, strings::Strings};
 use crate::config::Config;
 use crate::sys::shield::{guarded, with_files};
 use crate::sys::{fork, own_work, pause, per_process::PerProcess, stderr::say};
@@ -13,6 +13,7 @@ pub struct Recorder {
     pub folder: ProcessFolder,
     spans: Mutex<Spans>,
     strings: Mutex<Strings>,
+    code: Mutex<Code>,
 }
 
 /// Set only if calls are to be recorded.
@@ -34,7 +35,12 @@ impl Recorder {
         let open = || match ProcessFolder::open(config) {
             Ok(folder) => {
                 folder.count_lost(LOST_EARLY.swap(0, Relaxed));
-                Some(Self { folder, spans: Mutex::default(), strings: Mutex::default() })
+                Some(Self {
+                    folder,
+                    spans: Mutex::default(),
+                    strings: Mutex::default(),
+                    code: Code::new(config).into(),
+                })
             }
             Err(error) => {
                 say(&format!("nothing is recorded: {error:#}"));
@@ -82,6 +88,11 @@ impl Recorder {
             self.folder.schema();
         }
         self.folder.note(note);
+    }
+
+    /// The number by which kernels refer to a module of device code, if that is kept.
+    pub fn code(&self, bytes: &[u8]) -> Option<u32> {
+        self.code.lock().unwrap().keep(&self.folder, bytes)
     }
 
     /// Says something to the user, and keeps it in the recording.

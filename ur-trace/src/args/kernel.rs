@@ -16,6 +16,19 @@ pub enum KernelArg {
     Other,
 }
 
+impl KernelArg {
+    /// The number in up to 8 bytes of a value or a pointer.
+    pub fn word(&self, offset: u32, count: u32) -> Option<u64> {
+        let bytes = match self {
+            Self::Value(bytes) => &bytes[..],
+            Self::Pointer(address) => &address.to_le_bytes(),
+            _ => return None,
+        };
+        let bytes = bytes.get(offset as usize..)?.get(..count as usize)?;
+        Some(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
+}
+
 /// An argument that a call gives.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Setting {
@@ -23,6 +36,8 @@ pub struct Setting {
     pub command: u64,
     pub index: u64,
     pub value: KernelArg,
+    /// For a buffer: the `ur_mem_flags_t` that say how the kernel uses it, or 0.
+    pub access: u32,
 }
 
 impl Args<'_> {
@@ -36,7 +51,10 @@ impl Args<'_> {
                     return is_local = kinds.constant(kind).is_some_and(|it| it.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
                 }
                 (Some(Meaning::ArgumentIndex), Leaf::Unsigned(index)) => {
-                    return all.push(Setting { command, index, value: KernelArg::Other });
+                    return all.push(Setting { command, index, value: KernelArg::Other, access: 0 });
+                }
+                (Some(Meaning::ArgumentAccess), Leaf::Flags(_, flags)) => {
+                    return all.last_mut().into_iter().for_each(|it| it.access = flags);
                 }
                 // A value that follows takes its place.
                 (Some(Meaning::ArgumentSize), Leaf::Unsigned(size)) if is_local => KernelArg::Local(size),
@@ -61,7 +79,7 @@ impl Args<'_> {
 
 #[derive(Default)]
 struct Given {
-    by_index: BTreeMap<u64, KernelArg>,
+    by_index: BTreeMap<u64, Setting>,
     /// The function and inputs of the last call that gave any. A loop often repeats it.
     last: (usize, Vec<u64>),
 }
@@ -88,7 +106,7 @@ impl KernelArgs {
                     last.0 = call.function;
                     args.inputs.clone_into(&mut last.1);
                 }
-                by_index.extend(settings.into_iter().map(|it| (it.index, it.value)));
+                by_index.extend(settings.into_iter().map(|it| (it.index, it)));
             }
             None if function.kind_of(effects.creates.as_ref()) == Some("kernel") => {
                 args.value(&effects.creates).inspect(|kernel| _ = self.0.remove(kernel));
@@ -99,7 +117,12 @@ impl KernelArgs {
 
     /// Those of the kernel that this call takes, with their indices.
     pub fn of(&self, call: &CallView) -> impl Iterator<Item = (&u64, &KernelArg)> + use<'_> {
+        self.settings(call).map(|it| (&it.index, &it.value))
+    }
+
+    /// The same, in the order of their indices.
+    pub fn settings(&self, call: &CallView) -> impl Iterator<Item = &Setting> + use<'_> {
         let kernel = call.process.release.roles[call.function].kernel.map(|word| call.args().word(word));
-        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|it| &it.by_index)
+        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|it| it.by_index.values())
     }
 }

@@ -1,9 +1,11 @@
 //! What a recording holds, byte for byte. docs/format.md gives the overview.
 
+pub mod code;
 pub mod extent;
 pub mod notes;
 pub mod ops;
 pub mod spans;
+pub mod touches;
 pub mod words;
 
 use std::{fs::DirBuilder, fs::OpenOptions, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt};

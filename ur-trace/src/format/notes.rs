@@ -74,6 +74,10 @@ pub enum Note {
         origin: Origin,
         result: u32,
     },
+    /// The process has loaded this library, which can write device memory with no call to UR.
+    Bypass {
+        library: String,
+    },
     /// Something that the user was told.
     Message {
         text: String,
@@ -229,6 +233,9 @@ pub struct Object {
     /// For a kernel whose program came as SPIR-V.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub padding: Vec<Padding>,
+    /// For a kernel: the [modules](super::code::file) of its program.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<u32>,
 }
 
 /// The bytes of a by-value argument that belong to no member of its struct.

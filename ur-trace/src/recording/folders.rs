@@ -1,7 +1,7 @@
 //! Lists the folders of a recording, and reads their notes.
 
 use super::damage::Damage;
-use crate::format::{self, NOTES, notes::Note};
+use crate::format::{self, NOTES, notes::Note, notes::Object};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Read};
 use std::{fs, path::Path, path::PathBuf};
@@ -32,6 +32,12 @@ pub(super) fn read_notes(folder: &Path, damage: &Damage) -> Result<Vec<Note>> {
     Ok(notes)
 }
 
+/// The long-lived objects that a process has noted, without the cost of opening its recording.
+pub fn noted_objects(process: &Path) -> Result<impl Iterator<Item = Object> + use<>> {
+    let notes = read_notes(process, &Damage::default())?.into_iter();
+    Ok(notes.filter_map(|note| if let Note::Object(object) = note { Some(object) } else { None }))
+}
+
 /// The paths in `folder`, sorted.
 pub(super) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
@@ -40,7 +46,7 @@ pub(super) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 /// The folders of the processes that recorded into `folder`.
-pub(super) fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process");
     Ok(entries(folder)?.into_iter().filter(is_process).collect())
 }

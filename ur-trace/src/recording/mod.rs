@@ -20,7 +20,7 @@ pub use chunks::Chunk;
 pub use clock::Clock;
 pub use contents::{Contents, is_process};
 pub use damage::Damage;
-pub use folders::{first_note, rank_folders};
+pub use folders::{first_note, noted_objects, process_folders, rank_folders};
 pub use frame::Frame;
 pub use pack::{Packer, gather};
 pub use process::{Missing, Noted, Process, Thread};
@@ -29,7 +29,7 @@ pub use run::Run;
 
 use crate::format::{NOTES, notes::Note, notes::Start};
 use anyhow::{Context, Result, bail};
-use folders::{process_folders, read_notes};
+use folders::read_notes;
 #[cfg(feature = "tools")]
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};

@@ -49,6 +49,8 @@ pub struct Process {
     /// It is known once a timeline has read the whole process.
     pub missing: OnceLock<Missing>,
     pub messages: Vec<String>,
+    /// See [`Note::Bypass`].
+    pub bypass: Option<String>,
     pub status: Status,
     /// It was still running when the recording was opened.
     pub is_live: bool,
@@ -179,6 +181,7 @@ impl Process {
             Note::Unmeasured { reason } => self.unmeasured.push(reason),
             Note::Dropped { records } => self.dropped = self.dropped.saturating_add(records),
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
+            Note::Bypass { library } => self.bypass = Some(library),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
                 let backend = object.backend.as_ref().map(|name| {
@@ -216,6 +219,11 @@ impl Process {
 
     pub fn status_file(folder: &Path) -> PathBuf {
         Some(folder.join(SPOOL).join(STATUS)).filter(|path| path.exists()).unwrap_or(folder.join(STATUS))
+    }
+
+    /// Whether the process of this folder is still running.
+    pub fn is_live_in(folder: &Path) -> bool {
+        fs::File::open(Self::status_file(folder)).is_ok_and(|file| chunks::is_mapped(&file) == Some(true))
     }
 
     /// A process that is in no job counts as rank 0.

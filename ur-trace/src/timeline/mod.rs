@@ -23,7 +23,7 @@ pub use filter::Filter;
 pub use memory::MemoryView;
 pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
-pub use shapes::{Shape, Shapes};
+pub use shapes::{Shape, Shapes, SizeParams};
 pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
 pub use view::CallView;
 pub use waits::OpenWaitView;

@@ -1,6 +1,7 @@
 //! The sizes that kernels were launched with, for their spans.
 
 use super::{CallView, DeviceView};
+use crate::decode::Args;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use ur_abi::{Function, Ref, Work};
@@ -26,23 +27,47 @@ impl Shape {
     }
 }
 
+/// The parameters of a launch that give its sizes.
+pub struct SizeParams {
+    sizes: [Ref; 2],
+    offset: Option<Ref>,
+}
+
+impl SizeParams {
+    pub fn of(function: &Function) -> Option<Self> {
+        let find = |name: &str| {
+            let (index, param) = function.params.iter().enumerate().find(|(_, it)| it.name == name)?;
+            Some(Ref { name: name.into(), index, offset: param.offset })
+        };
+        Some(Self { sizes: [find("pGlobalWorkSize")?, find("pLocalWorkSize")?], offset: find("pGlobalWorkOffset") })
+    }
+
+    pub fn shape(&self, args: &Args) -> Shape {
+        let [global, local] = self.sizes.each_ref().map(|param| {
+            let (mut sizes, mut at) = ([1; 3], 0);
+            args.values(param, |size| (sizes[at.min(2)], at) = (size, at + 1));
+            Some(sizes).filter(|_| at > 0 && sizes[0] > 0)
+        });
+        Shape { global: global.unwrap_or([0, 1, 1]), local }
+    }
+
+    /// Whether the ids of its work-items start above 0.
+    pub fn has_offset(&self, args: &Args) -> bool {
+        let mut has_offset = false;
+        self.offset.iter().for_each(|param| args.values(param, |offset| has_offset |= offset > 0));
+        has_offset
+    }
+}
+
 /// Of one process.
 #[derive(Default)]
 pub struct Shapes {
-    /// By function: its parameters for the two sizes.
-    params: FxHashMap<usize, Option<[Ref; 2]>>,
+    /// By function.
+    params: FxHashMap<usize, Option<SizeParams>>,
     /// By the handle of a kernel: when each size began to be used.
     kernels: FxHashMap<u64, VecDeque<(u64, Shape)>>,
     /// The function and inputs of the last launch. A loop often repeats it.
     last: (usize, Vec<u64>),
-}
-
-fn params(function: &Function) -> Option<[Ref; 2]> {
-    let find = |name: &str| {
-        let (index, param) = function.params.iter().enumerate().find(|(_, it)| it.name == name)?;
-        Some(Ref { name: name.into(), index, offset: param.offset })
-    };
-    Some([find("pGlobalWorkSize")?, find("pLocalWorkSize")?])
 }
 
 impl Shapes {
@@ -54,16 +79,8 @@ impl Shapes {
         }
         self.last.0 = call.function;
         args.inputs.clone_into(&mut self.last.1);
-        let [global, local] =
-            self.params.entry(call.function).or_insert_with(|| params(function)).as_ref()?.each_ref().map(|param| {
-                let (mut sizes, mut at) = ([1; 3], 0);
-                args.values(param, |size| (sizes[at.min(2)], at) = (size, at + 1));
-                Some(sizes).filter(|_| at > 0 && sizes[0] > 0)
-            });
-        let (shape, known) = (
-            Shape { global: global.unwrap_or([0, 1, 1]), local },
-            self.kernels.entry(args.value(&function.effects.runs)?).or_default(),
-        );
+        let shape = self.params.entry(call.function).or_insert_with(|| SizeParams::of(function)).as_ref()?.shape(&args);
+        let known = self.kernels.entry(args.value(&function.effects.runs)?).or_default();
         if known.back().is_none_or(|last| last.1 != shape) {
             known.drain(..known.len().saturating_sub(REMEMBERED));
             known.push_back((call.start, shape));

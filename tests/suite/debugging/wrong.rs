@@ -1,0 +1,193 @@
+//! Why a program is wrong: races, reads of unwritten memory and bad pointers, in kernels from a real compiler.
+
+use crate::devices::cuda::Gpu;
+use crate::support::*;
+use serde_json::{Value, json};
+use std::{fs, path::Path, path::PathBuf, process::Command};
+use xtask::compile::{GPU_RELEASE, for_nvidia, for_spirv};
+
+const SOURCE: &str = "tests/programs/wrong.cpp";
+const RULES: [&str; 5] = ["race", "uninitialized-read", "bad-pointer", "use-after-free", "wrong-context"];
+
+/// The case, its rule and severity, and parts of its message.
+const MISTAKES: [(&str, &str, &str, &[&str]); 20] = [
+    (
+        "kernels",
+        "race",
+        "error",
+        &["Twice reads byte 0 of the 4096 bytes of device", "Make writes it", "or make queue#"],
+    ),
+    ("download", "race", "error", &["the copy reads byte 0", "Make writes it through argument 0"]),
+    ("overwrite", "race", "error", &["Make writes byte 0", "Twice reads it through argument 1"]),
+    ("queues", "race", "error", &["They are on queue#"]),
+    ("host", "race", "error", &["the copy reads the host's memory", "the copy writes it"]),
+    ("member", "race", "error", &["Clear writes it through"]),
+    ("overlap", "race", "error", &["Make writes byte 2048"]),
+    ("polled", "race", "error", &["Twice reads"]),
+    ("graph", "race", "error", &["Twice reads", "Make writes"]),
+    ("replay", "race", "error", &["Twice reads", "They are on queue#"]),
+    ("global", "race", "warning", &["the copy reads byte 0 of a device global", "set writes"]),
+    ("no-upload", "uninitialized-read", "warning", &["Twice reads byte 0", "through argument 1", "upload"]),
+    ("no-sizeof", "uninitialized-read", "warning", &["reads byte 1024", "Only 1024 bytes", "sizeof"]),
+    ("no-zero", "uninitialized-read", "warning", &["Sum updates byte 0", "zeros"]),
+    ("blank-buffer", "uninitialized-read", "warning", &["peek reads byte 0 of the 4096 bytes of buffer"]),
+    ("heap", "bad-pointer", "warning", &["argument 0 of Make is 0x", "not USM"]),
+    ("null", "bad-pointer", "error", &["argument 0 of Make is null", "allocation that failed"]),
+    ("wild", "bad-pointer", "error", &["of Clear is 0x40"]),
+    ("freed-member", "use-after-free", "warning", &["of Clear is 0 bytes into the freed"]),
+    ("context", "wrong-context", "warning", &["pSrc is used in context#1, but context#2 holds"]),
+];
+const CORRECT: [&str; 9] =
+    ["readers", "strides", "guard", "atomics", "barrier", "host-task", "host-wrote", "indirect", "sub-buffers"];
+
+fn findings(outcome: &Value) -> Vec<&Value> {
+    items(&outcome["findings"]).iter().filter(|it| RULES.iter().any(|rule| it["rule"] == *rule)).collect()
+}
+
+fn judge_all(lab: &Lab, record: impl Fn() -> Command, skipped: &[&str]) {
+    let check = |words: &[&str]| {
+        let ran = record().args(words).ran();
+        assert!(ran.code == Some(0) || matches!(words, ["null" | "wild" | "heap"]), "{words:?}: {}", ran.err);
+        lab.urscope("check rec --format json").ran().json()
+    };
+    for (case, rule, severity, parts) in MISTAKES.into_iter().filter(|it| !skipped.contains(&it.0)) {
+        let outcome = check(&[case]);
+        let [found] = findings(&outcome)[..] else { panic!("{case}: {} {}", outcome["findings"], outcome["limits"]) };
+        assert_eq!((case, &found["rule"], &found["severity"]), (case, &json!(rule), &json!(severity)));
+        parts.iter().for_each(|part| assert_has(found["message"].as_str().unwrap(), part));
+        assert_eq!((case, findings(&check(&[case, "mended"]))), (case, vec![]));
+    }
+    for case in CORRECT {
+        let outcome = check(&[&format!("fine-{case}")]);
+        assert_eq!((case, findings(&outcome), &outcome["limits"]), (case, vec![], &json!([])));
+    }
+}
+
+fn optimized() -> (Lab, PathBuf) {
+    (Lab::new(GPU_RELEASE), for_spirv(SOURCE, "-O2").unwrap())
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn each_mistake_is_found_and_its_mended_twin_is_clean() {
+    let (lab, program) = optimized();
+    judge_all(&lab, || lab.record("", &program), &[]);
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn so_it_is_without_optimization() {
+    let (lab, program) = (Lab::new(GPU_RELEASE), for_spirv(SOURCE, "-O0").unwrap());
+    judge_all(&lab, || lab.record("", &program), &["queues", "host", "polled", "graph", "replay", "context"]);
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn so_it_is_on_cuda() {
+    let Some(gpu) = Gpu::find() else { return };
+    let program = for_nvidia(SOURCE).unwrap();
+    // Whether a GPU can use the heap depends on its host.
+    judge_all(&gpu.lab, || gpu.select(gpu.lab.record("", &program)), &["heap"]);
+}
+
+fn code_files(lab: &Lab) -> Vec<PathBuf> {
+    let folders = fs::read_dir(lab.path("rec")).unwrap().flatten().filter_map(|it| fs::read_dir(it.path()).ok());
+    let is_code = |it: &PathBuf| {
+        ["code-", "touches"].iter().any(|name| it.file_name().unwrap().to_str().unwrap().starts_with(name))
+    };
+    folders.flatten().map(|it| it.unwrap().path()).filter(is_code).collect()
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn a_recording_keeps_what_kernels_touch_and_not_their_code() {
+    let (lab, program) = optimized();
+    let kernels = || {
+        let outcome = lab.urscope("check rec --format json").ran().json();
+        let all = outcome["kernels"].as_object().unwrap().values();
+        (all.map(|it| (it["name"].as_str().unwrap().to_owned(), it["pointers"].clone())).collect::<Value>(), outcome)
+    };
+    let pointer = |argument, reads, writes, atomic| json!({"argument": argument, "offset": 0, "reads": reads, "writes": writes, "atomic": atomic, "escapes": false, "element": "f32"});
+    lab.record("", &program).arg("kernels").ok();
+    let [kept] = &code_files(&lab)[..] else { panic!("{:?}", code_files(&lab)) };
+    assert!(kept.ends_with("touches") && kept.metadata().unwrap().len() < 2000);
+    let (known, _) = kernels();
+    assert_eq!(known["Twice"], json!([pointer(0, false, true, false), pointer(1, true, false, false)]));
+
+    fs::write(kept, "damaged").unwrap();
+    assert_has(&kernels().1["limits"].to_string(), "2 of 2 kernels could not be judged");
+
+    lab.record("--no-code", &program).arg("kernels").ok();
+    assert_eq!((code_files(&lab), kernels().0), (vec![], json!({"Make": null, "Twice": null})));
+
+    // With no command to summarize it, the code stays, and readers do that.
+    fs::remove_dir_all(lab.path("rec")).unwrap();
+    lab.preloaded(&program).env("URSCOPE_OUTPUT", "rec").arg("kernels").ok();
+    assert!(!code_files(&lab).is_empty() && kernels().0 == known);
+}
+
+/// Its bytes from the first match of `start`.
+fn embedded(program: &Path, start: &[u8], len: impl Fn(&[u8]) -> usize) -> Vec<Vec<u8>> {
+    let bytes = fs::read(program).unwrap();
+    let starts = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(start));
+    starts.map(|at| bytes[at..][..len(&bytes[at..])].to_vec()).collect()
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn ptx_is_read_and_damaged_code_is_only_unknown() {
+    let (lab, program) = optimized();
+    lab.preloaded(&program).env("URSCOPE_OUTPUT", "rec").arg("kernels").ok();
+    let spirv = code_files(&lab).into_iter().map(|it| fs::read(it).unwrap());
+    let size = |header: &[u8]| 16 + u64::from_le_bytes(header[8..16].try_into().unwrap()) as usize;
+    let fatbins = embedded(&for_nvidia(SOURCE).unwrap(), b"\x50\xed\x55\xba\x01\x00\x10\x00", size);
+    let names = ["_ZTSZ5twiceRN4sycl3_V15queueEPfPKfSt6vectorINS0_5eventESaIS7_EEE5Twice"];
+    let (mut random, mut read) = (fastrand::Rng::with_seed(18), 0);
+    for code in spirv.chain(fatbins) {
+        let [Some(touches)] = &ur_analysis::code::read(&code, &names)[..] else { continue };
+        let ways: Vec<_> = (0..2).map(|at| touches.uses_of(at).map(|(_, it)| it.way.writes()).max()).collect();
+        assert_eq!(ways, [Some(true), Some(false)]);
+        read += 1;
+        for _ in 0..300 {
+            let mut damaged = code.clone();
+            (0..random.usize(1..40)).for_each(|_| damaged[random.usize(..code.len())] = random.u8(..));
+            damaged.truncate(if random.u8(..) < 32 { random.usize(..code.len()) } else { code.len() });
+            assert!(ur_analysis::code::read(&damaged, &names).iter().flatten().all(|it| it.is_well_formed()));
+        }
+    }
+    assert_eq!(read, 2);
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn one_step_records_checks_and_names_both_lines() {
+    let (lab, program) = optimized();
+    let check =
+        |flags: &str, case: &str| lab.urscope(&format!("check {flags} --")).arg(&program).args(case.split(' ')).ran();
+    let ran = check("", "kernels");
+    let source = fs::read_to_string(xtask::root().join(SOURCE)).unwrap();
+    for kernel in ["make", "twice"] {
+        let line = source.lines().position(|it| it.ends_with(&format!("line of {kernel}"))).unwrap() + 1;
+        assert_has(&ran.out, &format!("wrong.cpp:{line}"));
+    }
+    assert_eq!((ran.code, lab.list("")), (Some(1), vec![]));
+    assert_eq!(check("", "kernels mended").code, Some(0));
+    let codes =
+        ["", "--deny race", "--deny Uninitialized_Read,race", "--deny WARNINGS"].map(|it| check(it, "no-upload").code);
+    assert_eq!(codes, [0, 0, 1, 1].map(Some));
+    assert_has(&lab.urscope("run -o app.rec --").arg(&program).arg("kernels").ok().err, "the checks found 1 error");
+}
+
+#[test]
+fn one_step_gives_the_programs_status_and_keeps_json_clean() {
+    let lab = Lab::latest();
+    let tour = lab.sycl("tour.cpp");
+    let ran = lab.urscope("check --format json -o rec -- sh -c").args(["echo hello; \"$0\"; exit 7"]).arg(&tour).ran();
+    assert_eq!((ran.code, ran.json()), (Some(7), lab.urscope("check --format json -- rec").ok().json()));
+    assert_has(&ran.err, "hello");
+    // Its kernels are OpenCL C.
+    assert_has(&ran.json()["limits"].to_string(), "could not be judged");
+    let ran = lab.urscope("check -- true").ran();
+    assert_eq!((ran.code, ran.out.as_str()), (Some(2), ""));
+    assert_has(&lab.urscope("check rec --deny racy").ran().err, "or give `warnings`");
+}

@@ -1,0 +1,147 @@
+//! For each area, the work that uses it and may still be running.
+
+use super::clash::{Verdict, judge};
+use super::jobs::Job;
+use super::parts::{Part, join, overlap};
+use crate::model::{Mark, Task};
+use rustc_hash::FxHashMap;
+use std::{cell::OnceCell, ops::RangeInclusive, rc::Rc};
+use ur_trace::format::touches::Way;
+
+/// Of one area, for readers and for writers. Older ones are forgotten.
+const MOST_IN_A_LANE: usize = 16;
+const MOST_USERS: usize = 1 << 14;
+const MOST_VERDICTS: usize = 1 << 16;
+/// How many bytes may be tried, beside one for each piece of work. So time is linear in the run.
+const FIRST_BUDGET: u64 = 500_000;
+
+/// Where a job runs.
+#[derive(Debug, Clone, Copy)]
+pub struct Turn {
+    pub task: Task,
+    /// The call that submitted it. For a node, that ran its graph.
+    pub mark: Mark,
+    /// The handle of its queue, or 0 for a node among those of its graph.
+    pub queue: u64,
+    /// The handle of the graph that is run, or 0.
+    pub graph: u64,
+}
+
+#[derive(Clone)]
+pub struct User<'a> {
+    pub turn: Turn,
+    pub job: Rc<Job<'a>>,
+    position: usize,
+    id: u64,
+    hull: OnceCell<Option<RangeInclusive<u64>>>,
+}
+
+impl<'a> User<'a> {
+    pub fn part(&self) -> &Part<'a> {
+        &self.job.parts[self.position]
+    }
+
+    fn hull(&self) -> Option<&RangeInclusive<u64>> {
+        let all = || self.part().uses().iter().filter_map(|&(used, _)| self.part().hull(used)).reduce(join);
+        self.hull.get_or_init(all).as_ref()
+    }
+}
+
+/// The earlier work comes first.
+pub struct Clash<'a>(pub Verdict, pub [User<'a>; 2]);
+
+/// Two kernels that use atomics on one area may have an order of their own, such as a lock.
+fn share_atomics(jobs: [&Job; 2]) -> bool {
+    let [a, b] = jobs.map(|job| job.parts.iter().filter(|it| it.has(Way::is_atomic)).map(|it| it.area.key()));
+    a.into_iter().any(|key| b.clone().any(|it| it == key))
+}
+
+pub struct Users<'a> {
+    /// By the key of an area: those that only read it, and those that write.
+    areas: FxHashMap<u64, [Vec<User<'a>>; 2]>,
+    /// Since the last time that those which have ended were dropped.
+    added: usize,
+    verdicts: FxHashMap<[u64; 3], Verdict>,
+    budget: u64,
+    /// How many pieces of work may clash with earlier ones, for all that is known.
+    pub unjudged: u64,
+}
+
+impl Default for Users<'_> {
+    fn default() -> Self {
+        Self {
+            areas: FxHashMap::default(),
+            added: 0,
+            verdicts: FxHashMap::default(),
+            budget: FIRST_BUDGET,
+            unjudged: 0,
+        }
+    }
+}
+
+impl<'a> Users<'a> {
+    /// Adds a job, and returns its surest clash, with the latest work that has one as sure.
+    pub fn add(
+        &mut self,
+        job: &Rc<Job<'a>>,
+        turn: Turn,
+        is_pending: impl Fn(Task) -> bool,
+        comes_after: impl Fn(Task) -> bool,
+    ) -> Option<Clash<'a>> {
+        let mut worst: Option<Clash> = None;
+        self.budget += 1;
+        for (position, part) in job.parts.iter().enumerate() {
+            let new = User { turn, job: job.clone(), position, id: part.id, hull: OnceCell::new() };
+            let (key, writes) = (part.area.key(), part.has(Way::writes));
+            let lists = self.areas.entry(key).or_default();
+            for list in &mut lists[usize::from(!writes)..] {
+                list.retain(|it| is_pending(it.turn.task));
+                let is_beside = |it: &&User| {
+                    let is_rerun = it.turn.graph == turn.graph && turn.graph != 0;
+                    it.turn.task.lane != turn.task.lane && !is_rerun && !comes_after(it.turn.task)
+                };
+                for old in list.iter().rev().filter(is_beside) {
+                    if !old.hull().zip(new.hull()).is_some_and(|(a, b)| overlap(a, b)) {
+                        continue;
+                    }
+                    let judge = || judge([old.part(), part], &mut self.budget);
+                    let verdict = *self.verdicts.entry([key, old.id, new.id]).or_insert_with(judge);
+                    let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
+                    if verdict != Verdict::Apart
+                        && worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]))
+                        && !share_atomics([&old.job, job])
+                    {
+                        worst = Some(Clash(verdict, [old.clone(), new.clone()]));
+                    }
+                }
+            }
+            let list = &mut lists[usize::from(writes)];
+            let is_in_lane = |it: &User| it.turn.task.lane == turn.task.lane;
+            list.retain(|it| is_pending(it.turn.task) && !(is_in_lane(it) && it.id == new.id));
+            if list.iter().filter(|it| is_in_lane(it)).count() >= MOST_IN_A_LANE {
+                list.iter().position(is_in_lane).inspect(|&oldest| _ = list.remove(oldest));
+            }
+            list.push(new);
+        }
+        self.tidy(job.parts.len(), is_pending);
+        self.unjudged += u64::from(worst.as_ref().is_some_and(|it| it.0 == Verdict::Unjudged));
+        worst.filter(|it| it.0 != Verdict::Unjudged)
+    }
+
+    fn tidy(&mut self, added: usize, is_pending: impl Fn(Task) -> bool) {
+        if self.verdicts.len() > MOST_VERDICTS {
+            self.verdicts.clear();
+        }
+        self.added += added;
+        if self.added > MOST_USERS {
+            self.added = 0;
+            self.areas.values_mut().flatten().for_each(|list| list.retain(|it| is_pending(it.turn.task)));
+            self.areas.retain(|_, lists| lists.iter().any(|it| !it.is_empty()));
+            let kept = self.areas.values().flatten().map(Vec::len).sum::<usize>();
+            if kept > MOST_USERS {
+                self.areas.clear();
+                self.unjudged += kept as u64;
+            }
+        }
+    }
+}

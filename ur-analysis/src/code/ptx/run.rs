@@ -1,0 +1,127 @@
+//! Runs a kernel's blocks, and notes the statements that use memory.
+
+use super::super::flow::{Blocks, Edge, Flow, RETURN};
+use super::super::machine::{Item, Machine, State};
+use super::super::values::{Node, ONE, Root, UNKNOWN, Value};
+use super::text::{self, Kernel, Statement, parts};
+use super::{compute::Type, fatbin, frame::Frame};
+use rustc_hash::FxHashMap;
+use ur_trace::format::touches::{Op, Way};
+
+/// The text of a module, as [`Module::read`] takes it. `None` for code with no PTX.
+pub fn text_of(code: &[u8]) -> Option<String> {
+    Some(text::cleaned(&String::from_utf8_lossy(&fatbin::unpack(code)?)))
+}
+
+pub struct Module<'a>(FxHashMap<&'a str, &'a str>);
+
+impl<'a> Module<'a> {
+    pub fn read(text: &'a str) -> Self {
+        Self(text::kernels(text))
+    }
+
+    /// `None` if the module has no such kernel, or it cannot be followed.
+    pub fn run(&self, machine: &mut Machine, name: &str) -> Option<()> {
+        let (kernel, mut state) = (Kernel::read(self.0.get(name)?)?, State::default());
+        let mut frame = Frame { kernel: &kernel, values: FxHashMap::default(), variables: FxHashMap::default() };
+        for (name, index) in kernel.parameters.iter().zip(0..) {
+            let (_, argument) = machine.argument(index, None);
+            frame.values.insert(name, machine.values.add(Node::Constant(argument)));
+        }
+        for &(name, size) in &kernel.locals {
+            frame.values.insert(name, state.declare(&mut machine.values, size, UNKNOWN));
+        }
+        for name in kernel.blocks.iter().flatten().flat_map(Statement::results) {
+            if frame.values.insert(name, UNKNOWN).is_some() && !frame.variables.contains_key(name) {
+                frame.variables.insert(name, state.variables.len());
+                state.variables.push((8, UNKNOWN));
+            }
+        }
+        let successors =
+            (0..kernel.blocks.len()).map(|it| Some(kernel.successors(it)?.into_iter().flatten().collect()));
+        Flow::new(machine, &successors.collect::<Option<Vec<_>>>()?)?.run(machine, &mut frame, state).map(|_| ())
+    }
+}
+
+impl<'a> Frame<'a> {
+    /// The values of its results. `None` for a statement of another kind.
+    fn access(&self, machine: &mut Machine, state: &mut State, it: &Statement) -> Option<Vec<Value>> {
+        let ty = Type::of(it.modifiers.last()?)?;
+        let is_atomic = ["volatile", "relaxed", "acquire", "release"].iter().any(|word| it.has(word));
+        let item = |count: usize| Item { size: ty.size() * count.min(16) as u32, element: ty.element(), is_atomic };
+        match it.name {
+            "ld" | "ldu" => {
+                let (at, count) = (self.address(machine, state, it, 1)?, it.results().len().min(16));
+                let all = machine.load(state, at, item(count));
+                let piece = |at| {
+                    let piece = machine.values.slice(all, at * ty.size(), ty.size());
+                    let piece = machine.values.whole(piece);
+                    if ty.letter == 's' { machine.values.resize(piece, [ty.bits, 64], true) } else { piece }
+                };
+                Some((0..count as u32).map(piece).collect())
+            }
+            "st" => {
+                let (at, names) = (self.address(machine, state, it, 0)?, parts(it.operands.get(1)?));
+                let piece = |name: &&str| {
+                    (ty.size(), if ty.letter == 'f' { UNKNOWN } else { self.value(machine, state, name) })
+                };
+                let pieces: Vec<_> = names.iter().take(16).map(piece).collect();
+                let value = machine.values.join(pieces);
+                machine.store(state, at, value, item(names.len()));
+                Some(Vec::new())
+            }
+            "atom" | "red" => {
+                let at = self.address(machine, state, it, usize::from(it.name == "atom"))?;
+                machine.note(state, at, if it.has("exch") { Way::AtomicWrite } else { Way::AtomicUpdate }, item(1));
+                let stored = self.value(machine, state, it.operands.last()?);
+                machine.overwrite(state, at, stored);
+                Some(vec![machine.values.opaque([Root::Loaded])])
+            }
+            _ => None,
+        }
+    }
+
+    /// A statement that is not followed may do anything with its addresses.
+    fn unknown(&self, machine: &mut Machine, state: &mut State, it: &Statement) -> Vec<Value> {
+        for at in (0..it.operands.len()).filter(|_| !it.name.starts_with("prefetch")) {
+            if let Some(address) = self.address(machine, state, it, at) {
+                machine.hand_over(state, address);
+            }
+        }
+        Vec::new()
+    }
+
+    fn step(&mut self, machine: &mut Machine, state: &mut State, it: &Statement<'a>) {
+        let condition = it.guard.map_or(ONE, |guard| self.value(machine, state, guard));
+        state.guard.push(condition);
+        let computed = self.compute(machine, state, it).or_else(|| self.access(machine, state, it));
+        let mut values = computed.unwrap_or_else(|| self.unknown(machine, state, it)).into_iter();
+        state.guard.pop();
+        for name in it.results() {
+            let value = values.next().unwrap_or(UNKNOWN);
+            match self.variables.get(name) {
+                Some(&at) => state.variables[at].1 = machine.values.choice(condition, value, state.variables[at].1),
+                None => _ = self.values.insert(name, value),
+            }
+        }
+    }
+}
+
+impl Blocks for Frame<'_> {
+    fn run(&mut self, machine: &mut Machine, block: usize, state: &mut State) -> Option<Vec<Edge>> {
+        let (kernel, mut edges) = (self.kernel, Vec::new());
+        let [target, next] = kernel.successors(block)?;
+        for it in &kernel.blocks[block] {
+            machine.spend(4 + it.operands.iter().map(|it| it.len() / 16).sum::<usize>())?;
+            if it.leaves() {
+                let condition = it.guard.map_or(ONE, |guard| self.value(machine, state, guard));
+                let condition = machine.values.op(Op::And, 1, condition, ONE);
+                edges.push(Edge { to: target.unwrap_or(RETURN), condition, carried: Vec::new() });
+            } else {
+                self.step(machine, state, it);
+            }
+        }
+        edges.push(Edge { to: next.unwrap_or(RETURN), condition: ONE, carried: Vec::new() });
+        Some(edges)
+    }
+}

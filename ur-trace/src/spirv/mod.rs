@@ -1,0 +1,9 @@
+//! What both the layer and the analyses read of SPIR-V: its instructions, and how its types lie in memory.
+
+mod instructions;
+mod padding;
+mod types;
+
+pub use instructions::{Instruction, instructions, is_spirv};
+pub use padding::padding;
+pub use types::{Kind, Layout, Types};
