@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use ur_analysis::check::{Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
 use ur_analysis::count;
-use ur_trace::{format::touches::Given, names::printable};
+use ur_trace::{format::touches::Given, names::printable, recording::Frame};
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
@@ -17,7 +17,17 @@ fn step(out: &mut dyn Write, step: &Cited) -> io::Result<()> {
         (step.start_ns as f64 / 1e9, source.map(|source| format!(", at {source}")).unwrap_or_default());
     writeln!(out, "  {what} #{} {}, after {seconds:.6} s{source}", step.call, step.function)?;
     let frames = step.stack.iter().skip_while(|frame| !frame.is_the_programs());
-    frames.take(MAX_FRAMES).try_for_each(|frame| writeln!(out, "      {frame:.200}", frame = frame.to_string()))
+    // What comes before `main` is the same in every program.
+    let is_main = |frame: &Frame| frame.source.function.as_deref() == Some("main");
+    let count = frames.clone().position(is_main).map_or(MAX_FRAMES, |at| MAX_FRAMES.min(at + 1));
+    let is_named = frames
+        .clone()
+        .next()
+        .is_some_and(|first| first.source.file.is_some() && Some(&first.source) == step.source.as_ref());
+    frames
+        .take(count)
+        .skip(is_named.into())
+        .try_for_each(|frame| writeln!(out, "      {frame:.200}", frame = frame.to_string()))
 }
 
 fn finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {

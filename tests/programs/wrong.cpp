@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
        }},
       {"graph", [&] {
          experimental::command_graph graph(q.get_context(), q.get_device());
+         make(q, a).wait();
          graph.begin_recording(q), twice(q, b, a, after(make(q, a))), graph.end_recording();
          q.ext_oneapi_graph(graph.finalize()).wait();
        }},
@@ -102,7 +103,10 @@ int main(int argc, char **argv) {
       {"fine-guard", [&] { clear(q, {N / 2, a}), clear(q, {N / 2, a + N / 2}), clear(q, {0, nullptr}); }},
       {"fine-atomics", [&] { make(q, a), q.memset(b, 0, 4), q.wait(), sum(q, b, a), sum(q, b, a); }},
       {"fine-barrier", [&] { make(q, a), q.ext_oneapi_submit_barrier(), twice(q, b, a); }},
-      {"fine-host-task", [&] { twice(q, b, a, {q.submit([&](handler &h) { h.depends_on(make(two, a)), h.host_task([] {}); })}); }},
+      {"fine-host-task", [&] {
+         event made = make(two, a);
+         twice(q, b, a, {q.submit([&](handler &h) { h.depends_on(made), h.host_task([] {}); })});
+       }},
       {"fine-host-wrote", [&] {
          float *shared = malloc_shared<float>(N, q);
          std::fill_n(shared, N, 1), twice(q, b, shared).wait(), free(shared, q);

@@ -91,11 +91,11 @@ fn so_it_is_on_cuda() {
 }
 
 fn code_files(lab: &Lab) -> Vec<PathBuf> {
-    let folders = fs::read_dir(lab.path("rec")).unwrap().flatten().filter_map(|it| fs::read_dir(it.path()).ok());
+    let folders = ur_trace::recording::process_folders(&lab.path("rec")).unwrap();
     let is_code = |it: &PathBuf| {
         ["code-", "touches"].iter().any(|name| it.file_name().unwrap().to_str().unwrap().starts_with(name))
     };
-    folders.flatten().map(|it| it.unwrap().path()).filter(is_code).collect()
+    folders.iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path()).filter(is_code).collect()
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_recording_keeps_what_kernels_touch_and_not_their_code() {
 
     // With no command to summarize it, the code stays, and readers do that.
     fs::remove_dir_all(lab.path("rec")).unwrap();
-    lab.preloaded(&program).env("URSCOPE_OUTPUT", "rec").arg("kernels").ok();
+    lab.preloaded(&program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).arg("kernels").ok();
     assert!(!code_files(&lab).is_empty() && kernels().0 == known);
 }
 
@@ -137,7 +137,7 @@ fn embedded(program: &Path, start: &[u8], len: impl Fn(&[u8]) -> usize) -> Vec<V
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn ptx_is_read_and_damaged_code_is_only_unknown() {
     let (lab, program) = optimized();
-    lab.preloaded(&program).env("URSCOPE_OUTPUT", "rec").arg("kernels").ok();
+    lab.preloaded(&program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).arg("kernels").ok();
     let spirv = code_files(&lab).into_iter().map(|it| fs::read(it).unwrap());
     let size = |header: &[u8]| 16 + u64::from_le_bytes(header[8..16].try_into().unwrap()) as usize;
     let fatbins = embedded(&for_nvidia(SOURCE).unwrap(), b"\x50\xed\x55\xba\x01\x00\x10\x00", size);

@@ -32,7 +32,8 @@ fn limits(known: &Known) -> Vec<String> {
 
 impl<'a> Checker<'a> {
     pub fn new(process: &'a Process, code: &'a Kernels, filter: &'a Filter, disabled: &'a [Rule]) -> Self {
-        let (model, findings) = (Model::new(process, filter).with_code(code), Findings::new(process, disabled));
+        let (model, findings) =
+            (Model::new(process, filter).timing_waits().with_code(code), Findings::new(process, disabled));
         Self {
             model,
             findings,

@@ -113,16 +113,20 @@ impl Use<'_> {
             findings.fault(rule, Severity::of(is_proved && is_used), self.facts.mark, describe);
         };
         if offset >= it.size {
-            // A kernel may be given the end of an allocation. No heap starts another within its own header's bytes.
+            // A kernel may be given the end of an allocation.
             let is_end = offset == it.size && len.unwrap_or(0) == 0;
-            let is_in_no_other = offset < it.size.saturating_add(8).next_multiple_of(16) && !self.may_be_plain();
+            let is_in_no_other = offset < it.heap_size() && !self.may_be_plain();
             let is_near = offset - it.size <= it.size.max(4096) && self.is_apart(it) && !self.may_be_plain();
             if it.freed.is_none() && !is_end && (is_in_no_other || is_near) {
                 fault(Rule::OutOfBounds, is_in_no_other, format!("is {} bytes past the end of", offset - it.size));
             }
         } else if it.freed.is_some() {
             let is_proved = self.is_apart(it) || (offset == 0 && !self.may_be_plain());
-            fault(Rule::UseAfterFree, is_proved, format!("is {offset} bytes into the freed"));
+            // A program that copies from its heap soon has such an address by chance.
+            let is_chance = len.is_some() && self.may_be_plain() && self.known.unknowns.foreign_copies > 0;
+            if is_proved || !is_chance {
+                fault(Rule::UseAfterFree, is_proved, format!("is {offset} bytes into the freed"));
+            }
         } else if let Some(len) = len.filter(|&len| offset.saturating_add(len) > it.size) {
             fault(Rule::OutOfBounds, true, format!("takes {len} bytes at offset {offset} of"));
         } else {

@@ -55,7 +55,7 @@ impl Pointers {
         let is_apart = |address: u64| {
             // It may be freed, or just past an end. Other rules judge those.
             let near = known.memory.last_seen(address);
-            near.is_none_or(|it| it.size > 0 && address - it.start > it.size.saturating_add(16))
+            near.is_none_or(|it| it.size > 0 && address - it.start >= it.heap_size())
         };
         if !known.sight.memory || !known.sight.blind.is_empty() {
             return;

@@ -29,6 +29,11 @@ impl Allocation {
         address.wrapping_sub(self.start) < self.size.max(1)
     }
 
+    /// No heap starts another block within so many bytes of its start, for lack of room for a header.
+    pub fn heap_size(&self) -> u64 {
+        self.size.saturating_add(23) & !15
+    }
+
     pub fn history(&self) -> History {
         [("allocated", self.made)].into_iter().chain(self.freed.map(|freed| ("freed", freed))).collect()
     }

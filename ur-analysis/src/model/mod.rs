@@ -34,6 +34,7 @@ struct Returned<'a> {
     objects: Vec<(u64, Object<'a>)>,
     allocation: Option<Box<Allocation>>,
     found: Vec<u64>,
+    waited: Frontier,
 }
 
 pub struct Model<'a> {
@@ -58,6 +59,12 @@ impl<'a> Model<'a> {
         self
     }
 
+    /// Makes a wait end work only when it returns. Until then, other threads know nothing from it.
+    pub fn timing_waits(mut self) -> Self {
+        self.known.times_waits = true;
+        self
+    }
+
     /// Makes it leave out the pointers that a kernel never uses, and find those inside structs.
     pub fn with_code(mut self, code: &'a Kernels) -> Self {
         self.known.code = Some(code);
@@ -78,7 +85,10 @@ impl<'a> Model<'a> {
             known.trust_from(end.saturating_add(1));
         }
         while self.running.front().is_some_and(|(end, _)| *end <= now) {
-            let Some((_, Returned { reuses, objects, allocation, found })) = self.running.pop_front() else { break };
+            let Some((_, Returned { reuses, objects, allocation, found, waited })) = self.running.pop_front() else {
+                break;
+            };
+            known.order.end(&waited);
             found.into_iter().for_each(|handle| known.objects.find(handle));
             objects.into_iter().for_each(|(handle, made)| known.objects.create(handle, made, reuses));
             allocation.into_iter().for_each(|it| known.memory.allocate(*it));
@@ -106,10 +116,11 @@ impl<'a> Model<'a> {
             known.apply_work(call, &facts);
             known.apply_lifetimes(call, &facts);
         }
-        let returns = !facts.objects.is_empty() || !facts.found.is_empty() || facts.allocation.is_some();
+        let is_waiting = known.times_waits && !facts.waited.tasks().is_empty();
+        let returns = is_waiting || !facts.objects.is_empty() || !facts.found.is_empty() || facts.allocation.is_some();
         if let Some(end) = call.end.filter(|_| returns) {
-            let (Facts { objects, allocation, found, .. }, reuses) = (facts, function.effects.reuses);
-            let returned = Returned { reuses, objects, allocation: allocation.map(Box::new), found };
+            let (Facts { objects, allocation, found, waited, .. }, reuses) = (facts, function.effects.reuses);
+            let returned = Returned { reuses, objects, allocation: allocation.map(Box::new), found, waited };
             self.running.insert(self.running.partition_point(|(other, _)| *other <= end), (end, returned));
         }
         seen

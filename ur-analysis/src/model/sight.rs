@@ -47,6 +47,8 @@ pub struct Unknowns<'a> {
     pub unfollowed: u64,
     /// Kernel arguments that point into no allocation of UR's.
     pub foreign_pointers: u64,
+    /// The same for the addresses in copies.
+    pub foreign_copies: u64,
 }
 
 impl Unknowns<'_> {

@@ -19,6 +19,8 @@ pub struct Known<'a> {
     pub unknowns: Unknowns<'a>,
     /// Work counts as ended only where that is proved, and not wherever the program may know it.
     pub(super) needs_proof: bool,
+    /// See [`super::Model::timing_waits`].
+    pub(super) times_waits: bool,
     /// Where proof is needed, the queues that were not seen to be made. They are taken to be out of order.
     pub(super) other_queues: FxHashMap<u64, Queue>,
     /// By the handle of a command: its graph, and the number of its node.
@@ -42,6 +44,7 @@ impl<'a> Known<'a> {
             sight,
             unknowns,
             needs_proof,
+            times_waits: false,
             other_queues,
             commands,
             ordinals,

@@ -1,6 +1,6 @@
 //! How submissions, appends and waits change the order of work.
 
-use super::access::{Access, Place, Through};
+use super::access::{Access, Mode, Place, Through};
 use super::facts::Facts;
 use super::objects::{Graph, Object, Queue, State};
 use super::order::Frontier;
@@ -125,22 +125,29 @@ impl<'a> Known<'a> {
         // A struct may hold a pointer that this launch has no use for.
         for access in facts.accesses.iter().filter(|it| !matches!(it.through, Through::Member(..))) {
             let Place::Address(address) = access.place else { continue };
-            let is_foreign = matches!(access.through, Through::Argument(_))
-                && self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size);
-            self.unknowns.foreign_pointers += u64::from(is_foreign);
+            if self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size) {
+                let unknowns = &mut self.unknowns;
+                *(if access.mode == Mode::Any {
+                    &mut unknowns.foreign_pointers
+                } else {
+                    &mut unknowns.foreign_copies
+                }) += 1;
+            }
             facts.task.inspect(|&task| self.memory.give(address, task, facts.mark, &self.order));
         }
         if self.needs_proof && call.end.is_none() {
             return;
         }
-        self.order.end(&facts.waited);
+        if !self.times_waits || call.end.is_none() {
+            self.order.end(&facts.waited);
+        }
         if let Some(poll) = effects.polls.as_ref().filter(|poll| says_ended(&args, poll)) {
             self.order.end(&self.behind(&args, &poll.at));
         }
         match (function.kind_of(effects.waits.as_ref()), effects.action) {
             // The model does not tell devices apart, so it errs towards work that has ended.
             (Some("device"), _) => self.order.end_all(),
-            (Some("queue"), _) => {
+            (Some("queue"), _) if !self.times_waits => {
                 self.queue(args.word(0)).into_iter().for_each(|it| (it.gate, it.all) = Default::default())
             }
             (_, Some(action @ (Action::BeginCapture | Action::EndCapture))) => {

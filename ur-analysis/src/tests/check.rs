@@ -70,6 +70,8 @@ fn a_freed_address_that_the_heap_may_have_reused_is_only_a_warning() {
     run.free(freed);
     run.launch(queue, freed, &[]);
     run.copy(queue, [live, freed], 8, &[]);
+    run.copy(queue, [live, PLAIN], 8, &[]);
+    run.copy(queue, [live, freed], 8, &[]);
     run.launch(queue, PLAIN, &[]);
     run.launch(queue, freed, &[]);
     assert_eq!(run.findings(), [(UseAfterFree, Error), (UseAfterFree, Warning), (UseAfterFree, Warning)]);

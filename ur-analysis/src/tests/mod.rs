@@ -4,4 +4,5 @@ mod built;
 mod check;
 mod diff;
 mod naive;
+mod races;
 mod unfinished;

@@ -201,7 +201,16 @@ fn the_early_frees_are_those_of_the_naive_model() {
     let mut all = 0;
     for (program, _) in programs() {
         let expected = vec![(Rule::FreeWhilePending, Severity::Error); Naive::of(&program).early_frees];
-        assert_eq!(program.build(|_, _| false).findings(), expected, "{program:#?}");
+        assert_eq!(
+            program
+                .build(|_, _| false)
+                .findings()
+                .into_iter()
+                .filter(|it| !matches!(it.0, Rule::Race | Rule::UninitializedRead))
+                .collect::<Vec<_>>(),
+            expected,
+            "{program:#?}"
+        );
         all += expected.len();
     }
     assert!(all > 100);
