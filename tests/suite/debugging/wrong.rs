@@ -3,7 +3,7 @@
 use crate::devices::cuda::Gpu;
 use crate::support::*;
 use serde_json::{Value, json};
-use std::{fs, path::Path, path::PathBuf, process::Command};
+use std::{collections::BTreeMap, fs, path::Path, path::PathBuf, process::Command};
 use xtask::compile::{GPU_RELEASE, for_nvidia, for_spirv};
 
 const SOURCE: &str = "tests/programs/wrong.cpp";
@@ -145,8 +145,9 @@ fn ptx_is_read_and_damaged_code_is_only_unknown() {
     let (mut random, mut read) = (fastrand::Rng::with_seed(18), 0);
     for code in spirv.chain(fatbins) {
         let [Some(touches)] = &ur_analysis::code::read(&code, &names)[..] else { continue };
-        let ways: Vec<_> = (0..2).map(|at| touches.uses_of(at).map(|(_, it)| it.way.writes()).max()).collect();
-        assert_eq!(ways, [Some(true), Some(false)]);
+        let writes = |at| touches.uses_of(at).any(|(_, it)| it.way.writes());
+        let ways: BTreeMap<_, _> = touches.used().map(|(at, it)| (it.given.clone(), writes(at))).collect();
+        assert_eq!(ways.into_values().collect::<Vec<_>>(), [true, false]);
         read += 1;
         for _ in 0..300 {
             let mut damaged = code.clone();

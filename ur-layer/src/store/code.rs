@@ -10,6 +10,12 @@ use ur_trace::format::{code, private_file};
 /// Of all the modules of a process.
 const MOST_BYTES: u64 = 1 << 30;
 
+/// Whether it may be code that an analysis can read: SPIR-V, or PTX with or without its container.
+fn is_worth_keeping(bytes: &[u8]) -> bool {
+    let is_ptx = || String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]).contains(".target sm_");
+    ur_trace::spirv::is_spirv(bytes) || bytes.starts_with(&code::FATBIN) || is_ptx()
+}
+
 pub struct Code {
     /// By length and hash, the number of each module that was kept.
     kept: FxHashMap<(usize, u64), u32>,
@@ -25,7 +31,7 @@ impl Code {
     /// The module's number. Without room for it, its kernels are only left unjudged.
     pub fn keep(&mut self, folder: &ProcessFolder, bytes: &[u8]) -> Option<u32> {
         let size = bytes.len() as u64;
-        if self.room == 0 || size > code::LARGEST || !code::is_worth_keeping(bytes) {
+        if self.room == 0 || size > code::LARGEST || !is_worth_keeping(bytes) {
             return None;
         }
         let key = (bytes.len(), FxBuildHasher.hash_one(bytes));

@@ -19,9 +19,3 @@ pub fn file(module: u32) -> String {
 pub fn module_in(name: &str) -> Option<u32> {
     name.strip_prefix("code-")?.parse().ok().filter(|&module| file(module) == name)
 }
-
-/// Whether it may be code that an analysis can read: SPIR-V, or PTX with or without its container.
-pub fn is_worth_keeping(code: &[u8]) -> bool {
-    let is_ptx = || String::from_utf8_lossy(&code[..code.len().min(4096)]).contains(".target sm_");
-    crate::spirv::is_spirv(code) || code.starts_with(&FATBIN) || is_ptx()
-}
