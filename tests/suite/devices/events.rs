@@ -62,6 +62,13 @@ fn perfetto_shows_queues_arrows_and_memory() {
     ];
     let Some(answers) = lab.perfetto("rec.json", &queries) else { return };
     assert_eq!(json!(answers), json!([[[29, 1]], [[29]], [[3]], [[1 << 18], [0]]]));
+
+    // Each kernel of a graph has its own arrow, and none leads from one kernel to the next.
+    lab.urscope("export rec --format perfetto -o rec.pftrace").ok();
+    let on_device = "(select track_id from slice where category = 'device')";
+    let arrows = ["slice_in", "slice_out"]
+        .map(|end| format!("select count(*) from flow join slice on slice.id = {end} where track_id in {on_device}"));
+    assert_eq!(json!(lab.perfetto("rec.pftrace", &[&arrows[0], &arrows[1]])), json!([[[29]], [[0]]]));
 }
 
 #[test]
