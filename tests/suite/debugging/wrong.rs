@@ -1,6 +1,7 @@
 //! Why a program is wrong: races, reads of unwritten memory and bad pointers, in kernels from a real compiler.
 
 use crate::devices::cuda::Gpu;
+use crate::every_function::{caller, stand_in};
 use crate::support::*;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, fs, path::Path, path::PathBuf, process::Command};
@@ -121,29 +122,66 @@ fn a_recording_keeps_what_kernels_touch_and_not_their_code() {
     assert_eq!((code_files(&lab), kernels().0), (vec![], json!({"Make": null, "Twice": null})));
 
     // With no command to summarize it, the code stays, and readers do that.
-    fs::remove_dir_all(lab.path("rec")).unwrap();
-    lab.preloaded(&program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).arg("kernels").ok();
+    record_code(&lab, &program, "kernels");
     assert!(!code_files(&lab).is_empty() && kernels().0 == known);
 }
 
-/// Its bytes from the first match of `start`.
-fn embedded(program: &Path, start: &[u8], len: impl Fn(&[u8]) -> usize) -> Vec<Vec<u8>> {
-    let bytes = fs::read(program).unwrap();
-    let starts = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(start));
-    starts.map(|at| bytes[at..][..len(&bytes[at..])].to_vec()).collect()
+/// The containers of device code in the program for NVIDIA's GPUs.
+fn fatbins() -> Vec<Vec<u8>> {
+    let bytes = fs::read(for_nvidia(SOURCE).unwrap()).unwrap();
+    let starts =
+        (0..bytes.len()).map(|at| &bytes[at..]).filter(|it| it.starts_with(b"\x50\xed\x55\xba\x01\x00\x10\x00"));
+    starts.map(|it| it[..16 + u64::from_le_bytes(it[8..16].try_into().unwrap()) as usize].to_vec()).collect()
+}
+
+/// With no command, so the code stays in the recording.
+fn record_code(lab: &Lab, program: &Path, case: &str) {
+    _ = fs::remove_dir_all(lab.path("rec"));
+    lab.preloaded(program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).args(case.split(' ')).ok();
+}
+
+/// The compiler gives a kernel the same arguments for both.
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn ptx_gives_the_findings_that_spirv_does() {
+    let ((lab, program), largest) = (optimized(), fatbins().into_iter().max_by_key(Vec::len).unwrap());
+    let cases = ["kernels", "member", "overlap", "no-sizeof", "no-zero", "blank-buffer", "freed-member"];
+    let correct = ["overlap mended", "fine-strides", "fine-guard", "fine-atomics", "fine-indirect"];
+    for case in cases.into_iter().chain(correct) {
+        record_code(&lab, &program, case);
+        let check = || lab.urscope("check rec").ran().out;
+        let by_spirv = check();
+        assert_eq!(by_spirv.contains("0 errors, 0 warnings"), correct.contains(&case));
+        code_files(&lab).iter().for_each(|it| fs::write(it, &largest).unwrap());
+        assert_eq!((case, check()), (case, by_spirv));
+    }
+}
+
+#[test]
+fn a_binary_is_kept_if_it_may_hold_ptx() {
+    for (release, schema) in releases().zip(schemas()) {
+        let (lab, schema) = (Lab::new(release), schema.schema());
+        stand_in(&lab, &schema, "");
+        let takes_lists = schema.functions.iter().flat_map(|it| &it.params).any(|it| it.name == "ppBinaries");
+        let given = if takes_lists { "1, &h, &size, &code" } else { "h, size, code" };
+        let load =
+            |text| format!("code = {text:?}, size = strlen(code), urProgramCreateWithBinary(h, {given}, 0, &h);");
+        let loads = [".target sm_80", "machine code", ".target sm_80"].map(load).concat();
+        record_code(&lab, &caller(&lab, &format!("int main() {{ void *h = 64, *code; size_t size; {loads} }}")), "");
+        let kept: Vec<_> = code_files(&lab).iter().map(|it| fs::read_to_string(it).unwrap()).collect();
+        assert_eq!(kept, [".target sm_80"]);
+    }
 }
 
 #[test]
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
-fn ptx_is_read_and_damaged_code_is_only_unknown() {
+fn damaged_code_is_only_unknown() {
     let (lab, program) = optimized();
-    lab.preloaded(&program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).arg("kernels").ok();
+    record_code(&lab, &program, "kernels");
     let spirv = code_files(&lab).into_iter().map(|it| fs::read(it).unwrap());
-    let size = |header: &[u8]| 16 + u64::from_le_bytes(header[8..16].try_into().unwrap()) as usize;
-    let fatbins = embedded(&for_nvidia(SOURCE).unwrap(), b"\x50\xed\x55\xba\x01\x00\x10\x00", size);
     let names = ["_ZTSZ5twiceRN4sycl3_V15queueEPfPKfSt6vectorINS0_5eventESaIS7_EEE5Twice"];
     let (mut random, mut read) = (fastrand::Rng::with_seed(18), 0);
-    for code in spirv.chain(fatbins) {
+    for code in spirv.chain(fatbins()) {
         let [Some(touches)] = &ur_analysis::code::read(&code, &names)[..] else { continue };
         let writes = |at| touches.uses_of(at).any(|(_, it)| it.way.writes());
         let ways: BTreeMap<_, _> = touches.used().map(|(at, it)| (it.given.clone(), writes(at))).collect();
