@@ -51,7 +51,7 @@ pub fn gains(latest: &Installation) -> Result<()> {
     Ok(())
 }
 
-/// Five runs a side, and a threshold of 10%. The program spends about as long on the host as in its kernel.
+/// Five runs a side, and a threshold of 10%.
 pub fn gate(latest: &Installation) -> Result<()> {
     let ((runtime, program), scratch) = (build(latest, "benches/process/steady.cpp")?, tempfile::tempdir()?);
     let sides =

@@ -47,6 +47,26 @@ impl<'a> User<'a> {
     }
 }
 
+/// The users of one area in one lane, oldest first.
+struct Lane<'a> {
+    last: Task,
+    users: Vec<User<'a>>,
+    hull: OnceCell<Option<RangeInclusive<u64>>>,
+}
+
+impl<'a> Lane<'a> {
+    fn hull(&self) -> Option<&RangeInclusive<u64>> {
+        self.hull.get_or_init(|| self.users.iter().filter_map(User::hull).cloned().reduce(join)).as_ref()
+    }
+
+    fn add(&mut self, new: User<'a>, is_pending: impl Fn(Task) -> bool) {
+        self.users.retain(|it| it.id != new.id && is_pending(it.turn.task));
+        self.users.drain(..self.users.len().saturating_sub(MOST_IN_A_LANE - 1));
+        (self.last, self.hull) = (new.turn.task, OnceCell::new());
+        self.users.push(new);
+    }
+}
+
 /// The earlier work comes first.
 pub struct Clash<'a>(pub Verdict, pub [User<'a>; 2]);
 
@@ -58,7 +78,7 @@ fn share_atomics(jobs: [&Job; 2]) -> bool {
 
 pub struct Users<'a> {
     /// By the key of an area: those that only read it, and those that write.
-    areas: FxHashMap<u64, [Vec<User<'a>>; 2]>,
+    areas: FxHashMap<u64, [Vec<Lane<'a>>; 2]>,
     /// Since the last time that those which have ended were dropped.
     added: usize,
     verdicts: FxHashMap<[u64; 3], Verdict>,
@@ -95,15 +115,14 @@ impl<'a> Users<'a> {
             let (key, writes) = (part.area.key(), part.has(Way::writes));
             let lists = self.areas.entry(key).or_default();
             for list in &mut lists[usize::from(!writes)..] {
-                list.retain(|it| is_pending(it.turn.task));
-                let is_beside = |it: &&User| {
-                    let is_rerun = it.turn.graph == turn.graph && turn.graph != 0;
-                    it.turn.task.lane != turn.task.lane && !is_rerun && !comes_after(it.turn.task)
-                };
-                for old in list.iter().rev().filter(is_beside) {
-                    if !old.hull().zip(new.hull()).is_some_and(|(a, b)| overlap(a, b)) {
-                        continue;
-                    }
+                list.retain(|it| is_pending(it.last));
+                let is_near =
+                    |hull: Option<&RangeInclusive<u64>>| hull.zip(new.hull()).is_some_and(|(a, b)| overlap(a, b));
+                let is_beside = |task: Task| task.lane != turn.task.lane && is_pending(task) && !comes_after(task);
+                let lanes = list.iter().filter(|it| is_beside(it.last) && is_near(it.hull()));
+                let near = lanes.flat_map(|it| &it.users).filter(|it| is_near(it.hull()) && is_beside(it.turn.task));
+                // Runs of one graph take turns.
+                for old in near.filter(|it| turn.graph == 0 || it.turn.graph != turn.graph) {
                     let judge = || judge([old.part(), part], &mut self.budget);
                     let verdict = *self.verdicts.entry([key, old.id, new.id]).or_insert_with(judge);
                     let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
@@ -116,12 +135,9 @@ impl<'a> Users<'a> {
                 }
             }
             let list = &mut lists[usize::from(writes)];
-            let is_in_lane = |it: &User| it.turn.task.lane == turn.task.lane;
-            list.retain(|it| is_pending(it.turn.task) && !(is_in_lane(it) && it.id == new.id));
-            if list.iter().filter(|it| is_in_lane(it)).count() >= MOST_IN_A_LANE {
-                list.iter().position(is_in_lane).inspect(|&oldest| _ = list.remove(oldest));
-            }
-            list.push(new);
+            let at = list.iter().position(|it| it.last.lane == turn.task.lane).unwrap_or(list.len());
+            list.extend((at == list.len()).then(|| Lane { last: turn.task, users: Vec::new(), hull: OnceCell::new() }));
+            list[at].add(new, &is_pending);
         }
         self.tidy(job.parts.len(), is_pending);
         self.unjudged += u64::from(worst.as_ref().is_some_and(|it| it.0 == Verdict::Unjudged));
@@ -135,9 +151,9 @@ impl<'a> Users<'a> {
         self.added += added;
         if self.added > MOST_USERS {
             self.added = 0;
-            self.areas.values_mut().flatten().for_each(|list| list.retain(|it| is_pending(it.turn.task)));
+            self.areas.values_mut().flatten().for_each(|list| list.retain(|it| is_pending(it.last)));
             self.areas.retain(|_, lists| lists.iter().any(|it| !it.is_empty()));
-            let kept = self.areas.values().flatten().map(Vec::len).sum::<usize>();
+            let kept = self.areas.values().flatten().flatten().map(|it| it.users.len()).sum::<usize>();
             if kept > MOST_USERS {
                 self.areas.clear();
                 self.unjudged += kept as u64;

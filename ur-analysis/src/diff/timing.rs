@@ -16,6 +16,9 @@ pub struct Total {
     pub error_ns: Option<u64>,
     /// Of each run, shortest first.
     pub runs_ns: Vec<u64>,
+    /// For a kernel, its shortest launch in any run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortest_ns: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -85,8 +88,14 @@ impl Slower {
             sure_ns >= least_ns && sure_ns as f64 * 100.0 / before as f64 > percent
         };
         let [a, b] = &self.totals;
+        // A machine whose speed swings still runs some launch at its best. So this sees through what totals cannot.
+        let best = |it: &Total| it.shortest_ns.map(|ns| ns.saturating_mul(it.calls)).filter(|&all| all >= it.ns / 4);
+        let is_past_at_best = a.calls == b.calls
+            && a.runs_ns.len().min(b.runs_ns.len()) >= 3
+            && best(a).zip(best(b)).is_some_and(|(a, b)| is_past(a, b));
         match () {
             _ if is_past(a.runs_ns[0], b.runs_ns[0]) && is_past(a.ns, b.ns) && self.is_longer(1) => Judgement::TooSlow,
+            _ if is_past_at_best && (is_past(a.runs_ns[0], b.runs_ns[0]) || is_past(a.ns, b.ns)) => Judgement::TooSlow,
             _ if is_past(a.runs_ns[0], b.runs_ns[0])
                 || is_past(a.ns, b.ns)
                 || is_past(a.runs_ns[0], b.ns) && is_past(a.runs_ns[0], a.ns) =>
@@ -123,6 +132,15 @@ fn rows(
     all.chain(whole.map(|(kind, name, ns)| (kind, name, name, summary.calls, ns, None)))
 }
 
+/// By the full name of a kernel.
+fn shortest_launches(runs: &[Summary]) -> BTreeMap<&str, u64> {
+    let mut all = BTreeMap::new();
+    for it in runs.iter().flat_map(|it| &it.device.kernels) {
+        all.entry(it.full_name.as_str()).and_modify(|ns| *ns = it.row.min_ns.min(*ns)).or_insert(it.row.min_ns);
+    }
+    all
+}
+
 impl Timing {
     /// Each side has at least one run.
     pub fn of(sides: [&[Summary]; 2], threshold: Option<Threshold>) -> Self {
@@ -145,10 +163,15 @@ impl Timing {
                 ns: ns.midpoint(runs[runs.len() / 2].0),
                 error_ns,
                 runs_ns: runs.iter().map(|it| it.0).collect(),
+                shortest_ns: None,
             }
         };
-        let judged = all.into_iter().map(|((kind, _), (name, runs))| {
-            let it = Slower { kind, name: name.into(), totals: runs.map(total), verdict: Judgement::Pass };
+        let shortest = sides.map(shortest_launches);
+        let judged = all.into_iter().map(|((kind, key), (name, runs))| {
+            let mut it = Slower { kind, name: name.into(), totals: runs.map(total), verdict: Judgement::Pass };
+            for (total, shortest) in it.totals.iter_mut().zip(&shortest).filter(|_| kind == "kernel") {
+                total.shortest_ns = shortest.get(key).copied();
+            }
             Slower { verdict: threshold.map_or(Judgement::Pass, |threshold| it.judge(threshold)), ..it }
         });
         let (mut runs, mut slower): (Vec<_>, Vec<_>) = judged.partition(|it| it.kind == "run");
@@ -184,4 +207,25 @@ fn only_what_is_beyond_the_noise_is_too_slow() {
     assert_eq!(judge([[100, 101, 103, 105, 106], [101, 102, 104, 150, 190]]), Judgement::Pass);
     assert_eq!(judge([[100, 101, 103, 150, 190], [130, 131, 133, 140, 141]]), Judgement::TooNoisy);
     assert_eq!(judge([[100, 130, 140, 150, 190], [101, 131, 133, 140, 141]]), Judgement::TooNoisy);
+}
+
+#[test]
+fn a_kernels_shortest_launch_settles_noisy_totals() {
+    let judge = |shortest_ns: u64, calls: u64| {
+        let total = |runs: [u64; 5], shortest_ns, calls| Total {
+            calls,
+            ns: runs[2],
+            runs_ns: runs.into(),
+            shortest_ns,
+            error_ns: None,
+        };
+        let totals =
+            [total([96, 140, 170, 190, 230], Some(8), 10), total([114, 150, 210, 240, 300], Some(shortest_ns), calls)];
+        Slower { kind: "kernel", name: String::new(), totals, verdict: Judgement::Pass }
+            .judge(Threshold { percent: 10.0, least_ns: 1 })
+    };
+    assert_eq!(
+        [judge(11, 10), judge(8, 10), judge(11, 9)],
+        [Judgement::TooSlow, Judgement::TooNoisy, Judgement::TooNoisy]
+    );
 }
