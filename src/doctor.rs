@@ -1,11 +1,12 @@
 //! `urscope doctor`.
 
-use crate::{client::Client, layer_path, schema::HeaderFlag};
+use crate::{layer_path, schema::HeaderFlag};
 use anyhow::{Context, Result};
 use std::io::{self, Write};
 use std::process::{Command, ExitCode};
 use std::{env, fs, path::Path, path::PathBuf};
 use ur_abi::{Loader, SHARED_LOADER};
+use ur_replay::client::Client;
 use ur_trace::{args::text::printable, settings::UR_HEADER};
 
 /// Show the runtime, adapters and libraries that are installed, and how to get what is missing
@@ -77,7 +78,7 @@ impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
         let out = &mut io::stdout().lock();
         if let Some(loader) = &self.devices_of {
-            let client = Client::start(loader)?;
+            let client = Client::start(loader, self.header.schema(loader)?)?;
             for device in client.devices()? {
                 writeln!(out, "{}", client.describe(device)?)?;
             }

@@ -2,11 +2,11 @@
 
 mod bench;
 mod check;
-mod client;
 mod completions;
 mod diff;
 mod doctor;
 mod export;
+mod extract;
 mod gather;
 mod layer_path;
 mod output;
@@ -14,6 +14,7 @@ mod pause;
 mod print;
 mod reading;
 mod record;
+mod replay;
 mod report;
 mod run;
 mod schema;
@@ -48,6 +49,10 @@ enum Command {
     #[command(name = check::OF_PROGRAM, hide = true)]
     CheckProgram(check::CheckProgram),
     Diff(diff::Diff),
+    Replay(replay::Replay),
+    Extract(extract::Extract),
+    #[command(name = replay::WORKER, hide = true)]
+    ReplayWorker(replay::Worker),
     /// Stop recording a running program, until `urscope resume`
     #[command(after_help = "Example:\n  urscope pause app.rec")]
     Pause(pause::Target),
@@ -79,6 +84,9 @@ fn dispatch() -> Result<ExitCode> {
         Command::Check(command) => command.run(),
         Command::CheckProgram(command) => command.run(),
         Command::Diff(command) => command.run(),
+        Command::Replay(command) => command.run(),
+        Command::Extract(command) => command.run(),
+        Command::ReplayWorker(command) => command.run(),
         Command::Pause(target) => target.set(true),
         Command::Resume(target) => target.set(false),
         Command::Gather(command) => command.run(),

@@ -63,6 +63,7 @@ mod sampler;
 mod source;
 
 pub use captures::Captures;
+pub use cupti::unrecorded;
 pub use devices::Devices;
 pub use hook::Hook;
 pub use host::{DriverCall, DriverStream, Host, Options};

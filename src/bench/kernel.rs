@@ -1,9 +1,9 @@
 //! `kernel void empty(global float *y, global float *x, float a, int n) {}`, built for any adapter that takes SPIR-V
 //! or PTX.
 
-use crate::client::{Client, at};
 use anyhow::Result;
 use std::ffi::CStr;
+use ur_replay::client::{Client, at};
 
 const PTX: &CStr = c".version 7.0
 .target sm_50

@@ -1,10 +1,11 @@
 //! The process that makes the calls. It reads lines of `<workload> <count>`, and answers each with nanoseconds.
 
 use super::{kernel, way::ANSWER};
-use crate::client::{Client, Prepared, at};
+use crate::schema::HeaderFlag;
 use anyhow::{Context, Result, bail};
 use std::sync::{Barrier, atomic::AtomicU64, atomic::Ordering::Relaxed};
 use std::{hint::black_box, io, path::Path, thread, time::Instant};
+use ur_replay::client::{Client, Prepared, at};
 
 struct Worker {
     client: Client,
@@ -162,7 +163,7 @@ impl Worker {
     }
 
     fn start(loader: &Path, wanted: usize) -> Result<(Self, String)> {
-        let client = Client::start(loader)?;
+        let client = Client::start(loader, HeaderFlag::default().schema(loader)?)?;
         let devices = client.devices()?;
         let found = *devices
             .get(wanted)

@@ -7,6 +7,7 @@ use crate::output::say;
 use crate::reading::{Cut, with_progress};
 use anyhow::{Context, Result, ensure};
 use std::{io::Write, path::Path, path::PathBuf, process::ExitCode};
+use ur_analysis::data::DataComparison;
 use ur_analysis::diff::{Comparison, Judgement, Run, Threshold, Timing};
 use ur_analysis::report::Summary;
 use ur_trace::{Filter, Recording, Timeline, settings::time};
@@ -106,16 +107,19 @@ impl Diff {
         let (a, b) = (self.open(a)?, self.open(b)?);
         let runs = with_progress(&a.0, || rayon::join(|| Run::read(&a.0, &a.1), || Run::read(&b.0, &b.1)));
         let comparison = Comparison::of([&runs.0?, &runs.1?], self.strict)?;
+        let data = DataComparison::of([&a.0, &b.0], &a.1)?;
+        let differs = comparison.differs() || data.as_ref().is_some_and(DataComparison::differs);
         match self.format {
-            Format::Text => text::write(&comparison, out)?,
+            Format::Text => text::write(&comparison, data.as_ref(), differs, out)?,
             Format::Json => {
                 let mut json = serde_json::to_value(&comparison)?;
-                json["equal"] = (!comparison.differs()).into();
+                json["equal"] = (!differs).into();
+                json["data"] = serde_json::to_value(&data)?;
                 writeln!(out, "{json:#}")?
             }
         }
         [a.0, b.0].iter().for_each(mention_gaps);
-        Ok(comparison.differs())
+        Ok(differs)
     }
 
     pub fn run(self) -> Result<ExitCode> {

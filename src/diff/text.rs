@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 use ur_analysis::count;
+use ur_analysis::data::DataComparison;
 use ur_analysis::diff::{Comparison, Divergence, Line, Uneven};
-use ur_trace::names::printable;
+use ur_trace::{export::text::size, format::notes::Source, names::printable};
 
 /// Of the threads that differ, and of the steps that have no order.
 const MAX_SHOWN: usize = 5;
@@ -33,7 +34,40 @@ fn divergence(out: &mut dyn Write, it: &Divergence) -> io::Result<()> {
     writeln!(out)
 }
 
-pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+fn calls([a, b]: [u64; 2], source: &Option<Source>, rank: Option<u32>) -> String {
+    let ids = if a == b { format!("#{a}") } else { format!("#{a} and #{b}") };
+    let [source, rank] = [source.as_ref().map(|it| format!(" at {it}")), rank.map(|it| format!(" of rank {it}"))];
+    format!("{ids}{}{}", source.unwrap_or_default(), rank.unwrap_or_default())
+}
+
+fn data(DataComparison { results, copied, .. }: &DataComparison, out: &mut dyn Write) -> io::Result<()> {
+    for it in copied.iter().filter(|it| it.is_first).take(MAX_SHOWN) {
+        let (direction, calls) = (if it.is_upload { "to" } else { "from" }, calls(it.calls, &it.source, it.rank));
+        writeln!(
+            out,
+            "The first data that differs is in a copy of {} {direction} the device, {calls}.\n",
+            size(it.bytes)
+        )?;
+    }
+    for it in results.iter().take(MAX_SHOWN) {
+        let (kernel, calls) = (printable(&it.kernel), calls(it.calls, &it.source, it.rank));
+        writeln!(out, "The first launch whose results differ is {kernel}, {calls}:\n  {}", printable(&it.result))?;
+        match &it.input {
+            Some(input) => writeln!(out, "  Its inputs differ too: {}", printable(input))?,
+            None => writeln!(out, "  Its inputs are equal, so the cause is in the kernel or the device.")?,
+        }
+        writeln!(out, "  The results of {} differ in all.\n", count(it.count, "launch"))?;
+    }
+    Ok(())
+}
+
+pub fn write(
+    comparison: &Comparison,
+    of_data: Option<&DataComparison>,
+    differs: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    of_data.into_iter().try_for_each(|it| data(it, out))?;
     let Comparison { divergences, uneven, .. } = comparison;
     divergences.iter().take(MAX_SHOWN).try_for_each(|it| divergence(out, it))?;
     if divergences.len() > MAX_SHOWN {
@@ -49,10 +83,15 @@ pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
         let what = format!("what looks like padding or a host address in {}", count(ignored.steps, "step"));
         writeln!(out, "Ignored, unless with --strict: {what}, such as {}", ignored.first)?;
     }
-    comparison.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
-    if comparison.differs() {
-        writeln!(out, "The runs differ.")
-    } else {
-        writeln!(out, "The runs are equal in their {}.", count(comparison.steps, "step"))
+    let mut limits = comparison.limits.iter().chain(of_data.iter().flat_map(|it| &it.limits));
+    limits.try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
+    let steps = count(comparison.steps, "step");
+    match of_data.filter(|it| it.launches + it.copies > 0) {
+        _ if differs => writeln!(out, "The runs differ."),
+        None => writeln!(out, "The runs are equal in their {steps}."),
+        Some(DataComparison { launches, copies, .. }) => {
+            let (launches, copies) = (count(*launches, "launch"), count(*copies, "transfer"));
+            writeln!(out, "The runs are equal in their {steps}, and in the data of {launches} and {copies}.")
+        }
     }
 }

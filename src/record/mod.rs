@@ -9,7 +9,7 @@ mod witness;
 pub use child::CannotStart;
 
 use crate::{layer_path, output::say, schema::HeaderFlag};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use folder::Folder;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, Command, ExitCode, ExitStatus};
@@ -53,13 +53,30 @@ pub struct Record {
     /// kernel that waits for the host
     #[arg(long, env = "URSCOPE_SYNC", value_parser = settings::switch)]
     sync: bool,
+    /// Capture programs and memory too, for `replay`, `extract` and the rules on data. It implies --sync. The recording
+    /// then holds the program's data
+    #[arg(long, env = "URSCOPE_DATA", value_parser = settings::switch)]
+    data: bool,
+    /// With --data, stop capturing when a process has written this much
+    #[arg(long, value_name = "SIZE", env = "URSCOPE_DATA_LIMIT", value_parser = settings::size, default_value = "4G")]
+    data_limit: u64,
+    /// With --data, capture only these launches, counted from 1, such as 7 or 1,90-99
+    #[arg(long, value_name = "LIST", env = "URSCOPE_DATA_LAUNCHES", value_parser = launches, requires = "data")]
+    data_launches: Option<String>,
+    /// With --data, store every result, so that another machine can say how far off its own are
+    #[arg(long, env = "URSCOPE_DATA_RESULTS", value_parser = settings::switch, requires = "data")]
+    data_results: bool,
+    /// Read the hardware counters of each kernel, on CUDA. Each launch then takes about 30 ms
+    #[arg(long, env = "URSCOPE_COUNTERS", value_parser = settings::switch)]
+    counters: bool,
     /// Keep neither device code nor what is read from it. `check` then cannot tell what kernels do
     #[arg(long, env = "URSCOPE_NO_CODE", value_parser = settings::switch)]
     no_code: bool,
     /// Record nothing until `urscope resume`, or the program, says so
     #[arg(long, env = "URSCOPE_PAUSED", value_parser = settings::switch)]
     paused: bool,
-    /// Record only the functions that match, such as 'urEnqueue*,urUSM*'
+    /// Record only the functions that match, such as 'urEnqueue*,urUSM*'. With --data, other patterns choose the kernels
+    /// and ranges to capture
     #[arg(long, value_name = "GLOB", env = "URSCOPE_ONLY")]
     only: Vec<String>,
     /// Do not record the functions that match
@@ -83,6 +100,10 @@ const DEFAULT_OUTPUT: &str = "urscope-%p.rec";
 const DEFAULT_JOB: &str = "urscope-job.rec";
 /// How often finished extents are packed, and for how long at most after the program has ended.
 const PACKING: Duration = Duration::from_millis(100);
+
+fn launches(text: &str) -> Result<String> {
+    settings::Ranks::parse_launches(text).map(|_| text.into())
+}
 
 /// As a shell reports it.
 pub fn exit_code(status: ExitStatus) -> ExitCode {
@@ -127,6 +148,11 @@ impl Record {
             ("URSCOPE_SYCL", self.sycl.to_string()),
             ("URSCOPE_STACKS", self.stacks.to_string()),
             ("URSCOPE_SYNC", self.sync.to_string()),
+            ("URSCOPE_DATA", self.data.to_string()),
+            ("URSCOPE_DATA_LIMIT", self.data_limit.to_string()),
+            ("URSCOPE_DATA_LAUNCHES", self.data_launches.clone().unwrap_or_default()),
+            ("URSCOPE_DATA_RESULTS", self.data_results.to_string()),
+            ("URSCOPE_COUNTERS", self.counters.to_string()),
             ("URSCOPE_NO_CODE", self.no_code.to_string()),
             ("URSCOPE_PAUSED", self.paused.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
@@ -148,6 +174,7 @@ impl Record {
         let mut start = ur_host::start(uses_cycles);
         start.command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
         self.header.checked()?;
+        ensure!(!(self.data && self.no_code), "--data captures the device code that --no-code leaves out: choose one");
         let output = &match start.rank {
             Some(rank) => {
                 tracing::info!(rank, ranks = start.ranks, job = start.job, "part of a parallel job");

@@ -156,6 +156,19 @@ pub enum Meaning {
     ChannelType,
     /// A launch's offset or group size, for which null and all zeros mean the same.
     OptionalRange,
+    BuildOptions,
+    /// It starts the description of a specialization constant.
+    ConstantId,
+    Constant,
+    /// It starts the description of one of the facts that come with a program's code.
+    MetadataName,
+    MetadataKind,
+    MetadataSize,
+    Metadata,
+    /// Of USM.
+    Alignment,
+    /// Unless it is zero, it changes how a kernel is launched.
+    LaunchProperty,
 }
 
 impl Effects {

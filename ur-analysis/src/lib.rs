@@ -22,6 +22,7 @@ pub mod advice;
 pub mod breakdown;
 pub mod check;
 pub mod code;
+pub mod data;
 pub mod diff;
 mod ending;
 pub mod model;

@@ -48,6 +48,8 @@ rules! {
     WaitPerLaunch "wait-per-launch" "Every launch is followed by a wait",
     TinyCopies "tiny-copies" "Many copies of a few bytes",
     Crash "crash" "The program crashed, or was killed",
+    KernelOutOfBounds "kernel-out-of-bounds" "With --data: a kernel wrote just outside an allocation",
+    Nan "nan" "With --data: a launch or the host made the first NaN",
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

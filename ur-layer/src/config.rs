@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use std::{env, path::PathBuf};
 use ur_host::variable;
-use ur_trace::settings::{self, DeviceSource, RECORDING, items};
+use ur_trace::settings::{self, DeviceSource, Globs, RECORDING, Ranks, items, matches_function, names_functions};
 
 pub const LAYER: &str = "UR_LAYER_URSCOPE";
 
@@ -27,8 +27,45 @@ pub struct Config {
     pub sync: bool,
     pub paused: bool,
     pub no_code: bool,
+    /// With `--data`.
+    pub data: Option<Data>,
+    pub counters: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Data {
+    pub limit: u64,
+    pub keeps_results: bool,
+    /// For kernels and ranges.
+    pub names: Globs,
+    pub launches: Ranks,
+    has_launches: bool,
+}
+
+impl Data {
+    /// Whether the user has chosen among the launches.
+    pub fn is_selective(&self) -> bool {
+        self.has_launches || !self.names.keeps_all()
+    }
+
+    /// Takes the patterns for kernels out of `only`.
+    fn from_environment(config: &mut Config, complaints: &mut Vec<String>) -> Self {
+        let only = std::mem::take(&mut config.only);
+        let (functions, kernels) =
+            only.iter().flat_map(|it| items(it)).map(String::from).partition(|it| names_functions(it));
+        config.only = functions;
+        let skip = config.skip.iter().flat_map(|it| items(it)).filter(|it| !matches_function(it));
+        let launches = parsed(complaints, "URSCOPE_DATA_LAUNCHES", Ranks::parse_launches);
+        Self {
+            limit: parsed(complaints, "URSCOPE_DATA_LIMIT", settings::size).unwrap_or(settings::DATA_LIMIT),
+            keeps_results: parsed(complaints, "URSCOPE_DATA_RESULTS", settings::switch).unwrap_or(false),
+            names: Globs::new(&kernels, &skip.map(String::from).collect::<Vec<_>>()),
+            has_launches: launches.is_some(),
+            launches: launches.unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -83,7 +120,7 @@ impl Config {
         if recording.is_some() {
             sinks = Some(Sinks { record: true, chrome: false, xpti: sinks.is_some_and(|sinks| sinks.xpti) });
         }
-        let config = Self {
+        let mut config = Self {
             paused,
             sinks: sinks.unwrap_or(Sinks { chrome: true, ..Sinks::default() }),
             recording,
@@ -101,7 +138,16 @@ impl Config {
             no_code: parsed(&mut complaints, "URSCOPE_NO_CODE", settings::switch).unwrap_or(false),
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
+            counters: parsed(&mut complaints, "URSCOPE_COUNTERS", settings::switch).unwrap_or(false),
+            data: None,
         };
+        match parsed(&mut complaints, "URSCOPE_DATA", settings::switch) {
+            Some(true) if config.sinks.record => {
+                (config.data, config.sync) = (Some(Data::from_environment(&mut config, &mut complaints)), true)
+            }
+            Some(true) => complaints.push("URSCOPE_DATA is ignored: it needs URSCOPE_SINK=record".into()),
+            _ => {}
+        }
         (config, complaints)
     }
 }

@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 pub mod args;
+pub mod capture;
 mod decode;
 pub mod export;
 pub mod format;

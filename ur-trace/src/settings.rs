@@ -12,6 +12,8 @@ pub const RECORDING: &str = "URSCOPE_RECORDING";
 pub const UR_HEADER: &str = "URSCOPE_UR_HEADER";
 
 pub const MIN_RING: u64 = 256 << 10;
+/// What `--data-limit` is unless it is given.
+pub const DATA_LIMIT: u64 = 4 << 30;
 
 /// The items of a list that was typed with commas or semicolons, and perhaps spaces.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
@@ -19,9 +21,13 @@ pub fn items(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `64M`, `64 MB` and `64MiB` all mean 64 × 2²⁰ bytes.
-pub fn ring_size(text: &str) -> Result<u64> {
+pub fn size(text: &str) -> Result<u64> {
     let size = parse_size::Config::new().with_binary().parse_size(text.trim());
-    let size = size.ok().with_context(|| format!("{text:?} is not a size, such as 64M"))?;
+    size.ok().with_context(|| format!("{text:?} is not a size, such as 64M"))
+}
+
+pub fn ring_size(text: &str) -> Result<u64> {
+    let size = size(text)?;
     ensure!(size >= MIN_RING, "a ring of {size} bytes is too small: the least is 256K");
     Ok(size)
 }
@@ -43,12 +49,23 @@ pub struct Ranks(Vec<std::ops::RangeInclusive<u32>>);
 impl Ranks {
     /// From `3` or `0,4-7`.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::of(text).with_context(|| format!("{text:?} is not a list of ranks, such as 3 or 0,4-7"))
+    }
+
+    /// The same, for `--data-launches`. They count from 1.
+    pub fn parse_launches(text: &str) -> Result<Self> {
+        let launches =
+            Self::of(text).with_context(|| format!("{text:?} is not a list of launches, such as 7 or 1,90-99"))?;
+        ensure!(launches.0.iter().all(|it| *it.end() > 0), "launches count from 1");
+        Ok(launches)
+    }
+
+    fn of(text: &str) -> Option<Self> {
         let span = |item: &str| {
             let (first, last) = item.split_once('-').or(item.split_once("..")).unwrap_or((item, item));
             Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|span| !span.is_empty())
         };
-        let spans = items(text).map(span).collect::<Option<Vec<_>>>().filter(|spans| !spans.is_empty());
-        spans.map(Self).with_context(|| format!("{text:?} is not a list of ranks, such as 3 or 0,4-7"))
+        items(text).map(span).collect::<Option<Vec<_>>>().filter(|spans| !spans.is_empty()).map(Self)
     }
 
     pub fn join(lists: &[Self]) -> Self {
@@ -119,6 +136,17 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut path = path.as_os_str().to_owned();
     path.push(suffix);
     path.into()
+}
+
+/// Whether a pattern matches a function of some release.
+pub fn matches_function(pattern: &str) -> bool {
+    let glob = WildMatch::new_case_insensitive(pattern);
+    ur_abi::RELEASES.iter().flat_map(|release| release.functions).any(|name| glob.matches(name))
+}
+
+/// Whether a pattern of `--only` is meant for UR's functions, and not for kernels.
+pub fn names_functions(pattern: &str) -> bool {
+    pattern.to_lowercase().starts_with("ur") && matches_function(pattern)
 }
 
 /// `--only` and `--skip`. Letter case does not matter.

@@ -23,7 +23,7 @@ use std::sync::{Mutex, OnceLock};
 use std::{cell::Cell, ffi::c_void};
 use ur_abi::Work;
 use ur_host::foreign::{Ledger, Record, guarded};
-use ur_trace::format::{notes::Note, spans::Operation};
+use ur_trace::format::{notes::Note, spans::Operation, spans::Origin};
 
 struct Cupti {
     host: &'static dyn Host,
@@ -69,6 +69,16 @@ impl Drop for Inside {
     }
 }
 
+/// Stands for the UR call in work that is the layer's own.
+const OWN_WORK: u16 = u16::MAX;
+
+/// Runs UR calls of the layer's own, whose work on a device CUPTI is not to record as the program's.
+pub fn unrecorded<T>(calls: impl FnOnce() -> T) -> T {
+    let _inside =
+        Inside::call(Operation { origin: Origin { function: OWN_WORK, ..Origin::default() }, ..Operation::default() });
+    calls()
+}
+
 unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     let lent = guarded(|| Some(CUPTI.get()?.buffers.lend())).flatten();
     // SAFETY: CUPTI passes places for the answers. Null declines.
@@ -106,10 +116,14 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             return;
         }
         let current = CURRENT.get();
+        let is_own = current.is_some_and(|it| it.origin.function == OWN_WORK);
         let function = cupti.functions.get(id as usize).and_then(|known| {
             guarded(|| known.get_or_init(|| DriverFunction::named(&data.text(callback::functionName))))
         });
         current.filter(|_| entering && function.is_none_or(|function| function.submits)).map(expect);
+        if is_own {
+            return;
+        }
         if let Some(function) = function {
             guarded(|| function.record(cupti.host, data, entering, current.map(|it| it.origin)));
         }

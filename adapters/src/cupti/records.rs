@@ -1,6 +1,6 @@
 //! Turns CUPTI's activity records into spans.
 
-use super::{Cupti, calls::Sorted, layouts::*};
+use super::{Cupti, OWN_WORK, calls::Sorted, layouts::*};
 use std::sync::atomic::Ordering::Relaxed;
 use ur_abi::{Space, Work};
 use ur_host::foreign::Record;
@@ -29,7 +29,7 @@ impl Cupti {
         Some(())
     }
 
-    /// Returns whether it wrote a span. `is_final` says that CUPTI has handed the record over.
+    /// Returns whether it is done with the record. `is_final` says that CUPTI has handed the record over.
     ///
     /// # Safety
     /// It is one of CUPTI's records.
@@ -69,6 +69,7 @@ impl Cupti {
             let mut span = Device { start, end, work, submitted: calls.get(correlation), ..Device::default() };
             match span.submitted {
                 None => span.stream = Some(stream),
+                Some(operation) if operation.origin.function == OWN_WORK => return true,
                 // The driver may run a copy between two devices on either.
                 Some(operation) if kind != CUPTI_ACTIVITY_KIND_MEMCPY2 && operation.queue != 0 => {
                     _ = self.learn_device(stream.device, operation.queue)

@@ -2,6 +2,21 @@
 
 use crate::{Member, OwnCall, RELEASES, Schema, Type};
 
+/// Those that it calls by their names.
+const ENTRY_POINTS: [&str; 11] = [
+    "urEnqueueTimestampRecordingExp",
+    "urQueueCreate",
+    "urQueueRelease",
+    "urEventWait",
+    "urEnqueueUSMMemcpy",
+    "urEnqueueUSMFill",
+    "urEnqueueMemBufferRead",
+    "urEnqueueMemBufferFill",
+    "urEnqueueDeviceGlobalVariableRead",
+    "urProgramGetGlobalVariablePointer",
+    "urProgramGetInfo",
+];
+
 /// What matters of a type to whoever passes it.
 fn shape(schema: &Schema, ty: &Type) -> String {
     match ty {
@@ -21,8 +36,7 @@ fn shapes(schema: &Schema, members: &[Member]) -> String {
 pub fn disown_changed(schema: &mut Schema) -> Vec<String> {
     let known = RELEASES.last().expect("there are releases").schema();
     let of = |schema: &Schema, name: &str| Some(shapes(schema, &schema.function(name)?.params));
-    let names =
-        OwnCall::all().map(OwnCall::name).chain(["urEnqueueTimestampRecordingExp", "urQueueCreate"].map(Into::into));
+    let names = OwnCall::all().map(OwnCall::name).chain(ENTRY_POINTS.map(Into::into));
     let changed: Vec<_> =
         names.filter(|name| of(schema, name).is_some_and(|it| Some(it) != of(&known, name))).collect();
     schema.functions.iter_mut().filter(|it| changed.contains(&it.name)).for_each(|it| it.effects = Default::default());

@@ -2,11 +2,12 @@
 
 use super::adapter::Adapter;
 use super::findings::{Finding, Findings};
-use super::{handles, kernels::KernelUses, memory, work::WorkRules};
+use super::{data, handles, kernels::KernelUses, memory, work::WorkRules};
 use crate::advice::Patterns;
 use crate::code::Kernels;
 use crate::model::{Known, Model};
 use crate::rules::Rule;
+use rustc_hash::FxHashSet;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
 
 pub struct Checker<'a> {
@@ -15,6 +16,8 @@ pub struct Checker<'a> {
     work: WorkRules<'a>,
     adapter: Adapter,
     advice: Patterns,
+    /// With `--data`, the launches and copies that the filter keeps.
+    kept: FxHashSet<u64>,
 }
 
 /// What could not be checked, and why.
@@ -40,6 +43,7 @@ impl<'a> Checker<'a> {
             work: WorkRules::new(process),
             adapter: Adapter::default(),
             advice: Patterns::default(),
+            kept: FxHashSet::default(),
         }
     }
 
@@ -55,6 +59,7 @@ impl<'a> Checker<'a> {
             self.adapter.see(call, facts.mark, known.sight.objects && known.sight.blind.is_empty(), findings);
             if facts.mark.is_kept {
                 self.advice.see(call, facts.mark);
+                self.kept.extend((call.process.capture.is_some() && call.declaration().launches()).then_some(call.id));
             }
             facts.mark.is_kept
         })
@@ -69,6 +74,8 @@ impl<'a> Checker<'a> {
         }
         self.advice.found().into_iter().for_each(|it| self.findings.advice(it));
         let (kernels, more) = self.work.finish(&known, &mut self.findings);
-        (self.findings.all, [limits(&known), more].concat(), kernels)
+        let of_data = data::check(&mut self.findings, &self.kept);
+        let of_data = of_data.unwrap_or_else(|error| vec![format!("data is not checked: {error:#}")]);
+        (self.findings.all, [limits(&known), more, of_data].concat(), kernels)
     }
 }

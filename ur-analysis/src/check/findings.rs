@@ -57,7 +57,9 @@ pub struct Findings<'a> {
 
 impl Cited {
     pub(super) fn new(process: &Process, what: &'static str, mark: Mark) -> Self {
-        let function = process.release.schema.functions[usize::from(mark.function)].name.clone();
+        // A recording of one launch has no calls, and so no schema.
+        let function = process.release.schema.functions.get(usize::from(mark.function));
+        let function = function.map_or("launch".into(), |it| it.name.clone());
         let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
         Self { what, call: mark.id, function, start_ns: mark.start, source, stack }
     }

@@ -4,6 +4,7 @@ mod adapter;
 mod checker;
 mod clash;
 mod crash;
+mod data;
 mod findings;
 mod handles;
 mod jobs;

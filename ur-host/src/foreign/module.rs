@@ -25,6 +25,19 @@ pub unsafe fn invoke(function: Address, arguments: &[u64]) -> Option<u32> {
     Some(unsafe { function(a, b, c, d, e, f) })
 }
 
+/// [`invoke`], for a function of up to 14 parameters. Those after `arguments` get zero.
+///
+/// # Safety
+/// As for [`invoke`].
+pub unsafe fn invoke_long(function: Address, arguments: &[u64]) -> Option<u32> {
+    type Long = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+    let mut all = [0; 14];
+    all[..arguments.len()].copy_from_slice(arguments);
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = all;
+    // SAFETY: as for the caller. In the C convention, integers that the callee does not take do no harm.
+    unsafe { Some(std::mem::transmute::<Address, Option<Long>>(function)?(a, b, c, d, e, f, g, h, i, j, k, l, m, n)) }
+}
+
 /// The first answer that `ask` gives for the program or a library. It gets each one's name, which is empty for the
 /// program, and the addresses of its segments.
 pub fn find_in_modules<T, F>(ask: F) -> Option<T>

@@ -2,11 +2,13 @@
 //! once from the function's effects, and each is lent the state that it keeps.
 
 pub mod adapters;
+pub mod data;
 pub mod devices;
 pub mod failures;
 pub mod locations;
 pub mod objects;
 pub mod python;
+pub mod ranges;
 pub mod sources;
 pub mod stacks;
 pub mod sync;

@@ -33,6 +33,24 @@ impl Waits {
         is_first
     }
 
+    /// The error that the program will get from its next wait for the queue, or 0.
+    pub fn error(&self, queue: u64) -> u32 {
+        self.failed.lock().unwrap().iter().find(|it| it.0 == queue).map_or(0, |it| it.1)
+    }
+
+    /// Waits for a queue, and returns its first error, or 0. `None` if it is recording a graph.
+    ///
+    /// # Safety
+    /// The queue is alive.
+    pub unsafe fn finish(&self, queue: u64) -> Option<u32> {
+        // SAFETY: as for the caller.
+        let result = unsafe {
+            (!self.captures.includes(queue, ReleaseInUse::entry_point(Captures::QUESTION))).then_some(())?;
+            own_work::outside(|| own_calls::call(OwnCall::QueueFinish, &[queue]))?
+        };
+        Some(if result != 0 && self.keep_error(queue, result) { result } else { 0 })
+    }
+
     fn take_error(&self, queue: u64) -> Option<u32> {
         let mut failed = self.any_failed.load(Relaxed).then(|| self.failed.lock().unwrap())?;
         let at = failed.iter().position(|&(it, _)| it == queue)?;
@@ -94,16 +112,10 @@ impl SyncObserver {
     }
 
     fn wait(&self, call: &mut LiveCall, queue: u64) -> Option<()> {
-        let question = ReleaseInUse::entry_point(Captures::QUESTION);
         // SAFETY: the program is still in a call that has just used the queue.
-        let result = unsafe {
-            if self.waits.captures.includes(queue, question) {
-                return None;
-            }
-            own_work::outside(|| own_calls::call(OwnCall::QueueFinish, &[queue]))?
-        };
+        let result = unsafe { self.waits.finish(queue) }?;
         call.returned();
-        if result != 0 && self.waits.keep_error(queue, result) {
+        if result != 0 {
             Recorder::get()?.note(&Note::SyncFailed { origin: call.origin, result });
         }
         Some(())

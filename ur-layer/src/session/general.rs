@@ -1,6 +1,7 @@
 //! The path of calls that need more than recording. It is one function for all signatures.
 
-use super::{plan::Plan, state::STATE, tracing::Tracing};
+use super::plan::{Intrusions, Plan};
+use super::{state::STATE, tracing::Tracing};
 use crate::capture::{call::LiveCall, failure::Failure, fast::Steps};
 use crate::observe::stacks;
 use crate::{sys::own_work, ur::slots};
@@ -17,12 +18,25 @@ pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
         return unobserved(call);
     }
     call.begin(plan);
-    let mut result = call.invoke(plan);
-    if let Some(sync) = &plan.sync {
-        result = sync.returned(&mut call, result);
-    }
+    let result = match &plan.intrusions {
+        None => call.invoke(plan),
+        Some(intrusions) => intrude(&mut call, plan, intrusions),
+    };
     call.finish(result, plan);
     result
+}
+
+#[cold]
+#[inline(never)]
+fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data }: &Intrusions) -> u32 {
+    let mut invoke = |call: &mut LiveCall| {
+        let result = call.invoke(plan);
+        sync.as_ref().map_or(result, |sync| sync.returned(call, result))
+    };
+    match data {
+        Some(data) => data.around(call, &mut invoke),
+        None => invoke(call),
+    }
 }
 
 /// For a signal handler that has interrupted our own work. The observers may be in the middle of a change.

@@ -8,6 +8,7 @@ use crate::sys::stderr::{self, say};
 use crate::sys::{fork, heap, own_work, pause, shield::with_files};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ffi::c_void, fs, process, ptr::null_mut};
+use ur_trace::format::{capture::Progress, notes::Note};
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -94,6 +95,12 @@ extern "C" fn at_the_very_end(_: *mut c_void) {
     }
     with_files(|| match Recorder::existing() {
         Some(Recorder { folder, .. }) => {
+            match STATE.capture.existing().map(std::sync::Mutex::try_lock) {
+                Some(Ok(mut capture)) => capture.finish(),
+                // Another thread is in a launch, and all before it has been written.
+                Some(Err(_)) => folder.note(&Note::Capture(Progress { is_finished: true, ..Progress::default() })),
+                None => {}
+            }
             folder.note_exit();
             folder.gather();
             chrome::finish(folder, switch_on().sinks.record);

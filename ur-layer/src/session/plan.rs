@@ -3,6 +3,7 @@
 use super::state::STATE;
 use crate::capture::call::{LiveCall, Observer};
 use crate::config::Config;
+use crate::observe::data::{DataObserver, Lent};
 use crate::observe::stacks::{self, StackObserver};
 use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
 use crate::observe::{sources::SourceObserver, sync::SyncObserver, xpti::producer::XptiObserver};
@@ -11,6 +12,18 @@ use ur_abi::Function;
 use ur_adapters::Devices;
 use ur_trace::format::spans::Origin;
 
+/// The observers that change what the program does, and that it has only if the user asks for them.
+pub struct Intrusions {
+    pub sync: Option<SyncObserver>,
+    pub data: Option<DataObserver>,
+}
+
+impl Intrusions {
+    fn boxed(sync: Option<SyncObserver>, data: Option<DataObserver>) -> Option<Box<Self>> {
+        (sync.is_some() || data.is_some()).then(|| Box::new(Self { sync, data }))
+    }
+}
+
 #[derive(Default)]
 #[repr(align(64))]
 pub struct Plan {
@@ -18,7 +31,7 @@ pub struct Plan {
     /// It acts only while locations are wanted, which a program can ask for at any time.
     pub source: Option<Box<SourceObserver>>,
     pub stack: Option<Box<StackObserver>>,
-    pub sync: Option<Box<SyncObserver>>,
+    pub intrusions: Option<Box<Intrusions>>,
     xpti: Option<Box<XptiObserver>>,
     device: Option<Box<DeviceObserver>>,
     adapters: Option<Box<AdapterObserver>>,
@@ -31,7 +44,7 @@ impl Plan {
         function: &'static Function,
         kept: bool,
         in_use: &ReleaseInUse,
-        config: &Config,
+        config: &'static Config,
         devices: Option<&'static Devices>,
     ) -> Self {
         let (schema, is_streamed) = (&in_use.schema, in_use.entrance == Entrance::Stream);
@@ -48,7 +61,10 @@ impl Plan {
             plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);
         }
         if config.sync && !is_streamed {
-            plan.sync = SyncObserver::of(function, &STATE.waits).map(Box::new);
+            let lend =
+                |settings| Lent { state: &STATE.capture, objects: &STATE.objects, waits: &STATE.waits, settings };
+            let data = config.data.as_ref().and_then(|settings| DataObserver::of(schema, function, lend(settings)));
+            plan.intrusions = Intrusions::boxed(SyncObserver::of(function, &STATE.waits), data);
         }
         if let Some(devices) = devices {
             plan.device = DeviceObserver::of(schema, function, config, devices).map(Box::new);
@@ -63,15 +79,25 @@ impl Plan {
     pub fn while_paused(&self) -> Self {
         let device = self.device.clone().filter(|device| device.hook.is_kept_in_pause());
         let source = if device.is_some() { self.source.clone() } else { None };
-        let sync = self.sync.clone().filter(|sync| sync.is_kept_in_pause());
-        Self { source, device, sync, adapters: self.adapters.clone(), objects: self.objects.clone(), ..Self::default() }
+        let intrusions = self.intrusions.as_ref().and_then(|it| {
+            let sync = it.sync.clone().filter(SyncObserver::is_kept_in_pause);
+            Intrusions::boxed(sync, it.data.clone().filter(DataObserver::is_kept_in_pause))
+        });
+        Self {
+            source,
+            device,
+            intrusions,
+            adapters: self.adapters.clone(),
+            objects: self.objects.clone(),
+            ..Self::default()
+        }
     }
 
     /// Whether a call needs more than to be recorded, or left alone.
     pub fn has_observers(&self) -> bool {
         (self.source.is_some() && STATE.locations.are_wanted())
             || self.stack.is_some()
-            || self.sync.is_some()
+            || self.intrusions.is_some()
             || self.xpti.is_some()
             || self.device.is_some()
             || self.adapters.is_some()

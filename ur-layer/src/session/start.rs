@@ -32,10 +32,17 @@ pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
     install();
     if let Some(ReleaseInUse { schema, .. }) = ReleaseInUse::get().filter(|_| is_first) {
         if cannot_sync {
-            Recorder::tell("--sync is ignored: urscope only overhears this program's calls, and cannot add a wait");
+            let flag = if config.data.is_some() { "--data" } else { "--sync" };
+            Recorder::tell(&format!(
+                "{flag} is ignored: urscope only overhears this program's calls, and cannot add a wait"
+            ));
+        } else if config.data.is_some() && schema.has_only_names() {
+            Recorder::tell("--data is ignored: without its header, urscope cannot read this UR's arguments");
         }
         let names: Vec<_> = schema.functions.iter().map(|it| it.name.as_str()).collect();
-        for pattern in Globs::new(&config.only, &config.skip).unmatched(&names) {
+        // With `--data`, a pattern to skip may be for kernels.
+        let skip = if config.data.is_some() { &[] } else { &config.skip[..] };
+        for pattern in Globs::new(&config.only, skip).unmatched(&names) {
             Recorder::tell(&format!("{pattern:?} matches no function of UR {}", schema.release));
         }
     }

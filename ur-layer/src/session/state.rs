@@ -1,9 +1,9 @@
 //! What the observers keep between calls.
 
 use crate::config::Config;
-use crate::observe::sync::Waits;
 use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
 use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
+use crate::observe::{data::CaptureState, sync::Waits};
 use crate::sys::per_process::PerProcess;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, RwLock};
@@ -20,6 +20,7 @@ pub struct State {
     pub producer: Producer,
     pub waits: Waits,
     pub objects: PerProcess<ObjectTable>,
+    pub capture: PerProcess<Mutex<CaptureState>>,
     pub stacks: PerProcess<RwLock<StackTable>>,
     pub sycl: PerProcess<Mutex<SyclGraph>>,
 }
@@ -33,6 +34,7 @@ pub static STATE: State = State {
     producer: Producer::new(),
     waits: Waits::new(),
     objects: PerProcess::new(),
+    capture: PerProcess::new(),
     stacks: PerProcess::new(),
     sycl: PerProcess::new(),
 };
@@ -51,6 +53,7 @@ impl State {
         // SAFETY: as for the caller.
         unsafe {
             self.objects.start_afresh();
+            self.capture.start_afresh();
             self.stacks.start_afresh();
             self.sycl.start_afresh();
         }

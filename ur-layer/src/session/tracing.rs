@@ -32,7 +32,7 @@ impl Tracing {
     }
 
     /// Threads may race here, and the first to finish wins.
-    pub(super) fn prepare(in_use: &'static ReleaseInUse, config: &Config) -> &'static Self {
+    pub(super) fn prepare(in_use: &'static ReleaseInUse, config: &'static Config) -> &'static Self {
         TRACING.get_or_init(|| {
             let (schema, globs) = (&in_use.schema, Globs::new(&config.only, &config.skip));
             let is_wanted = config.device != DeviceSource::Off && (config.sinks.is_recorded() || config.driver);

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod description;
+pub mod inputs;
 pub mod own_calls;
 pub mod release;
 pub mod slots;

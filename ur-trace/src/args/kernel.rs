@@ -24,8 +24,7 @@ impl KernelArg {
             Self::Pointer(address) => &address.to_le_bytes(),
             _ => return None,
         };
-        let bytes = bytes.get(offset as usize..)?.get(..count as usize)?;
-        Some(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
+        Some(super::number(bytes.get(offset as usize..)?.get(..count as usize)?))
     }
 }
 
@@ -40,40 +39,53 @@ pub struct Setting {
     pub access: u32,
 }
 
+/// Finds the [`Setting`]s among a call's leaves.
+#[derive(Default)]
+pub struct Settings {
+    pub all: Vec<Setting>,
+    command: u64,
+    /// The size that comes next is not that of local memory.
+    has_other_kind: bool,
+}
+
+impl Settings {
+    pub fn see(&mut self, meaning: Option<Meaning>, leaf: Leaf) {
+        let (all, command) = (&mut self.all, self.command);
+        let value = match (meaning, leaf) {
+            (Some(Meaning::Command), _) => return self.command = leaf.word().unwrap_or(0),
+            (Some(Meaning::ArgumentKind), Leaf::Enum(kinds, kind)) => {
+                let is_local = kinds.constant(kind).is_some_and(|it| it.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
+                return self.has_other_kind = !is_local;
+            }
+            (Some(Meaning::ArgumentIndex), Leaf::Unsigned(index)) => {
+                return all.push(Setting { command, index, value: KernelArg::Other, access: 0 });
+            }
+            (Some(Meaning::ArgumentAccess), Leaf::Flags(_, flags)) => {
+                return all.last_mut().into_iter().for_each(|it| it.access = flags);
+            }
+            // A value that follows takes its place.
+            (Some(Meaning::ArgumentSize), Leaf::Unsigned(size)) if !self.has_other_kind => KernelArg::Local(size),
+            (Some(Meaning::Argument), Leaf::Bytes(bytes)) => KernelArg::Value(bytes.to_vec()),
+            (Some(Meaning::Argument), Leaf::Address(address)) => KernelArg::Pointer(address),
+            (Some(Meaning::Argument), Leaf::Handle(kind, buffer)) if kind.name == "mem" => KernelArg::Buffer(buffer),
+            (Some(Meaning::Argument), Leaf::Null) if all.last().is_some_and(|it| it.value == KernelArg::Other) => {
+                KernelArg::Pointer(0)
+            }
+            (Some(Meaning::Argument), Leaf::Cut(_)) => KernelArg::Other,
+            _ => return,
+        };
+        if let Some(last) = all.last_mut() {
+            last.value = value;
+        }
+    }
+}
+
 impl Args<'_> {
     /// The kernel arguments that it sets, launches with or updates.
     pub fn settings(&self) -> Vec<Setting> {
-        let (mut all, mut command, mut is_local) = (Vec::<Setting>::new(), 0, true);
-        self.meanings(|_, meaning, leaf| {
-            let value = match (meaning, leaf) {
-                (Some(Meaning::Command), _) => return command = leaf.word().unwrap_or(0),
-                (Some(Meaning::ArgumentKind), Leaf::Enum(kinds, kind)) => {
-                    return is_local = kinds.constant(kind).is_some_and(|it| it.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
-                }
-                (Some(Meaning::ArgumentIndex), Leaf::Unsigned(index)) => {
-                    return all.push(Setting { command, index, value: KernelArg::Other, access: 0 });
-                }
-                (Some(Meaning::ArgumentAccess), Leaf::Flags(_, flags)) => {
-                    return all.last_mut().into_iter().for_each(|it| it.access = flags);
-                }
-                // A value that follows takes its place.
-                (Some(Meaning::ArgumentSize), Leaf::Unsigned(size)) if is_local => KernelArg::Local(size),
-                (Some(Meaning::Argument), Leaf::Bytes(bytes)) => KernelArg::Value(bytes.to_vec()),
-                (Some(Meaning::Argument), Leaf::Address(address)) => KernelArg::Pointer(address),
-                (Some(Meaning::Argument), Leaf::Handle(kind, buffer)) if kind.name == "mem" => {
-                    KernelArg::Buffer(buffer)
-                }
-                (Some(Meaning::Argument), Leaf::Null) if all.last().is_some_and(|it| it.value == KernelArg::Other) => {
-                    KernelArg::Pointer(0)
-                }
-                (Some(Meaning::Argument), Leaf::Cut(_)) => KernelArg::Other,
-                _ => return,
-            };
-            if let Some(last) = all.last_mut() {
-                last.value = value;
-            }
-        });
-        all
+        let mut settings = Settings::default();
+        self.meanings(|_, meaning, leaf| settings.see(meaning, leaf));
+        settings.all
     }
 }
 

@@ -5,9 +5,14 @@ mod kernel;
 pub mod text;
 
 pub use crate::decode::{Args, Group, Leaf, Visitor};
-pub use kernel::{KernelArg, KernelArgs, Setting};
+pub use kernel::{KernelArg, KernelArgs, Setting, Settings};
 
 use ur_abi::Enum;
+
+/// The number in up to 8 bytes, the lowest first.
+pub fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
+}
 
 pub(crate) fn push_number(out: &mut Vec<u8>, number: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());

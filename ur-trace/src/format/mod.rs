@@ -1,5 +1,6 @@
 //! What a recording holds, byte for byte. docs/format.md gives the overview.
 
+pub mod capture;
 pub mod code;
 pub mod extent;
 pub mod notes;

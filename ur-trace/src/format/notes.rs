@@ -78,6 +78,8 @@ pub enum Note {
     Bypass {
         library: String,
     },
+    /// With `--data`.
+    Capture(super::capture::Progress),
     /// Something that the user was told.
     Message {
         text: String,
@@ -247,16 +249,24 @@ pub struct Padding {
     pub gaps: Vec<Range<u32>>,
 }
 
+pub(crate) fn line(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("notes are plain data");
+    format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes()))
+}
+
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(line: &[u8]) -> Option<T> {
+    let (crc, json) = std::str::from_utf8(line).ok()?.split_once(' ')?;
+    (crc == format!("{:08x}", crc32fast::hash(json.as_bytes()))).then(|| serde_json::from_str(json).ok())?
+}
+
 impl Note {
     pub fn line(&self) -> String {
-        let json = serde_json::to_string(self).expect("notes are plain data");
-        format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes()))
+        line(self)
     }
 
     /// `None` for a damaged line.
     pub fn parse(line: &[u8]) -> Option<Self> {
-        let (crc, json) = std::str::from_utf8(line).ok()?.split_once(' ')?;
-        (crc == format!("{:08x}", crc32fast::hash(json.as_bytes()))).then(|| serde_json::from_str(json).ok())?
+        parse(line)
     }
 
     /// One write, so that the notes of several writers never mix.

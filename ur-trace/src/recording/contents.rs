@@ -2,6 +2,7 @@
 
 use super::chunks::is_mapped;
 use super::folders::{entries, first_note, rank_of};
+use crate::format::capture::{BLOCKS, STEPS};
 use crate::format::code::{PARTIAL_TOUCHES, TOUCHES, module_in};
 use crate::format::{NOTES, PACKED, PARTIAL, PAUSED, RAW, SPOOL, STATUS, notes::Note, schema_file, schema_id};
 use std::{fs, io, path::Path, path::PathBuf};
@@ -44,7 +45,7 @@ pub fn is_process(path: &Path) -> bool {
 fn is_part_of_process(path: &Path) -> bool {
     let is_extent = path.extension().is_some_and(|it| it == RAW) && ends_in_numbers(name(&path.with_extension("")));
     // The last four are files that were not yet whole.
-    let names = [NOTES, STATUS, PACKED, TOUCHES, PARTIAL_TOUCHES, "schema", "compacted", "gathered"];
+    let names = [NOTES, STATUS, PACKED, TOUCHES, STEPS, BLOCKS, PARTIAL_TOUCHES, "schema", "compacted", "gathered"];
     let is_named = names.contains(&name(path)) || module_in(name(path)).is_some();
     if path.is_symlink() { name(path) == SPOOL } else { path.is_file() && (is_extent || is_named) }
 }

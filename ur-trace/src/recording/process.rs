@@ -51,6 +51,8 @@ pub struct Process {
     pub messages: Vec<String>,
     /// See [`Note::Bypass`].
     pub bypass: Option<String>,
+    /// With `--data`, the latest word on the capture.
+    pub capture: Option<crate::format::capture::Progress>,
     pub status: Status,
     /// It was still running when the recording was opened.
     pub is_live: bool,
@@ -182,6 +184,7 @@ impl Process {
             Note::Dropped { records } => self.dropped = self.dropped.saturating_add(records),
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Bypass { library } => self.bypass = Some(library),
+            Note::Capture(progress) => self.capture = Some(progress),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
                 let backend = object.backend.as_ref().map(|name| {

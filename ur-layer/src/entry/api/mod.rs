@@ -2,10 +2,11 @@
 
 mod collect;
 
+use crate::observe::ranges::{OPEN, Open};
 use crate::session::lifecycle;
 use crate::store::Recorder;
 use crate::sys::{clock, own_work, pause, shield::guarded};
-use std::{cell::RefCell, ffi::c_char, sync::Mutex};
+use std::{ffi::c_char, sync::Mutex};
 use ur_host::foreign::c_text;
 use ur_trace::format::notes::Note;
 use ur_trace::format::spans::{Label, Range, Span};
@@ -46,18 +47,6 @@ const MAX_NAME: usize = 1024;
 const MAX_DEPTH: usize = 256;
 /// The fit of ticks to nanoseconds errs by far less.
 const SLACK_NS: u64 = 10_000;
-
-/// What a thread has pushed, and how deep each one was. Pushes that were not recorded only count.
-#[derive(Default)]
-struct Open {
-    recorded: Vec<(usize, Range)>,
-    depth: usize,
-}
-
-thread_local! {
-    /// Ranges and correlation ids nest apart from one another.
-    static OPEN: RefCell<[Open; 2]> = RefCell::default();
-}
 
 fn with_open(stack: usize, change: impl FnOnce(&mut Open)) {
     labelling(|| OPEN.try_with(|open| change(&mut open.borrow_mut()[stack])));

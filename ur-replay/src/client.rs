@@ -1,6 +1,5 @@
-//! A small client of UR, for `doctor` and `bench`. Arguments go by name, so one call suits every release.
+//! A small client of UR, for replays, `doctor` and `bench`. Arguments go by name, so one call suits every release.
 
-use crate::schema::HeaderFlag;
 use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::{ffi::CStr, mem::ManuallyDrop, path::Path};
@@ -33,6 +32,11 @@ pub fn at<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
 }
 
+/// The C string that an answer holds.
+pub fn text(answer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(answer).unwrap_or_default().to_string_lossy().trim().to_owned()
+}
+
 impl Prepared {
     /// # Safety
     /// `function` is `linked` or `direct`, and the arguments are still valid.
@@ -53,8 +57,7 @@ impl Prepared {
 }
 
 impl Client {
-    pub fn start(path: &Path) -> Result<Self> {
-        let schema = HeaderFlag::default().schema(path)?;
+    pub fn start(path: &Path, schema: Schema) -> Result<Self> {
         // SAFETY: it is a UR loader, and it is never closed.
         let client =
             Self { schema, loader: ManuallyDrop::new(unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) }?) };
@@ -139,17 +142,36 @@ impl Client {
         Ok(devices)
     }
 
+    /// The answer of a `GetInfo` function, with zeros after it. `subject` names the handles that it takes.
+    ///
+    /// # Safety
+    /// The handles are alive.
+    pub unsafe fn ask(&self, function: &str, subject: &[(&str, u64)], query: &str) -> Result<Vec<u8>> {
+        let (query, mut len) = (("propName", self.constant(query)?), 0_u64);
+        // SAFETY: as for the caller, and the buffer has the length that is passed.
+        unsafe {
+            self.call(function, &[subject, &[query, ("pPropSizeRet", at(&raw mut len))]].concat())?;
+            let mut answer = vec![0; len as usize + 8];
+            self.call(
+                function,
+                &[subject, &[query, ("propSize", len), ("pPropValue", at(answer.as_mut_ptr()))]].concat(),
+            )?;
+            Ok(answer)
+        }
+    }
+
+    /// The name of a device, and that of its platform.
+    pub fn names(&self, device: Device) -> Result<[String; 2]> {
+        // SAFETY: the handles came from `devices`.
+        unsafe {
+            let own = self.ask("urDeviceGetInfo", &[("hDevice", device.handle)], "UR_DEVICE_INFO_NAME")?;
+            let platform = self.ask("urPlatformGetInfo", &[("hPlatform", device.platform)], "UR_PLATFORM_INFO_NAME")?;
+            Ok([own, platform].map(|it| text(&it)))
+        }
+    }
+
     /// Such as `AMD EPYC (Intel(R) OpenCL)`.
     pub fn describe(&self, device: Device) -> Result<String> {
-        let name = |thing: &str, handle| {
-            let (mut answer, query) = ([0_u8; 1024], self.constant(&format!("UR_{}_INFO_NAME", thing.to_uppercase()))?);
-            let subject = format!("h{thing}");
-            let named =
-                [(&*subject, handle), ("propName", query), ("propSize", 1023), ("pPropValue", at(answer.as_mut_ptr()))];
-            // SAFETY: the handle came from `devices`, and the buffer is that long.
-            unsafe { self.call(&format!("ur{thing}GetInfo"), &named) }?;
-            anyhow::Ok(CStr::from_bytes_until_nul(&answer)?.to_string_lossy().trim().to_owned())
-        };
-        Ok(format!("{} ({})", name("Device", device.handle)?, name("Platform", device.platform)?))
+        self.names(device).map(|[own, platform]| format!("{own} ({platform})"))
     }
 }

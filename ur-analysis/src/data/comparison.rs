@@ -1,0 +1,261 @@
+//! Where the data of two captures first differs.
+
+use super::{distance::Distance, uses::Uses};
+use crate::count;
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use ur_trace::capture::{Capture, Captured, Copied, Image, Reached};
+use ur_trace::format::capture::{BLOCK, Dispatch, Hash};
+use ur_trace::format::notes::Source;
+use ur_trace::names::KernelName;
+use ur_trace::{Filter, Recording};
+
+#[derive(Debug, Default, Serialize)]
+pub struct DataComparison {
+    /// How many were compared.
+    pub launches: u64,
+    pub copies: u64,
+    /// The first of each process.
+    pub results: Vec<ResultDifference>,
+    pub copied: Vec<CopyDifference>,
+    /// What could not be compared, and why.
+    pub limits: BTreeSet<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ResultDifference {
+    pub calls: [u64; 2],
+    pub kernel: String,
+    pub source: Option<Source>,
+    pub rank: Option<u32>,
+    /// Such as `argument 1: element 7 (f32) is 1.5, and was 1.0`.
+    pub result: String,
+    /// The first input that differs. `None` if all are equal.
+    pub input: Option<String>,
+    /// How many launches differ in all.
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CopyDifference {
+    pub calls: [u64; 2],
+    pub source: Option<Source>,
+    pub rank: Option<u32>,
+    pub bytes: u64,
+    pub is_upload: bool,
+    /// It comes before the first launch whose results differ.
+    pub is_first: bool,
+}
+
+/// How a launch gets to a memory, in terms that hold for another run.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Label<'a> {
+    /// The position of a kernel in the launch, an argument and an offset.
+    Argument(usize, u32, u32),
+    Global(&'a str),
+    /// Its size, and how many of that size came before it.
+    Other(u64, usize),
+}
+
+fn labelled(launch: &Captured) -> BTreeMap<Label<'_>, &Reached> {
+    let (mut all, mut direct, mut sizes) = (BTreeMap::new(), FxHashSet::default(), FxHashMap::default());
+    for (node, dispatch) in launch.launch.dispatches().enumerate() {
+        for it in &dispatch.references {
+            direct.insert(it.memory);
+            all.extend(launch.memory(it.memory).map(|memory| (Label::Argument(node, it.argument, it.offset), memory)));
+        }
+    }
+    for it in launch.reached.iter().filter(|it| !direct.contains(&it.memory.id)) {
+        let other = || Label::Other(it.memory.size, *sizes.entry(it.memory.size).and_modify(|n| *n += 1).or_insert(0));
+        all.insert(it.memory.global.as_ref().map_or_else(other, |(_, name)| Label::Global(name)), it);
+    }
+    all
+}
+
+fn in_common<'a>([a, b]: [&'a Captured; 2]) -> impl Iterator<Item = [&'a Reached; 2]> {
+    let theirs = labelled(b);
+    labelled(a).into_iter().filter_map(move |(label, ours)| Some([ours, *theirs.get(&label)?]))
+}
+
+fn differs([a, b]: [&Image; 2], block: usize) -> bool {
+    a.blocks.len() != b.blocks.len() || (a.blocks[block] != b.blocks[block] && a.portable(block) != b.portable(block))
+}
+
+/// The first block that either launch changed, and that they left different.
+fn first_result(pair: [&Captured; 2]) -> Option<([&Reached; 2], usize)> {
+    in_common(pair).filter(|it| it.iter().any(|it| it.is_changed())).find_map(|memories| {
+        let is_changed = |block| memories.iter().any(|it| it.before.blocks.get(block) != it.after.blocks.get(block));
+        let mut blocks = 0..memories[0].after.blocks.len();
+        Some((memories, blocks.find(|&block| is_changed(block) && differs(memories.map(|it| &*it.after), block))?))
+    })
+}
+
+/// Stands for a launch's results, whichever launch of its kernel it was.
+fn digest(launch: &Captured) -> Vec<Hash> {
+    let changed = launch.reached.iter().filter(|it| it.is_changed());
+    changed.flat_map(|it| (0..it.after.blocks.len()).map(|block| it.after.portable(block))).collect()
+}
+
+/// Each of `ours` with the one of `theirs` that has the same key, and as many before it that have that key.
+fn paired<'a, T, K: Eq + std::hash::Hash>(
+    [ours, theirs]: [&'a [T]; 2],
+    key: impl Fn(usize, &'a T) -> K,
+) -> impl Iterator<Item = (&'a T, Option<&'a T>)> {
+    let mut waiting = FxHashMap::<K, VecDeque<&T>>::default();
+    theirs.iter().for_each(|it| waiting.entry(key(1, it)).or_default().push_back(it));
+    ours.iter().map(move |it| (it, waiting.get_mut(&key(0, it)).and_then(VecDeque::pop_front)))
+}
+
+struct Sides<'a> {
+    captures: [&'a Capture<'a>; 2],
+    /// Threads may have taken their turns in another order.
+    has_threads: bool,
+}
+
+impl Sides<'_> {
+    fn symbols(&self, side: usize, launch: &Captured) -> Vec<&str> {
+        launch.launch.dispatches().map(|it| self.captures[side].kernels[&it.kernel].0.symbol.as_str()).collect()
+    }
+
+    fn describe(
+        &self,
+        launch: &Captured,
+        memories: [&Reached; 2],
+        images: [&Image; 2],
+        block: usize,
+        uses: &Uses,
+    ) -> String {
+        let ([a, b], way) = (memories.map(|it| it.memory.size), launch.way_to(&memories[0].memory));
+        if a != b {
+            return format!("{way} has {b} bytes, and had {a}");
+        }
+        let used = uses.of_memory(&launch.launch, memories[0].memory.id);
+        let (element, start) = (used.written.or(used.read), (block * BLOCK) as u64);
+        let [ours, theirs] = [0, 1].map(|side| self.captures[side].blocks.get(images[side].blocks[block]).ok());
+        match ours.zip(theirs).filter(|_| images[0].pointers.is_empty()) {
+            Some((ours, theirs)) => {
+                let mut distance = Distance::default();
+                distance.add(element, start, &ours, &theirs);
+                format!("{way}: {}", distance.describe(element))
+            }
+            None => format!("{way}, first within bytes {start} to {}", a.min(start + BLOCK as u64)),
+        }
+    }
+
+    fn first_argument(&self, [a, b]: [&Dispatch; 2]) -> Option<String> {
+        let [ours, theirs] = [(0, a), (1, b)].map(|(side, it)| {
+            let capture = self.captures[side];
+            &capture.programs[&capture.kernels[&it.kernel].0.program].modules
+        });
+        let modules = || ours.iter().zip(theirs);
+        let [arguments, others] = [a, b].map(|it| it.relocated(|_| 0));
+        let argument = arguments.iter().zip(&others).find(|(a, b)| a.0 != b.0 || a.1.bytes() != b.1.bytes());
+        let causes = [
+            (a.ranges != b.ranges).then(|| "the size of the launch".into()),
+            modules().any(|(a, b)| a.constants != b.constants).then(|| "the specialization constants".into()),
+            argument.map(|(it, _)| format!("argument {}", it.0)),
+        ];
+        causes.into_iter().flatten().next()
+    }
+
+    fn first_input(&self, pair @ [a, b]: [&Captured; 2], uses: &Uses) -> Option<String> {
+        let mut dispatches = a.launch.dispatches().zip(b.launch.dispatches());
+        let mut read = in_common(pair).filter(|it| !uses.of_memory(&a.launch, it[0].memory.id).is_unread);
+        dispatches.find_map(|(a, b)| self.first_argument([a, b])).or_else(|| {
+            read.find_map(|memories| {
+                let images = memories.map(|it| &*it.before);
+                let block = (0..images[0].blocks.len()).find(|&block| differs(images, block))?;
+                Some(self.describe(a, memories, images, block, uses))
+            })
+        })
+    }
+
+    /// Returns the position of the first launch whose results differ.
+    fn compare_launches(&self, filter: &Filter, all: &mut DataComparison) -> Result<usize> {
+        let [ours, theirs] = self.captures;
+        let others = theirs.launches.iter().filter(|_| self.has_threads).map(|it| (self.symbols(1, it), digest(it)));
+        let (others, mut first, mut differing, mut unpaired) = (others.collect::<FxHashSet<_>>(), None, 0, 0);
+        for (position, (a, b)) in
+            paired([&ours.launches, &theirs.launches], |side, it| self.symbols(side, it)).enumerate()
+        {
+            let names = a.launch.dispatches().flat_map(|it| KernelName::forms(Some(&ours.kernels[&it.kernel].1)));
+            if !filter.names.keeps(&names.collect::<Vec<_>>()) {
+                continue;
+            }
+            let Some(b) = b.filter(|b| a.outcome().is_some() && b.outcome().is_some()) else {
+                unpaired += 1;
+                continue;
+            };
+            all.launches += 1;
+            if let Some(found) = first_result([a, b]).filter(|_| !others.contains(&(self.symbols(0, a), digest(a)))) {
+                (first, differing) = (first.or(Some((position, [a, b], found))), differing + 1);
+            }
+        }
+        if unpaired > 0 {
+            all.limits.insert(format!(
+                "the data of {} is not compared, since one capture lacks it",
+                count(unpaired, "launch")
+            ));
+        }
+        let Some((position, pair @ [a, _], (memories, block))) = first else { return Ok(usize::MAX) };
+        let uses = Uses::of(ours)?;
+        all.results.push(ResultDifference {
+            calls: pair.map(|it| it.call),
+            kernel: ours.name(&a.launch),
+            source: ours.process.source(a.launch.origin.source).cloned(),
+            rank: ours.process.start.rank,
+            result: self.describe(a, memories, memories.map(|it| &*it.after), block, &uses),
+            input: self.first_input(pair, &uses),
+            count: differing,
+        });
+        Ok(position)
+    }
+
+    fn compare_copies(&self, first_launch: usize, all: &mut DataComparison) {
+        let [ours, theirs] = self.captures;
+        let others: FxHashSet<_> = theirs.copies.iter().filter(|_| self.has_threads).flat_map(|it| it.hashes).collect();
+        let pairs = paired([&ours.copies, &theirs.copies], |_, it: &Copied| (it.size, it.is_upload));
+        let is_same =
+            |(a, b): &(&Copied, &Copied)| a.hashes.iter().zip(b.hashes).any(|(a, b)| *a == b || others.contains(a));
+        let first = pairs.filter_map(|(a, b)| Some((a, b?))).inspect(|_| all.copies += 1).find(|pair| !is_same(pair));
+        all.copied.extend(first.map(|(a, b)| CopyDifference {
+            calls: [(ours, a), (theirs, b)].map(|(capture, it)| capture.process.call_id(&it.origin).unwrap_or(0)),
+            source: ours.process.source(a.origin.source).cloned(),
+            rank: ours.process.start.rank,
+            bytes: a.size,
+            is_upload: a.is_upload,
+            is_first: a.position <= first_launch,
+        }));
+    }
+}
+
+impl DataComparison {
+    /// `None` if neither recording was made with `--data`.
+    pub fn of(recordings: [&Recording; 2], filter: &Filter) -> Result<Option<Self>> {
+        let [ours, theirs] = recordings.map(|it| Capture::all(it, &filter.ranks));
+        let (ours, theirs, mut all) = (ours?, theirs?, Self::default());
+        if ours.is_empty() && theirs.is_empty() {
+            return Ok(None);
+        }
+        if ours.len() != theirs.len() {
+            all.limits
+                .insert("data is compared only in the processes that both recordings captured with --data".into());
+        }
+        for (a, b) in paired([&ours, &theirs], |_, it| it.process.rank()).filter_map(|(a, b)| Some((a, b?))) {
+            let has_threads = [a, b].iter().any(|it| {
+                let origins = it.launches.iter().map(|it| it.launch.origin).chain(it.copies.iter().map(|it| it.origin));
+                origins.map(|it| it.thread).collect::<FxHashSet<_>>().len() > 1
+            });
+            let sides = Sides { captures: [a, b], has_threads };
+            let first = sides.compare_launches(filter, &mut all)?;
+            sides.compare_copies(first, &mut all);
+        }
+        Ok(Some(all))
+    }
+
+    pub fn differs(&self) -> bool {
+        !self.results.is_empty() || !self.copied.is_empty()
+    }
+}

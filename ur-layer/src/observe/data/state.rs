@@ -1,0 +1,157 @@
+//! All that a capture keeps, and how it captures a launch or a copy.
+
+use super::memories::{Memories, Side};
+use super::requests::{Request, Requests};
+use super::snapshot::{Look, Snapshots};
+use super::{programs::Programs, resolve::Resolver, scan::Scan, sink::Sink};
+use crate::config::Data;
+use crate::observe::{objects::ObjectTable, ranges};
+use crate::store::Recorder;
+use crate::sys::readable::is_readable;
+use rustc_hash::FxHashMap;
+use ur_abi::Space;
+use ur_trace::format::capture::{BLOCK, Dispatch, Launch, Node, Results, Step, hash};
+use ur_trace::format::spans::Origin;
+use ur_trace::names::KernelName;
+
+#[derive(Default)]
+pub struct CaptureState {
+    pub sink: Sink,
+    pub memories: Memories,
+    pub programs: Programs,
+    /// By the handle of a command buffer.
+    pub graphs: FxHashMap<u64, Requests>,
+    /// By the handle of a queue.
+    pub contexts: FxHashMap<u64, u64>,
+    snapshots: Snapshots,
+    /// By the id of a kernel, for `--only` and `--skip`.
+    names: FxHashMap<u32, KernelName>,
+    /// Launches so far, and how many of them were chosen.
+    launches: u32,
+    chosen: u32,
+}
+
+/// A launch whose inputs are in the capture.
+pub struct Begun {
+    queue: u64,
+    memories: Vec<u32>,
+    keeps_results: bool,
+    start_ns: u64,
+}
+
+impl CaptureState {
+    /// Counts a launch. Returns whether the user wants it.
+    pub fn choose(&mut self, requests: &Requests, settings: &Data) -> bool {
+        self.launches = self.launches.saturating_add(1);
+        let mut names = Vec::new();
+        if !settings.names.keeps_all() {
+            names = ranges::names();
+            for request in &requests.all {
+                if let Request::Kernel(it) = request {
+                    let name = self.names.entry(it.kernel).or_insert_with(|| KernelName::new(&it.symbol));
+                    names.extend(KernelName::forms(Some(name)).map(String::from));
+                }
+            }
+        }
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        let is_chosen = settings.launches.holds(self.launches) && settings.names.keeps(&names);
+        self.chosen += u32::from(is_chosen);
+        is_chosen
+    }
+
+    fn look(&mut self, queue: u64) -> (Look<'_>, &mut Memories) {
+        let context = self.contexts.get(&queue).copied().unwrap_or(0);
+        (Look { queue, context, sink: &mut self.sink, snapshots: &mut self.snapshots }, &mut self.memories)
+    }
+
+    /// Writes a launch and its inputs. `None` if no results are to follow.
+    ///
+    /// # Safety
+    /// The program is about to submit these requests to the queue, which is idle.
+    pub unsafe fn begin(
+        &mut self,
+        mut launch: Launch,
+        requests: &Requests,
+        queue: u64,
+        objects: &ObjectTable,
+        settings: &Data,
+    ) -> Option<Begun> {
+        let device = objects.get(queue).and_then(|it| objects.get(it.device?)).unwrap_or_default();
+        (launch.device, launch.backend) = (device.name.unwrap_or_default(), device.backend.unwrap_or_default());
+        let (mut look, memories) = self.look(queue);
+        let (context, device) = (look.context, device.handle);
+        let mut resolver = Resolver { memories, launch: &mut launch, context, device, has_stray_pointer: false };
+        // SAFETY: as for the caller.
+        let lacks = requests.lacks.or_else(|| requests.all.iter().try_for_each(|it| unsafe { resolver.add(it) }).err());
+        // A replay will not run a launch with a stray pointer, so it cannot make its results for the next.
+        let keeps_results = settings.keeps_results || resolver.has_stray_pointer;
+        // SAFETY: as for the caller.
+        let lacks = lacks
+            .or_else(|| unsafe { look.before(memories, &mut launch) }.err().map(|_| "its memory could not be read"));
+        if let Some(lacks) = lacks {
+            let named = |it: &Request| match it {
+                Request::Kernel(it) => Some(Node::Kernel(Dispatch { kernel: it.kernel, ..Dispatch::default() })),
+                _ => None,
+            };
+            let nodes = requests.all.iter().filter_map(named).collect();
+            launch = Launch { nodes, memories: Vec::new(), lacks: Some(lacks.into()), ..launch };
+        }
+        let (memories, writer) = (launch.memories.clone(), self.sink.writer.as_mut()?);
+        self.memories.freed.drain(..).for_each(|memory| writer.step(&Step::Freed { memory }));
+        writer.step(&Step::Launch(launch));
+        self.sink.flush().filter(|()| lacks.is_none())?;
+        Some(Begun { queue, memories, keeps_results, start_ns: ur_host::monotonic_ns() })
+    }
+
+    /// Writes the results of a launch. `result` is that of the launch, or else of the wait for it.
+    ///
+    /// # Safety
+    /// The program is still in the call, and the queue is idle.
+    pub unsafe fn end(&mut self, begun: Begun, result: u32) -> Option<()> {
+        let ns = ur_host::monotonic_ns() - begun.start_ns;
+        let (mut look, memories) = self.look(begun.queue);
+        // SAFETY: as for the caller.
+        let read = (result == 0).then(|| unsafe { look.after(memories, &begun.memories, begun.keeps_results) });
+        let is_lost = matches!(read, Some(Err(_)));
+        let results = read.unwrap_or(Err(result)).unwrap_or_else(|result| Results { result, ..Results::default() });
+        self.sink.writer.as_mut()?.step(&Step::Results(Results { ns, ..results }));
+        self.sink.flush().filter(|()| is_lost)?;
+        self.sink.finish(Some("the device's memory could no longer be read".into()))
+    }
+
+    /// After a copy or a fill that has finished. `is_hashed` asks for a step with the data that the host gave or got.
+    pub fn copied(&mut self, origin: Origin, sides: [Option<Side>; 2], size: u64, is_hashed: bool) -> Option<()> {
+        let memories = &mut self.memories;
+        if let Some(place) = sides[1].and_then(|to| memories.place(to, size)) {
+            memories.note_write(place, size, origin);
+        }
+        let is_host =
+            |it: &Side| !it.is_buffer && memories.around(it.at).is_none_or(|it| it.memory.space == Space::Host);
+        let (host, is_upload) = match sides.map(|side| side.filter(is_host)) {
+            [Some(from), None] => (from, true),
+            [None, Some(to)] => (to, false),
+            _ => return None,
+        };
+        let start = host.at.wrapping_add(host.offset);
+        (is_hashed && size > 0 && is_readable(start, size)).then_some(())?;
+        let mut hashes = [0; 2];
+        // SAFETY: it can be read.
+        for block in unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) }.chunks(BLOCK) {
+            let scan = Scan::of(block, hash(block), &memories.addresses, 4, None);
+            let next = [scan.hash, scan.portable.unwrap_or(scan.hash)];
+            hashes = [0, 1].map(|at| hash(bytemuck::bytes_of(&[hashes[at], next[at]])));
+        }
+        self.sink.writer.as_mut()?.step(&Step::Copied { origin, size, is_upload, hashes });
+        self.sink.flush()
+    }
+
+    /// As the process exits.
+    pub fn finish(&mut self) {
+        if self.launches > 0 && self.chosen == 0 {
+            let (launches, flags) = (self.launches, "--only, --skip and --data-launches");
+            Recorder::tell(&format!("no data was captured: {flags} chose none of the {launches} launches"));
+        }
+        self.sink.flush();
+        self.sink.finish(None);
+    }
+}

@@ -1,0 +1,67 @@
+//! Cuts one launch out of a capture, as a recording and as a C++ program.
+
+mod program;
+mod recording;
+
+use crate::options::Options;
+use crate::runner::{Runner, with_producers};
+use anyhow::{Context, Result, bail, ensure};
+use std::{fs, path::Path};
+use ur_trace::Recording;
+use ur_trace::capture::Capture;
+use ur_trace::format::PARTIAL;
+
+/// Why a recording has no launch with this id, and which it has.
+fn no_such_launch(captures: &[Capture], call: u64) -> String {
+    let mut nearest: Vec<_> =
+        captures.iter().flat_map(|it| it.launches.iter().map(move |launch| (it, launch))).collect();
+    nearest.sort_by_key(|(_, launch)| launch.call.abs_diff(call));
+    let nearest: Vec<_> =
+        nearest.iter().take(3).map(|(it, launch)| format!("#{} {}", launch.call, it.name(&launch.launch))).collect();
+    match nearest.is_empty() {
+        true => "the capture holds no launch".into(),
+        false => format!("call #{call} is not a captured launch. The nearest are {}", nearest.join(", ")),
+    }
+}
+
+/// Makes the folder, which must not hold anything yet. Returns the name of the kernel.
+pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Options) -> Result<String> {
+    let is_free = folder.symlink_metadata().is_err() || fs::read_dir(folder).is_ok_and(|mut it| it.next().is_none());
+    ensure!(is_free, "{} exists and is not an empty folder: choose another name with -o", folder.display());
+    let captures = crate::outcome::captures(recording, options)?;
+    let found = captures.iter().find_map(|it| Some((it, it.launches.iter().position(|it| it.call == call)?)));
+    let (capture, position) = found.with_context(|| no_such_launch(&captures, call))?;
+    let launch = &capture.launches[position];
+    if let Some(why) = &launch.launch.lacks {
+        bail!("launch #{call} could not be captured: {why}");
+    }
+    let positions = with_producers(capture, |it| it == position);
+    let mut runner = Runner::new(capture, &positions, options)?;
+    for (at, earlier) in capture.launches[..position].iter().enumerate() {
+        runner.arrive(earlier);
+        if positions.binary_search(&at).is_ok() {
+            let obstacle = runner.run_as_captured(earlier)?;
+            ensure!(
+                !runner.harvest(at, earlier)?,
+                "launch #{call} needs the results of launch #{}, which could not be made again: {}. Capture it with \
+                 --data-results, or alone with --data-launches",
+                earlier.call,
+                obstacle.unwrap_or("it now gives other results".into())
+            );
+            runner.supply.finish(at, earlier);
+        }
+    }
+    runner.arrive(launch);
+    if !launch.produced().all(|hash| runner.has(hash)) {
+        runner.run_as_captured(launch)?;
+    }
+    let cannot = || format!("cannot write to {}", folder.display());
+    let parent = std::path::absolute(folder).with_context(cannot)?.with_file_name("");
+    let partial =
+        fs::create_dir_all(&parent).and_then(|()| tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&parent));
+    let partial = partial.with_context(cannot)?;
+    recording::write(&mut runner, launch, partial.path()).with_context(cannot)?;
+    program::write(&mut runner, launch, partial.path()).with_context(cannot)?;
+    fs::rename(partial.path(), folder).with_context(cannot)?;
+    Ok(capture.name(&launch.launch))
+}
