@@ -22,9 +22,13 @@ enum Function {
     Elapsed,
     DestroyEvent,
     SwapCaptureMode,
+    RetainPrimary,
+    ReleasePrimary,
+    SetContext,
+    Synchronize,
 }
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 14] = [
     "cuCtxGetCurrent",
     "cuStreamCreate",
     "cuStreamIsCapturing",
@@ -35,6 +39,10 @@ const NAMES: [&str; 10] = [
     "cuEventElapsedTime",
     "cuEventDestroy_v2",
     "cuThreadExchangeStreamCaptureMode",
+    "cuDevicePrimaryCtxRetain",
+    "cuDevicePrimaryCtxRelease_v2",
+    "cuCtxSetCurrent",
+    "cuCtxSynchronize",
 ];
 
 thread_local! {
@@ -70,6 +78,19 @@ impl Driver {
 
     pub fn current_context(&self) -> Option<u64> {
         self.make(Function::CurrentContext, 0)
+    }
+
+    /// The context that UR's adapter holds for the device with this number.
+    pub fn primary_context(&self, device: u64) -> Option<u64> {
+        let context = self.make(Function::RetainPrimary, device)?;
+        unsafe { self.call(Function::ReleasePrimary, &[device]) }.map(|_| context)
+    }
+
+    /// Makes a context current, as the adapter does before a launch, and waits for all of its work.
+    pub fn drain(&self, context: u64) -> bool {
+        unsafe {
+            self.call(Function::SetContext, &[context]) == Some(0) && self.call(Function::Synchronize, &[]) == Some(0)
+        }
     }
 
     /// One that waits for no other.

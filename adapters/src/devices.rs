@@ -30,6 +30,7 @@ pub struct Devices {
     sampler: Option<&'static Sampler>,
     /// Native CPU's source follows all work, and it costs little.
     times_all: AtomicBool,
+    /// A launch needs no more than CUPTI's note of which call it is.
     has_only_cupti: AtomicBool,
     events: OnceLock<Events>,
     collector: Collector,
@@ -196,7 +197,9 @@ impl Devices {
             }
             Hook::Submit(submit) if submit.work == Work::Prefetch => {
                 match self.backend_of(call.operation.queue)?.source {
-                    DeviceSource::Cupti => self.host.explain("CUPTI does not time prefetches (--device events does)"),
+                    DeviceSource::Cupti => self.host.explain(
+                        "CUPTI times the pages that a prefetch moves, and not the call (--device events does)",
+                    ),
                     DeviceSource::Pti => self.host.explain("PTI does not time prefetches (--device events does)"),
                     _ => {}
                 }
@@ -226,7 +229,16 @@ impl Devices {
         if let Some(known) = backends.iter().find(|known| known.name == name) {
             return Some(known.clone());
         }
-        let source = if let Some((kind, source)) = choice::start_library(&name, self.host, &self.options) {
+        let library = choice::start_library(&name, self.host, &self.options);
+        if self.options.counters && !library.is_some_and(|(_, source)| source.has_counters()) {
+            let why = if name == "cuda" {
+                "they come from CUPTI, which is not in use"
+            } else {
+                "urscope has none for it yet"
+            };
+            self.host.tell(&format!("no counters are read on {name}, and the rest is recorded: {why}"));
+        }
+        let source = if let Some((kind, source)) = library {
             self.add(source);
             kind
         } else if name == calls::BACKEND {
@@ -253,7 +265,8 @@ impl Devices {
         };
         self.host.note(&Note::Activity { backend: name.clone(), source: shown.into() });
         backends.push(Backend { name, source });
-        self.has_only_cupti.store(backends.iter().all(|it| it.source == DeviceSource::Cupti), Relaxed);
+        let is_plain = !self.options.counters && backends.iter().all(|it| it.source == DeviceSource::Cupti);
+        self.has_only_cupti.store(is_plain, Relaxed);
         backends.last().cloned()
     }
 

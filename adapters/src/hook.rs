@@ -1,7 +1,7 @@
 //! Why the sources want to see the calls to a function, and where its arguments are. It follows from the function's
 //! effects, and is worked out once.
 
-use ur_abi::{Action, Function, Meaning, Member, Ref, Region, Schema, Type, Work};
+use ur_abi::{Action, Function, Meaning, Member, Ref, Region, Schema, Space, Type, Work};
 use ur_trace::format::spans::{Operation, Origin, Stratum};
 
 /// The place of an argument in a call's *head*, which holds its arguments as 64-bit words.
@@ -203,6 +203,12 @@ pub enum Hook {
     NewQueue(NewQueue),
     /// The driver may load its code now. The word is where its handle goes.
     NewKernel(Word),
+    /// An allocation of shared USM, whose pages a driver may move. `owner` is its context.
+    NewShared {
+        owner: Word,
+        size: Word,
+        output: Word,
+    },
     /// For adapters or platforms. A driver starts in the first of these.
     Search,
     /// A queue begins, or ends, recording its work into a graph in place of running it.
@@ -230,6 +236,10 @@ pub enum Hook {
 impl Hook {
     /// `None` if the function has nothing to do with the devices' work.
     pub fn of(schema: &Schema, function: &Function) -> Option<Self> {
+        if function.allocates() == Some(Space::Shared) && function.work().is_none() {
+            let [size, output] = [&function.effects.size, &function.effects.allocates].map(Word::named);
+            return Some(Self::NewShared { owner: Word::holding(function.subject())?, size: size?, output: output? });
+        }
         if let Some(work) = function.work() {
             return Self::of_work(function, work);
         }
@@ -312,6 +322,9 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
             let word = |name| Word::holding(function.param(name));
             let is_right = match (name, hook) {
                 ("urUSMContextMemcpyExp", hook) => matches!(hook, Some(Hook::Perform { work: Work::Copy, .. })),
+                ("urUSMSharedAlloc", hook) => {
+                    matches!(hook, Some(Hook::NewShared { output, .. }) if Some(output) == word("ppMem"))
+                }
                 (_, Some(Hook::Submit(it))) => (Some(it.queue), it.event) == (word("hQueue"), word("phEvent")),
                 (_, Some(Hook::Append { graph, .. })) => Some(graph) == word("hCommandBuffer"),
                 ("urCommandBufferFinalizeExp", hook) => matches!(hook, Some(Hook::Finalize { .. })),

@@ -18,6 +18,8 @@ pub struct Options {
     pub stream_only: bool,
     /// The layer waits after each launch.
     pub sync: bool,
+    /// Hardware counters for each kernel.
+    pub counters: bool,
 }
 
 impl Options {

@@ -30,8 +30,8 @@ fn build(latest: &Installation, source: &str) -> Result<(Installation, PathBuf)>
 /// Each mistake's stated gain, beside what its mended twin gains under the same tracing.
 pub fn gains(latest: &Installation) -> Result<()> {
     let ((runtime, program), scratch) = (build(latest, "tests/programs/slow.cpp")?, tempfile::tempdir()?);
-    for rule in ["round-trip", "pageable-copy", "small-work-group", "wait-per-launch", "tiny-copies", "hot-allocation"]
-    {
+    let rules = "round-trip pageable-copy page-migration small-work-group wait-per-launch tiny-copies hot-allocation";
+    for rule in rules.split(' ') {
         let (mut stated, mut measured) = (Vec::new(), Vec::new());
         for _ in 0..rounds(5) {
             let run = |how| {

@@ -100,15 +100,46 @@ fn functions(title: String, rows: &[report::Row], run_ns: u64) -> Table {
     table(title, "Function|Calls|Total|%|Average|Min|Max|Errors", 1, rows)
 }
 
-fn device(activity: &Activity) -> [Table; 3] {
+fn counters(activity: &Activity) -> Table {
+    let rows = activity.kernels.iter().enumerate().filter_map(|(at, kernel)| {
+        let it = kernel.counters.as_ref()?;
+        let (moved, instructions) =
+            (it.dram_read_bytes.saturating_add(it.dram_written_bytes) / it.launches, it.instructions / it.launches);
+        let cells = [
+            text(&kernel.row.name),
+            text(it.limit.name()),
+            bytes(moved),
+            speed(it.dram_bytes_per_second, 1_000_000_000),
+        ];
+        let shares = [
+            Some(it.dram_percent),
+            it.cache_percent,
+            Some(it.compute_percent),
+            Some(it.sm_active_percent),
+            Some(it.occupancy_percent),
+        ];
+        let shares = shares.map(|it| it.map_or(text(""), |it| Cell(format!("{it:.0}%"), Some(it))));
+        Some((
+            at < 8 || kernel.row.percent >= 1.0,
+            cells.into_iter().chain(shares).chain([number(instructions)]).collect(),
+        ))
+    });
+    let header = "Kernel|Limit|DRAM bytes|Bandwidth|DRAM|Cache|Compute|SM active|Occupancy|Instructions";
+    table("Hardware counters, for an average launch and against the device's peak", header, 2, rows)
+}
+
+fn device(activity: &Activity) -> [Table; 4] {
     let source = |(backend, source): &(String, String)| {
         format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" })
     };
     let sources: Vec<_> = activity.sources.iter().map(source).collect();
     let title = format!("Device timing, {}: {}", sources.join(", "), estimate((activity.total_ns, activity.error_ns)));
     let kernels = activity.kernels.iter().enumerate();
-    let kernels = kernels
-        .map(|(at, it)| (at < 8 || it.row.percent >= 1.0, timing(&it.row, it.average_delay_ns.map_or(text(""), time))));
+    let kernels = kernels.map(|(at, it)| {
+        let mut cells = timing(&it.row, it.average_delay_ns.map_or(text(""), time));
+        cells[0].0 += if it.counters.is_some() { " *" } else { "" };
+        (at < 8 || it.row.percent >= 1.0, cells)
+    });
     let transfers = activity.transfers.iter().map(|it| {
         // A prefetch or a map may move nothing.
         let is_moved = !["prefetch", "map", "unmap"].contains(&&*it.row.name);
@@ -130,6 +161,7 @@ fn device(activity: &Activity) -> [Table; 3] {
     });
     [
         table(title, "Kernel|Calls|Total|%|Average|Min|Max|Launch to start", 1, kernels),
+        counters(activity),
         whole("Transfers", "Direction|Calls|Total|Bytes|Bandwidth", transfers),
         table("Devices, from their first work to their last", "Device|Process|Busy|Idle|% busy", 1, devices),
     ]

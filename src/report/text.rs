@@ -28,6 +28,13 @@ fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
             )?;
         }
     }
+    if activity.kernels.iter().any(|it| it.counters.is_some()) {
+        writeln!(
+            out,
+            "\n* It ran alone, while its counters were read. Its time, and most of all its time from launch to"
+        )?;
+        writeln!(out, "  start, may differ from those of an ordinary run.")?;
+    }
     for (reason, spans) in &activity.suspect {
         writeln!(out, "\nLeft out of the totals: {}, because {reason}.", count(*spans, "span"))?;
     }

@@ -1,6 +1,6 @@
 //! The report's first sentences, which say where the time went.
 
-use ur_analysis::report::Summary;
+use ur_analysis::report::{Kernel, Limit, Summary};
 use ur_analysis::{advice::Advice, breakdown::Part};
 use ur_trace::{export::text::duration, format::notes::Source};
 
@@ -55,11 +55,42 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
     format!("{:.0}% of the run, {}, was spent {what}.", percent(ns, summary.run_ns), duration(ns))
 }
 
+/// What holds a kernel back, by its counters.
+fn limit(kernel: &Kernel) -> Option<String> {
+    let it = kernel.counters.as_ref()?;
+    let evidence = match it.limit {
+        Limit::Memory if it.memory_percent() > it.dram_percent => {
+            format!("a cache is at {:.0}% of its peak", it.memory_percent())
+        }
+        Limit::Memory => format!(
+            "it moves {:.0} GB/s, {:.0}% of the device's peak",
+            it.dram_bytes_per_second as f64 / 1e9,
+            it.dram_percent
+        ),
+        Limit::Compute => format!("it computes at {:.0}% of the device's peak", it.compute_percent),
+        Limit::TooLittleWork => format!(
+            "the multiprocessors have work {:.0}% of the time, and are then {:.0}% full",
+            it.sm_active_percent, it.occupancy_percent
+        ),
+        Limit::Latency => format!(
+            "the device is full, yet memory is at {:.0}% of its peak and compute at {:.0}%",
+            it.memory_percent(),
+            it.compute_percent
+        ),
+    };
+    Some(format!("{} is limited by {}: {evidence}.", kernel.row.name, it.limit.name()))
+}
+
 pub fn sentences(summary: &Summary) -> Vec<String> {
     let mut parts = summary.causes.breakdown.clone();
     parts.sort_by_key(|it| std::cmp::Reverse(it.ns));
     let large = parts.iter().take(3).filter(|it| it.ns > 0 && it.ns >= summary.run_ns / 100 * LARGE);
     let mut all: Vec<_> = large.map(|it| sentence(summary, it.part, it.ns)).collect();
+    if !summary.disturbed_by.is_empty() {
+        let flags = summary.disturbed_by.join(" and ");
+        all.insert(0, format!("With {flags}, each launch is waited for and takes longer, so the shares below are not the program's own."));
+    }
+    all.extend(summary.device.kernels.iter().take(3).filter(|it| it.row.percent >= LARGE as f64).filter_map(limit));
     if summary.causes.breakdown_is_rough {
         all.push("Not all work was timed, so each wait is put down to the kind of work before it.".into());
     }

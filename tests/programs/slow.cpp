@@ -43,6 +43,17 @@ int main(int, char **argv) {
   }
   if (rule == "hot-allocation")
     for (size_t round = 0; wrong && round < 40000; round++) sycl::free(sycl::malloc_device(4096 + round, queue), queue);
+#ifdef __INTEL_LLVM_COMPILER
+  if (rule == "page-migration") {
+    float *shared = sycl::malloc_shared<float>(items, queue);
+    for (int round = 0; round < 30; round++) {
+      std::fill_n(shared, items, round);
+      if (!wrong) queue.prefetch(shared, 4 * items);
+      queue.parallel_for<class gather>(items, [=](sycl::id<1> at) { data[at] += shared[at]; }).wait();
+    }
+    sycl::free(shared, queue);
+  }
+#endif
   if (rule == "two-queues") {
     sycl::queue other(queue.get_context(), queue.get_device());
     int *flag = sycl::malloc_host<int>(1, queue);

@@ -8,10 +8,7 @@ use std::fs;
 fn released_recordings_give_what_they_gave() {
     for version in 1..=ur_trace::format::VERSION {
         let lab = Lab::latest();
-        lab.command("tar")
-            .arg("-xzf")
-            .arg(xtask::root().join(format!("tests/recordings/format-{version}.tar.gz")))
-            .ok();
+        lab.unpack(&format!("format-{version}"));
         let (events, before) = (lab.events("rec"), fs::read_to_string(lab.path("events.jsonl")).unwrap());
         assert_eq!(events.len(), before.lines().count());
         for (event, line) in events.iter().zip(before.lines()) {

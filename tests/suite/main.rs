@@ -1,6 +1,7 @@
 //! Tests of the built command and layer, on Intel's real runtimes. One program, so that it is linked once.
 
 mod builds;
+mod captures;
 mod command;
 mod compatibility;
 mod debugging;

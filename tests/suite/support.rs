@@ -144,6 +144,11 @@ impl Lab {
         names
     }
 
+    /// Unpacks one of `tests/recordings`, which holds `rec`.
+    pub fn unpack(&self, archive: &str) {
+        self.command("tar").arg("-xzf").arg(root().join(format!("tests/recordings/{archive}.tar.gz"))).ok();
+    }
+
     pub fn build(&self, source: &str, flags: &[&str]) -> PathBuf {
         compile::compile(&self.runtime, Path::new("tests/programs").join(source), flags).unwrap()
     }

@@ -89,7 +89,10 @@ pub fn for_amd(source: impl AsRef<Path>) -> Result<PathBuf> {
 }
 
 fn for_gpu(source: &Path, [target, no_toolkit, model]: [&str; 3]) -> Result<PathBuf> {
-    with_icpx(source, &["-O2", "-fsycl", target, no_toolkit, "-Xsycl-target-backend", model])
+    with_icpx(
+        source,
+        &["-O2", "-Xarch_host", "-gline-tables-only", "-fsycl", target, no_toolkit, "-Xsycl-target-backend", model],
+    )
 }
 
 /// The compiler, 3.6 GB, is installed if it is needed.

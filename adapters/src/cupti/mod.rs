@@ -1,10 +1,14 @@
 //! Device activity on CUDA. A callback notes which UR call each driver call's correlation id belongs to, and CUPTI's
 //! activity records then carry that id. It works with CUPTI 12 and 13.
 
+mod api;
 mod calls;
+mod counters;
 mod driver;
 mod layouts;
 mod loads;
+mod migrations;
+mod profiler;
 mod records;
 mod start;
 
@@ -15,18 +19,24 @@ use crate::host::{DriverStream, Host};
 use crate::source::{ActivitySource, Hooked, Next};
 use crate::{buffers, buffers::Buffers, hook::Hook, library::Latest};
 use calls::Calls;
+use counters::Counting;
 use driver::DriverFunction;
 use layouts::*;
 use loads::Loads;
+use migrations::Migrations;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::{cell::Cell, ffi::c_void};
 use ur_abi::Work;
-use ur_host::foreign::{Ledger, Record, guarded};
+use ur_host::foreign::{Ledger, Module, Record, guarded, load};
 use ur_trace::format::{notes::Note, spans::Operation, spans::Origin};
 
 struct Cupti {
     host: &'static dyn Host,
+    library: Module,
+    migrations: Migrations,
+    /// With `--counters`.
+    counting: Option<Counting>,
     flush: unsafe extern "C" fn(u32) -> u32,
     dropped: unsafe extern "C" fn(u64, u32, *mut u64) -> u32,
     buffers: Buffers,
@@ -92,6 +102,7 @@ unsafe extern "C" fn on_buffer(_context: *mut c_void, _stream: u32, buffer: *mut
         // SAFETY: CUPTI has filled that much of a buffer of ours, and is done with it.
         unsafe { cupti.buffers.take_back(buffer, used, |record| _ = cupti.record(&mut calls, record, true)) };
         drop(calls);
+        cupti.migrations.flush(cupti.host);
         cupti.handed_over.fetch_add(used, Relaxed);
         cupti.count_dropped();
     });
@@ -157,7 +168,9 @@ impl Cupti {
             self.handed_over.store(0, Relaxed);
             let mut calls = self.calls.sorted();
             // SAFETY: it is one of CUPTI's records.
-            if !self.buffers.look(|record| unsafe { self.record(&mut calls, record, false) }) {
+            let has_news = self.buffers.look(|record| unsafe { self.record(&mut calls, record, false) });
+            self.migrations.flush(self.host);
+            if !has_news {
                 return;
             }
         }
@@ -187,7 +200,34 @@ impl Cupti {
 impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let _inside = Inside::call(call.operation);
-        if matches!(call.hook, Hook::NewKernel(_)) { self.loads.during(|| next(head)) } else { next(head) }
+        match (call.hook, &self.counting) {
+            (Hook::NewKernel(_), _) => self.loads.during(|| next(head)),
+            (Hook::Submit(submit), Some(counting)) if submit.work == Work::Kernel => {
+                counting.measure(&self.library, self.host, &call.operation, || next(head))
+            }
+            (Hook::Capture { queue, begins }, Some(counting)) => {
+                counting.captures.set(queue.of(head), *begins);
+                next(head)
+            }
+            (Hook::NewShared { owner, size, output }, _) => {
+                let result = next(head);
+                guarded(|| {
+                    self.host
+                        .object(owner.of(head))
+                        .filter(|it| result == 0 && it.backend.as_deref() == Some("cuda"))?;
+                    // SAFETY: the adapter has written it.
+                    let start = unsafe { load::<u64>(output.of(head)) };
+                    self.migrations.allocated(&self.library, self.host, call.operation.origin, start, size.of(head));
+                    Some(())
+                });
+                result
+            }
+            _ => next(head),
+        }
+    }
+
+    fn has_counters(&self) -> bool {
+        true
     }
 
     fn collect(&self, last: bool) {
@@ -208,6 +248,7 @@ impl ActivitySource for Cupti {
     fn end_adapter(&self, backend: Option<&str>) {
         if backend.is_none_or(|it| it == "cuda") && !self.finished.load(Relaxed) {
             self.loads.forget();
+            self.counting.iter().for_each(|it| it.close(&self.library));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Turns CUPTI's activity records into spans.
 
-use super::{Cupti, OWN_WORK, calls::Sorted, layouts::*};
+use super::{Cupti, OWN_WORK, calls::Sorted, counters::OWN_KERNEL, layouts::*};
 use std::sync::atomic::Ordering::Relaxed;
 use ur_abi::{Space, Work};
 use ur_host::foreign::Record;
@@ -54,8 +54,13 @@ impl Cupti {
                 CUPTI_ACTIVITY_KIND_MEMCPY2 => read!(Copy, peer_copy, record.get(peer_copy::graphNodeId)),
                 CUPTI_ACTIVITY_KIND_MEMSET => read!(Fill, fill, record.get(fill::graphNodeId)),
                 CUPTI_ACTIVITY_KIND_GRAPH_TRACE => read!(Graph, graph, 0),
+                CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => return self.migrations.read(self.host, record),
                 _ => return false,
             };
+            let counting = self.counting.as_ref().filter(|_| work == Work::Kernel);
+            if counting.is_some() && record.text(kernel::name) == OWN_KERNEL {
+                return true;
+            }
             if start == 0 || end == 0 {
                 if is_final {
                     self.host.explain(NO_TIMES);
@@ -91,7 +96,12 @@ impl Cupti {
                 Work::Fill => span.bytes = record.get(fill::bytes),
                 _ => {}
             }
-            self.host.record(&Span::Device(span));
+            match counting {
+                Some(counting) => {
+                    counting.complete(span).into_iter().for_each(|it| self.host.record(&Span::Device(it)))
+                }
+                None => self.host.record(&Span::Device(span)),
+            }
             true
         }
     }

@@ -1,11 +1,12 @@
 //! Finds a CUPTI that works, and asks it for records.
 
 use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, loads::Loads, on_buffer, on_callback, on_request};
+use super::{api::call, counters::Counting, migrations::Migrations};
 use crate::buffers::Buffers;
 use crate::host::{Host, Options};
-use crate::library::{Search, Taken};
+use crate::library::Search;
 use crate::source::ActivitySource;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 use std::{ffi::c_char, ptr::null};
@@ -20,7 +21,6 @@ const KINDS: [u32; 4] = [
     CUPTI_ACTIVITY_KIND_MEMCPY2,
     CUPTI_ACTIVITY_KIND_MEMSET,
 ];
-const TAKEN: Taken = Taken("another profiler holds it, or a CUDA adapter that was built with tracing");
 
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
@@ -28,29 +28,6 @@ static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn timestamp() -> u64 {
     if IS_GIVEN_UP.load(Relaxed) { ur_host::unix_ns() } else { ur_host::monotonic_ns() }
-}
-
-/// # Safety
-/// The arguments are valid for the function.
-unsafe fn call(library: &Module, name: &str, arguments: &[u64]) -> Result<()> {
-    // SAFETY: as for the caller.
-    let result = unsafe { library.call(name, arguments) }?;
-    match result {
-        0 => return Ok(()),
-        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => bail!(TAKEN),
-        _ => {}
-    }
-    let mut text: *const c_char = null();
-    // SAFETY: CUPTI answers with a C string, if at all.
-    let text = unsafe {
-        _ = library.call("cuptiGetResultString", &[result.into(), &raw mut text as u64]);
-        c_text(text)
-    };
-    bail!(
-        "{name} in {} gave {}",
-        library.path.display(),
-        if text.is_empty() { result.to_string().into() } else { text }
-    )
 }
 
 fn check_version(library: &Module) -> Result<()> {
@@ -87,6 +64,9 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
         let (call, mut subscriber) = (|name, arguments: &[u64]| call(library, name, arguments), 0_u64);
         let cupti = CUPTI.set(Cupti {
             host,
+            library: Module::open(&library.path)?,
+            migrations: Migrations::default(),
+            counting: options.counters.then(Counting::new),
             flush: library.function("cuptiActivityFlushAll")?,
             dropped: library.function("cuptiActivityGetNumDroppedRecords")?,
             buffers: Buffers::new(library.function("cuptiActivityGetNextRecord")?),

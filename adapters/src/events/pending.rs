@@ -173,7 +173,7 @@ impl Pending {
         };
         let queued = || first.time(constants.queued).filter(|&it| it > 0 && it <= start).unwrap_or(start);
         match self.setup.clock.place(*host, self.called, [start, end], queued) {
-            Some([start, end]) => self.adapter.record(Device { start, end, ..self.span }),
+            Some([start, end]) => self.adapter.record(Device { start, end, ..self.span.clone() }),
             None => host.explain("their times fit no one lap of the device's clock, which wraps"),
         }
         true

@@ -217,7 +217,7 @@ impl Streams {
         };
         match times.map(|(wait, length)| (timer.called_ns + wait.max(0) as u64, length)) {
             Some((start, length)) => {
-                self.adapter.record(Device { start, end: start.saturating_add_signed(length), ..*span })
+                self.adapter.record(Device { start, end: start.saturating_add_signed(length), ..span.clone() })
             }
             None => self.adapter.host.explain("they failed on the device"),
         }

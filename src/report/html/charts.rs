@@ -127,3 +127,28 @@ pub fn spreads(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         duration(most)
     )
 }
+
+pub fn limits(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let counted = summary.device.kernels.iter().filter_map(|it| Some((&it.row.name, it.counters.as_ref()?)));
+    let counted: Vec<_> = counted.take(MAX_KERNELS).collect();
+    if counted.is_empty() {
+        return Ok(());
+    }
+    let bars = [("transfer", "memory"), ("kernel", "compute"), ("allocation", "multiprocessors with work")];
+    write!(out, "<h2>What limits each kernel</h2><p class=legend>")?;
+    bars.iter().try_for_each(|(class, name)| write!(out, "<span><i class={class}></i>{name}</span> "))?;
+    writeln!(out, "</p><div class=rows id=limits>")?;
+    for (name, it) in counted {
+        write!(out, "<span>{} <small>{}</small></span><div class=peaks>", escaped(name), it.limit.name())?;
+        for ((class, name), percent) in bars.iter().zip([it.memory_percent(), it.compute_percent, it.sm_active_percent])
+        {
+            write!(
+                out,
+                "<i class={class} style='width:{:.1}%' title='{name}: {percent:.0}%'></i>",
+                percent.min(100.0)
+            )?;
+        }
+        writeln!(out, "</div>")?;
+    }
+    writeln!(out, "<span></span><p class=axis><span>0</span><span>50%</span><span>the peak</span></p></div>")
+}

@@ -93,6 +93,7 @@ pub fn write(summary: &Summary, outcome: &Outcome, out: &mut dyn Write) -> Resul
     charts::ranks(summary, out)?;
     charts::course(summary, out)?;
     charts::spreads(summary, out)?;
+    charts::limits(summary, out)?;
     findings(out, outcome)?;
     tables::of(summary).iter().filter(|it| !it.rows.is_empty()).try_for_each(|it| table(out, it))?;
     as_text(out, |out| text::closing(summary, out))?;

@@ -46,9 +46,9 @@ fn advice_is_there_for_a_mistake_and_gone_once_it_is_mended() {
 
 #[test]
 #[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
-fn on_cuda_pageable_copies_and_small_groups_get_advice() {
+fn on_cuda_pageable_copies_small_groups_and_migrations_get_advice() {
     let Some(gpu) = Gpu::find() else { return };
-    for rule in ["pageable-copy", "small-work-group", "round-trip"] {
+    for rule in ["pageable-copy", "small-work-group", "round-trip", "page-migration"] {
         let [wrong, mended] = ["wrong", "mended"].map(|how| {
             gpu.select(gpu.lab.record("", for_nvidia("tests/programs/slow.cpp").unwrap())).args([rule, how]).ok();
             adds_up(gpu.lab.report())

@@ -1,5 +1,6 @@
 //! What the device did, from each source. Most of these trace `devices.cpp`.
 
+mod counters;
 pub mod cuda;
 mod events;
 mod hip;

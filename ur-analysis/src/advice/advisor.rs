@@ -2,6 +2,7 @@
 
 use super::builds::Builds;
 use super::copies::{Copies, HostMemory, Stretch};
+use super::migrations::Migrations;
 use super::patterns::Patterns;
 use super::sizes::Sizes;
 use crate::breakdown::{Part, Parts};
@@ -68,6 +69,7 @@ pub struct Advisor<'a> {
     builds: Builds,
     pub copies: Copies,
     pub sizes: Sizes,
+    migrations: Migrations<'a>,
     /// By device, as the program's own queries tell it.
     is_gpu: FxHashMap<u64, bool>,
     /// Of all spans.
@@ -88,9 +90,19 @@ impl<'a> Advisor<'a> {
             let is_code = effects.action.is_some_and(|it| it != ur_abi::Action::SetArgument);
             is_memory || is_code || effects.submits.is_some() || effects.waits.is_some() || asks_of_device(function)
         });
-        let ((patterns, builds, sizes, is_gpu, device_ns), copies) =
+        let ((patterns, builds, sizes, migrations, is_gpu, device_ns), copies) =
             (Default::default(), Copies::new(process, has_all_calls));
-        Self { process, is_watched: is_watched.collect(), patterns, builds, copies, sizes, is_gpu, device_ns }
+        Self {
+            process,
+            is_watched: is_watched.collect(),
+            patterns,
+            builds,
+            copies,
+            sizes,
+            migrations,
+            is_gpu,
+            device_ns,
+        }
     }
 
     #[inline(always)]
@@ -121,6 +133,10 @@ impl<'a> Advisor<'a> {
     /// `subject` is the number of its kernel.
     #[inline]
     pub fn span(&mut self, span: &DeviceView, subject: u32) {
+        if span.span.migration().is_some() {
+            self.migrations.see(self.process, span);
+            return;
+        }
         self.device_ns =
             self.device_ns.saturating_add((span.end - span.start).saturating_mul(span.weight().unwrap_or(1)));
         match span.span.work {
@@ -227,6 +243,35 @@ impl<'a> Advisor<'a> {
         kernels.into_values()
     }
 
+    fn page_migrations(&self) -> impl Iterator<Item = Advice> {
+        self.migrations.all.values().filter_map(|it| {
+            let (kernel, _) = it.kernels.iter().max_by_key(|(_, ns)| **ns)?;
+            let others = if it.kernels.len() > 1 {
+                format!(" and {}", count(it.kernels.len() as u64 - 1, "other kernel"))
+            } else {
+                String::new()
+            };
+            let (way, remedy) = match it.bytes {
+                [0, _] => (
+                    "as the device first touched them",
+                    "Prefetch it before the first launch, or allocate it with malloc_device",
+                ),
+                [_, 0] => (
+                    "to come from the host",
+                    "Prefetch it before the launch, or allocate it with malloc_device and copy it",
+                ),
+                _ => (
+                    "to come from the host, which takes them back",
+                    "Prefetch it before each launch, or keep it on the device with malloc_device",
+                ),
+            };
+            let message =
+                format!("{kernel}{others} waited {} for pages of shared memory {way}. {remedy}", duration(it.ns));
+            let advice = self.advice("page-migration", self.migrations.gain_ns(it), it.origin, message);
+            Some(Advice { kernel: Some(kernel.clone()), call: it.call, ..advice })
+        })
+    }
+
     /// `repeated_ns` has advice of its own.
     fn jit(&self, repeated_ns: u64) -> Advice {
         let (ns, longest) = (self.builds.total_ns.saturating_sub(repeated_ns), self.builds.longest.as_ref());
@@ -260,7 +305,9 @@ impl<'a> Advisor<'a> {
             all.push(self.at(it.rule.name(), gain_ns, it.first, format!("{}. {}", it.what, it.remedy)));
         }
         let at_most = |part: Part| move |it: Advice| Advice { gain_ns: it.gain_ns.min(parts[part]), ..it };
-        all.extend(self.round_trips().chain(self.pageable_copies()).map(at_most(Part::Transfer)));
+        all.extend(
+            self.round_trips().chain(self.pageable_copies()).chain(self.page_migrations()).map(at_most(Part::Transfer)),
+        );
         all.extend(self.small_groups().map(at_most(Part::Kernel)));
         all.push(at_most(Part::Build)(self.jit(repeated_ns)));
         all

@@ -3,6 +3,7 @@
 mod advisor;
 mod builds;
 mod copies;
+mod migrations;
 mod patterns;
 mod sizes;
 

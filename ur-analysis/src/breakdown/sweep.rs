@@ -42,6 +42,8 @@ struct OpenSpan {
     work: Blamed,
     queue: u64,
     task: Option<Task>,
+    /// The kernel beside it is only waiting for its pages.
+    is_migration: bool,
     waited_ns: u64,
 }
 
@@ -139,7 +141,7 @@ impl<'a> Sweep<'a> {
         let frontier = self.awaited.get(&call.end);
         let is_awaited = |it: &OpenSpan| frontier.zip(it.task).is_none_or(|(all, task)| all.holds(task));
         let awaited = self.spans.iter().enumerate().filter(|(_, it)| is_awaited(it));
-        awaited.max_by_key(|(_, it)| Part::of_work(it.work.0)).map(|(at, _)| at)
+        awaited.max_by_key(|(_, it)| (it.is_migration, Part::of_work(it.work.0))).map(|(at, _)| at)
     }
 
     /// Gives out a stretch in which nothing begins or ends.
@@ -235,7 +237,7 @@ impl<'a> Sweep<'a> {
     /// `subject` is the number of its kernel or graph.
     #[inline]
     pub fn span(&mut self, span: &DeviceView, subject: u32, task: Option<Task>) {
-        if !self.has_all_spans || self.spans.len() >= MAX_OPEN {
+        if !self.has_all_spans || self.spans.len() >= MAX_OPEN || !span.occupies_device() {
             return;
         }
         self.advance(span.start);
@@ -251,7 +253,8 @@ impl<'a> Sweep<'a> {
             );
             self.gaps.truncate(GAPS);
         }
-        self.spans.push(OpenSpan { end: span.end, work, queue: launch.queue, task, waited_ns: 0 });
+        let is_migration = it.migration().is_some_and(|it| it.during.is_some());
+        self.spans.push(OpenSpan { end: span.end, work, queue: launch.queue, task, is_migration, waited_ns: 0 });
     }
 
     /// Nearly always, the work that runs during a wait is what it waits for. Only where that may not be so is the

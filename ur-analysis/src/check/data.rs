@@ -80,7 +80,7 @@ impl<'a> Rules<'a, '_> {
             (self.capture.name(&launch.launch), Self::place(maker, float)?, self.mark(&launch.launch.origin));
         let mut values = launch.launch.dispatches().flat_map(|it| &it.arguments);
         let given = values.find(|(_, it)| it.bytes().chunks(FLOAT_SIZES[float]).any(|it| it == quiet_nan(float)));
-        let (at, message, history) = match (is_result, change.by, given) {
+        let (at, message, history) = match (is_result, change.by[float], given) {
             (true, _, Some((index, _))) => {
                 (at, format!("the host gave {name} a NaN as argument {index}, and it wrote one to {place}"), vec![])
             }
@@ -179,7 +179,7 @@ pub fn check(findings: &mut Findings, kept: &FxHashSet<u64>) -> Result<Vec<Strin
         (has_gap, "data is checked only in the launches that were captured".into()),
         (
             lacking > 0,
-            format!("the data of {} is not checked, since the capture lacks their results", count(lacking, "launch")),
+            format!("the data of {} is not checked, for lack of results in the capture", count(lacking, "launch")),
         ),
         (untyped > 0, format!("NaNs are not looked for in {}, whose code could not be read", count(untyped, "launch"))),
     ];

@@ -1,5 +1,6 @@
 //! The report's part on what the devices did.
 
+use super::counters::KernelCounters;
 use super::device_tally::{Device, DeviceTally, Sum};
 use super::estimate::error_ns;
 use super::times::{Row, Sampled};
@@ -38,6 +39,9 @@ pub struct Kernel {
     pub average_delay_ns: Option<u64>,
     /// The 5th, 25th, 50th, 75th and 95th percentiles of its times, each to within a sixteenth.
     pub percentiles_ns: [u64; 5],
+    /// With `--counters`. Those launches ran alone, so their times may not be those of an ordinary run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<KernelCounters>,
 }
 
 #[derive(Debug, Serialize)]
@@ -98,6 +102,7 @@ impl Activity {
                 row: row(&name, &sum, total_ns),
                 full_name: full_name.into(),
                 average_delay_ns,
+                counters: sum.counters.finish(),
                 percentiles_ns: sum
                     .spread
                     .percentiles([5, 25, 50, 75, 95])

@@ -1,5 +1,6 @@
 //! Adds up what one process's devices did.
 
+use super::counters::CounterSum;
 use super::estimate::Strata;
 use super::histogram::Histogram;
 use super::times::Times;
@@ -31,6 +32,7 @@ pub struct Sum {
     pub delays: Times,
     pub spread: Histogram,
     pub bytes: u64,
+    pub counters: CounterSum,
     /// With `--device sampled`: how many were timed, and the variance of the total.
     pub sampled: Option<(u64, f64)>,
 }
@@ -44,6 +46,7 @@ impl Sum {
         self.times.merge(&other.times);
         self.spread.merge(&other.spread);
         self.delays.merge(&other.delays);
+        self.counters.merge(&other.counters);
         self.bytes = self.bytes.saturating_add(other.bytes);
     }
 
@@ -97,13 +100,14 @@ impl<'a> DeviceTally<'a> {
         sum.spread.add(span.end - span.start, span.weight().unwrap_or(1));
         sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
         sum.bytes = sum.bytes.saturating_add(it.bytes);
+        it.counters().inspect(|counters| sum.counters.add(counters));
         if self.process.runtime.sampled {
             // Samples do not show when a device was idle.
             self.strata.sample(span);
             return Some(subject);
         }
 
-        let Some(device) = span.device() else { return Some(subject) };
+        let Some(device) = span.device().filter(|_| span.occupies_device()) else { return Some(subject) };
         let pid = self.process.start.pid;
         let new = || {
             let (label, name) = (ObjectName::from(device).to_string(), device.object.name.clone().unwrap_or_default());
@@ -118,7 +122,10 @@ impl<'a> DeviceTally<'a> {
 
     /// `None` for copies, whose names go by their direction.
     pub fn name_of(&self, blamed: Blamed) -> Option<&str> {
-        let key = Key { work: blamed.0, subject: blamed.1, name: blamed.2, direction: Default::default() };
+        // Of the copies, only migrations have names.
+        let direction =
+            if blamed.0 == Work::Copy && blamed.2 != 0 { (Space::Host, Space::Device) } else { Default::default() };
+        let key = Key { work: blamed.0, subject: blamed.1, name: blamed.2, direction };
         Some(&self.sums.get(&key)?.name)
     }
 

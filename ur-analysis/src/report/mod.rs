@@ -1,6 +1,7 @@
 //! Where the time and the memory went. Start from [`Summary::of`].
 
 mod causes;
+mod counters;
 mod course;
 mod device;
 mod device_tally;
@@ -15,6 +16,7 @@ mod tally;
 mod times;
 
 pub use causes::{Awaited, Causes, CopyRow, DeviceGap, Holder, Share, SizeRow};
+pub use counters::{KernelCounters, Limit};
 pub use course::Series;
 pub use device::{Activity, Kernel, Transfer};
 pub use device_tally::Device;

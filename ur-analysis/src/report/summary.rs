@@ -53,6 +53,8 @@ pub struct Summary {
     pub pending_nodes: Vec<Node>,
     pub pending_node_count: u64,
     pub completeness: Completeness,
+    /// `--data` or `--counters`, if the run was recorded so. Its times are then not those of an ordinary run.
+    pub disturbed_by: Vec<&'static str>,
     /// By function, the name that every release has for it, where that is not its own.
     #[serde(skip)]
     portable_names: BTreeMap<String, String>,
@@ -202,6 +204,7 @@ impl Summary {
         let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
         let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
         let device = Activity::of(&tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>());
+        let has_counters = device.kernels.iter().any(|it| it.counters.is_some());
         let gaps = [recording.gaps(), unknown_work(&tallies).into_iter().collect()].concat();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
         let mut unfinished: Vec<_> = tallies.iter().flat_map(|tally| tally.unfinished.0.clone()).collect();
@@ -235,6 +238,13 @@ impl Summary {
                 .flat_map(|tally| &tally.process.release.schema.functions)
                 .filter_map(|it| Some((it.name.clone(), it.effects.like.clone()?)))
                 .collect(),
+            disturbed_by: [
+                ("--data", tallies.iter().any(|it| it.process.capture.is_some())),
+                ("--counters", has_counters),
+            ]
+            .into_iter()
+            .filter_map(|(flag, is_on)| is_on.then_some(flag))
+            .collect(),
             unfinished,
             unfinished_count: tallies.iter().map(|tally| tally.unfinished.1).sum(),
             has_several_suspects: tallies.iter().any(|tally| {

@@ -114,7 +114,7 @@ impl<'a> Tally<'a> {
                 if let Some(subject) = self.device.add(&span) {
                     self.sweep.span(&span, subject, None);
                     self.advisor.span(&span, subject);
-                    if span.weight().is_none() {
+                    if span.weight().is_none() && span.occupies_device() {
                         self.course.span(&span);
                     }
                 }

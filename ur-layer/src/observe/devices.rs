@@ -89,6 +89,7 @@ pub fn prepare(
         whole_graphs: config.whole_graphs,
         driver: config.driver,
         sync: config.sync,
+        counters: config.counters && config.sinks.is_recorded(),
         stream_only: !config.sinks.is_recorded(),
     };
     Box::leak(Box::new(Devices::new(host, schema, options)))

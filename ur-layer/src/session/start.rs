@@ -39,6 +39,9 @@ pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
         } else if config.data.is_some() && schema.has_only_names() {
             Recorder::tell("--data is ignored: without its header, urscope cannot read this UR's arguments");
         }
+        if config.counters && Tracing::get().is_none_or(|tracing| tracing.devices.is_none()) {
+            Recorder::tell("--counters is ignored, since no device activity is recorded");
+        }
         let names: Vec<_> = schema.functions.iter().map(|it| it.name.as_str()).collect();
         // With `--data`, a pattern to skip may be for kernels.
         let skip = if config.data.is_some() { &[] } else { &config.skip[..] };
@@ -100,6 +103,7 @@ fn describe() -> notes::Runtime {
         driver: config.driver,
         sycl: config.sycl,
         sync: config.sync && in_use.entrance != Entrance::Stream,
+        counters: config.counters,
         sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
     }

@@ -1,7 +1,7 @@
 //! The members that every format gives for an event, where they are known.
 
 use crate::args::{Group, Leaf, Visitor};
-use crate::format::{notes::Source, spans::Metadata};
+use crate::format::{notes::Source, spans::Counters, spans::Metadata};
 use crate::names::KernelName;
 use crate::timeline::{CallView, DeviceView, DriverView, ObjectName, OpenWaitView, Scope, SyclView};
 
@@ -81,6 +81,24 @@ pub fn call(out: &mut impl Visitor, call: &CallView) {
     }
 }
 
+fn counters(out: &mut impl Visitor, it: &Counters) {
+    out.count("dram_read_bytes", it.dram_read_bytes);
+    out.count("dram_written_bytes", it.dram_written_bytes);
+    out.count("dram_bytes_per_second", it.dram_bytes_per_second());
+    out.count("instructions", it.instructions);
+    let shares = [
+        ("dram_percent", Some(it.dram_percent)),
+        ("cache_percent", it.cache_percent),
+        ("compute_percent", Some(it.compute_percent)),
+        ("sm_active_percent", Some(it.sm_active_percent)),
+        ("occupancy_percent", Some(it.occupancy_percent)),
+    ];
+    for (name, percent) in shares {
+        out.field(name);
+        out.leaf(percent.map_or(Leaf::Null, Leaf::Float));
+    }
+}
+
 pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     out.text("type", span.span.work.name());
     out.count("call", span.call());
@@ -90,8 +108,16 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     if let Some(stream) = span.span.stream {
         span.device().inspect(|&device| out.text("device", &ObjectName::from(device).to_string()));
         out.count("driver_device", u64::from(stream.device));
-        out.count("driver_stream", u64::from(stream.id));
+        if span.span.migration().is_none() {
+            out.count("driver_stream", u64::from(stream.id));
+        }
     }
+    if let Some(migration) = span.span.migration() {
+        out.count("allocated_by", span.allocated_by());
+        out.count("launch", span.held_up());
+        out.count("faults", migration.faults);
+    }
+    span.span.counters().inspect(|it| out.group(Some("counters"), Group::Struct, |out| counters(out, it)));
     span.weight().inspect(|&weight| out.count("weight", weight));
     span.direction().inspect(|direction| out.text("direction", direction));
     if span.span.bytes > 0 {

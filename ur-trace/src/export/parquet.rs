@@ -1,23 +1,26 @@
 //! Typed tables of calls, device spans and ranges. docs/exports.md lists their columns.
 
 use crate::args::json::Json;
-use crate::format::notes::Source;
+use crate::format::{notes::Source, spans::Counters};
 use crate::recording::Process;
 use crate::timeline::Scope;
 use crate::{Event, Timeline};
 use anyhow::Result;
-use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, FloatType, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::{basic::Compression, schema::parser::parse_message_type};
 use std::{fs::File, ops::Range};
 
-/// Each table's name and its own columns, of which those with a `$` are text. All start with [`COMMON`].
+/// Each table's name and its own columns, of which those with a `$` are text, and those with a `%` floats.
+/// All start with [`COMMON`].
 pub const TABLES: [(&str, &str); 3] = [
     ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id"),
     (
         "device",
-        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight",
+        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight \
+         allocated_by launch faults dram_read_bytes dram_written_bytes dram_bytes_per_second instructions %dram_percent \
+         %cache_percent %compute_percent %sm_active_percent %occupancy_percent",
     ),
     ("ranges", "tid $kind $range"),
 ];
@@ -32,6 +35,7 @@ struct Column {
     /// For each row: 1 if it has a value.
     present: Vec<i16>,
     numbers: Vec<i64>,
+    floats: Vec<f32>,
     /// Places in `text`. A buffer for each would fragment the heap, and slow a long export more and more.
     texts: Vec<Range<usize>>,
     text: Vec<u8>,
@@ -39,7 +43,8 @@ struct Column {
 
 struct Table {
     writer: SerializedFileWriter<File>,
-    columns: Vec<(bool, Column)>,
+    /// Each with the first letter of its entry in [`TABLES`].
+    columns: Vec<(u8, Column)>,
     /// The column that the next cell goes in.
     at: usize,
     bytes: usize,
@@ -48,9 +53,10 @@ struct Table {
 impl Table {
     fn new(own: &str, file: File) -> Result<Self> {
         let names: Vec<_> = COMMON.split(' ').chain(own.split(' ')).collect();
-        let declare = |name: &&str| match name.strip_prefix('$') {
-            Some(name) => format!("optional binary {name} (STRING);"),
-            None => format!("optional int64 {name};"),
+        let declare = |name: &&str| match name.split_at(1) {
+            ("$", name) => format!("optional binary {name} (STRING);"),
+            ("%", name) => format!("optional float {name};"),
+            _ => format!("optional int64 {name};"),
         };
         let schema =
             parse_message_type(&format!("message urscope {{ {} }}", names.iter().map(declare).collect::<String>()))?;
@@ -59,12 +65,12 @@ impl Table {
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true);
-        for &name in names.iter().filter(|name| !name.starts_with('$')) {
+        for &name in names.iter().filter(|name| !name.starts_with(['$', '%'])) {
             properties = properties
                 .set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk)
                 .set_column_dictionary_enabled(name.into(), !UNIQUE.contains(&name));
         }
-        let columns = names.iter().map(|name| (name.starts_with('$'), Column::default())).collect();
+        let columns = names.iter().map(|name| (name.as_bytes()[0], Column::default())).collect();
         Ok(Self {
             writer: SerializedFileWriter::new(file, schema.into(), properties.build().into())?,
             columns,
@@ -84,6 +90,19 @@ impl Table {
         let number = number.into();
         self.cell(number.is_some(), number.map_or(0, |_| 8)).numbers.extend(number.map(|number| number as i64));
         self
+    }
+
+    fn float(&mut self, number: Option<f32>) -> &mut Self {
+        self.cell(number.is_some(), number.map_or(0, |_| 4)).floats.extend(number);
+        self
+    }
+
+    fn counters(&mut self, all: Option<&Counters>) -> &mut Self {
+        self.number(all.map(|it| it.dram_read_bytes)).number(all.map(|it| it.dram_written_bytes));
+        self.number(all.map(Counters::dram_bytes_per_second)).number(all.map(|it| it.instructions));
+        self.float(all.map(|it| it.dram_percent)).float(all.and_then(|it| it.cache_percent));
+        self.float(all.map(|it| it.compute_percent)).float(all.map(|it| it.sm_active_percent));
+        self.float(all.map(|it| it.occupancy_percent))
     }
 
     fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
@@ -113,15 +132,16 @@ impl Table {
 
     fn flush(&mut self) -> Result<()> {
         let mut group = self.writer.next_row_group()?;
-        for (is_text, column) in &mut self.columns {
+        for (kind, column) in &mut self.columns {
             let (mut out, column) = (group.next_column()?.expect("the schema has it"), std::mem::take(column));
-            match is_text {
-                true => {
+            match kind {
+                b'$' => {
                     let text = ByteArray::from(column.text);
                     let texts: Vec<_> = column.texts.into_iter().map(|it| text.slice(it.start, it.len())).collect();
                     out.typed::<ByteArrayType>().write_batch(&texts, Some(&column.present), None)?
                 }
-                false => out.typed::<Int64Type>().write_batch(&column.numbers, Some(&column.present), None)?,
+                b'%' => out.typed::<FloatType>().write_batch(&column.floats, Some(&column.present), None)?,
+                _ => out.typed::<Int64Type>().write_batch(&column.numbers, Some(&column.present), None)?,
             };
             out.close()?;
         }
@@ -162,7 +182,11 @@ pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
                 row.number(Some(span.span.bytes).filter(|&bytes| bytes > 0))
                     .text(span.suspect)
                     .place(span.source(), span.scope)
-                    .number(span.weight())
+                    .number(span.weight());
+                row.number(span.allocated_by())
+                    .number(span.held_up())
+                    .number(span.span.migration().map(|it| it.faults));
+                row.counters(span.span.counters())
             }
             Event::Range(range) => {
                 let row = tables[2].row(range.process, range.name(), range.start, range.ended());

@@ -68,6 +68,7 @@ impl Tracks {
             let device = span.device().and_then(|it| it.object.name.as_deref()).map(printable);
             let device = device.or_else(|| span.span.stream.map(|it| format!("the driver's device {}", it.device)));
             let remark = match () {
+                _ if span.span.migration().is_some() => "",
                 _ if span.span.stream.is_some() => ", from outside UR",
                 _ if span.weight().is_some() => ", sampled",
                 _ => "",

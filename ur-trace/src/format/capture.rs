@@ -185,8 +185,8 @@ pub struct Change {
     pub nans: Nans,
     /// The first in a block that had none before.
     pub new_nans: Nans,
-    /// For an input, the last copy or fill that wrote to the memory.
-    pub by: Option<Origin>,
+    /// For each of an input's new NaNs, the copy or fill that wrote it.
+    pub by: [Option<Origin>; 3],
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

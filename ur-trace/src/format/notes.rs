@@ -78,6 +78,8 @@ pub enum Note {
     Bypass {
         library: String,
     },
+    /// From now on, the migrations of shared USM are recorded.
+    Migrations,
     /// With `--data`.
     Capture(super::capture::Progress),
     /// Something that the user was told.
@@ -144,6 +146,8 @@ pub struct Runtime {
     pub sync: bool,
     /// Only a share of the launches is timed.
     pub sampled: bool,
+    /// With `--counters`.
+    pub counters: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
 }

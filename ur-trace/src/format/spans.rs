@@ -51,6 +51,71 @@ pub struct Device {
     /// Where work that did not come through UR ran.
     #[serde(skip)]
     pub stream: Option<Stream>,
+    #[serde(skip)]
+    pub extra: Option<Box<Extra>>,
+}
+
+/// What few spans have.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Extra {
+    Migration(Migration),
+    Counters(Counters),
+}
+
+/// The span is a burst of pages of one allocation of shared USM, which the driver moved one way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Migration {
+    /// `None` for memory that did not come from UR.
+    pub allocated: Option<Origin>,
+    /// Those that CUPTI told of.
+    pub faults: u64,
+    /// The program asked for it.
+    pub is_prefetch: bool,
+    /// The launch whose kernel was running. A timeline fills this in.
+    #[serde(skip)]
+    pub during: Option<Operation>,
+}
+
+/// With `--counters`, of one kernel. A share is of what the device could have done meanwhile, from 0 to 100.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    /// The time in which they counted, which is a microsecond or two more than the kernel's.
+    pub ns: u64,
+    pub dram_read_bytes: u64,
+    pub dram_written_bytes: u64,
+    pub dram_percent: f32,
+    /// The share of the busiest cache. `None` where it does not fit in the one pass.
+    pub cache_percent: Option<f32>,
+    /// Each is for a whole warp.
+    pub instructions: u64,
+    /// The share of instructions, or of the double-precision units if that is higher.
+    pub compute_percent: f32,
+    /// Of the time, that in which a multiprocessor had work, on average.
+    pub sm_active_percent: f32,
+    /// Of the warps that a multiprocessor can hold, those that it held while it had work.
+    pub occupancy_percent: f32,
+}
+
+impl Counters {
+    pub fn dram_bytes(&self) -> u64 {
+        self.dram_read_bytes.saturating_add(self.dram_written_bytes)
+    }
+
+    pub fn dram_bytes_per_second(&self) -> u64 {
+        (self.dram_bytes() as f64 * 1e9 / self.ns.max(1) as f64) as u64
+    }
+}
+
+impl Device {
+    #[inline]
+    pub fn migration(&self) -> Option<&Migration> {
+        if let Extra::Migration(it) = self.extra.as_deref()? { Some(it) } else { None }
+    }
+
+    #[inline]
+    pub fn counters(&self) -> Option<&Counters> {
+        if let Extra::Counters(it) = self.extra.as_deref()? { Some(it) } else { None }
+    }
 }
 
 /// As the driver numbers them. A [`Note::DriverDevice`](super::notes::Note) may say which of UR's devices that is.
@@ -202,11 +267,12 @@ impl Span {
             Ok(bytes) => out.extend_from_slice(bytes),
             Err(_) => _ = postcard::to_io(self, &mut *out).expect("plain data, written to memory"),
         }
-        // Most spans have neither of these, and end before them.
-        if let Self::Device(Device { untimed, stream, .. }) = self
-            && (*untimed > 0 || stream.is_some())
+        // Most spans have none of these, and end before them.
+        if let Self::Device(Device { untimed, stream, extra, .. }) = self
+            && (*untimed > 0 || stream.is_some() || extra.is_some())
         {
-            postcard::to_io(&(untimed, stream), out).expect("plain data, written to memory");
+            postcard::to_io(&(untimed, stream), &mut *out).expect("plain data, written to memory");
+            extra.iter().for_each(|extra| _ = postcard::to_io(extra, &mut *out).expect("likewise"));
         }
     }
 
@@ -214,7 +280,9 @@ impl Span {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (mut span, rest) = postcard::take_from_bytes(bytes).ok()?;
         if let (Self::Device(device), [_, ..]) = (&mut span, rest) {
-            (device.untimed, device.stream) = postcard::from_bytes(rest).ok()?;
+            let (ending, rest) = postcard::take_from_bytes(rest).ok()?;
+            (device.untimed, device.stream) = ending;
+            device.extra = if rest.is_empty() { None } else { postcard::from_bytes(rest).ok() };
         }
         Some(span)
     }

@@ -51,6 +51,8 @@ pub struct Process {
     pub messages: Vec<String>,
     /// See [`Note::Bypass`].
     pub bypass: Option<String>,
+    /// See [`Note::Migrations`].
+    pub has_migrations: bool,
     /// With `--data`, the latest word on the capture.
     pub capture: Option<crate::format::capture::Progress>,
     pub status: Status,
@@ -184,6 +186,7 @@ impl Process {
             Note::Dropped { records } => self.dropped = self.dropped.saturating_add(records),
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Bypass { library } => self.bypass = Some(library),
+            Note::Migrations => self.has_migrations = true,
             Note::Capture(progress) => self.capture = Some(progress),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {

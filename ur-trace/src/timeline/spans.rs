@@ -57,9 +57,27 @@ impl<'a> DeviceView<'a> {
         Some(self.process.clock.at(self.span.submitted?.origin.ticks))
     }
 
-    /// Of its append, for a node of a graph that has one.
+    /// Of its append, for a node of a graph that has one. For a migration, of its allocation.
     pub fn source(&self) -> Option<&'a Source> {
-        [self.span.appended, self.span.submitted].into_iter().find_map(|it| self.process.source(it?.origin.source))
+        let calls = [self.span.appended, self.span.submitted].map(|it| it.map(|it| it.origin));
+        let allocated = self.span.migration().and_then(|it| it.allocated);
+        calls.into_iter().chain([allocated]).find_map(|it| self.process.source(it?.source))
+    }
+
+    /// For a migration: the call that allocated its memory.
+    pub fn allocated_by(&self) -> Option<u64> {
+        self.process.call_id(&self.span.migration()?.allocated?)
+    }
+
+    /// For a migration: the launch that it held up.
+    pub fn held_up(&self) -> Option<u64> {
+        self.process.call_id(&self.span.migration()?.during?.origin)
+    }
+
+    /// Whether a device worked or waited throughout. Between the pages that the host takes back, the host's code runs.
+    #[inline]
+    pub fn occupies_device(&self) -> bool {
+        self.span.migration().is_none_or(|it| it.is_prefetch || self.span.to == Space::Device)
     }
 
     #[inline]
@@ -77,6 +95,9 @@ impl<'a> DeviceView<'a> {
 
     /// Its queue, such as `queue#1`, or the driver's stream for work from outside UR.
     pub fn place(&self) -> Option<String> {
+        if self.span.migration().is_some() {
+            return Some("page migration".into());
+        }
         let stream = || self.span.stream.map(|stream| format!("stream {}", stream.id));
         self.queue().map(|queue| super::ObjectName::from(queue).to_string()).or_else(stream)
     }
@@ -101,12 +122,8 @@ impl<'a> DeviceView<'a> {
 
     pub fn kernel(&self) -> Option<&'a KernelName> {
         let known = || self.subject()?.name();
-        self.process
-            .names
-            .get(&self.span.name)
-            .map(|name| name.kernel())
-            .or_else(known)
-            .filter(|_| self.span.work == Work::Kernel)
+        (self.span.work == Work::Kernel)
+            .then(|| self.process.names.get(&self.span.name).map(|name| name.kernel()).or_else(known))?
     }
 
     /// Such as `host to device`.
@@ -123,6 +140,9 @@ impl<'a> DeviceView<'a> {
                 format!("kernel {}", kernel.short).into()
             }
             (Some(kernel), ..) => kernel.short.as_str().into(),
+            (_, Some(direction), _) if self.span.migration().is_some() => {
+                format!("{} {direction}", self.process.text(self.span.name)).into()
+            }
             (_, Some(direction), _) => format!("copy {direction}").into(),
             (.., Some(graph)) if self.span.work == Work::Graph => format!("graph#{}", graph.object.number).into(),
             _ => self.span.work.name().into(),

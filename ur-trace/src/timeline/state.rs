@@ -6,10 +6,11 @@ use super::scopes::{Scope, Scopes};
 use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
 use super::{span_reader::Placed, spans::SpanView};
-use crate::format::spans::{Label, Origin, Span, Stratum};
+use crate::format::spans::{Device, Extra, Label, Migration, Operation, Origin, Span, Stratum};
 use crate::names::KernelName;
 use crate::recording::{Missing, Process};
 use rustc_hash::FxHashMap;
+use ur_abi::{Space, Work};
 
 /// A set of calls, as one bit per id.
 #[derive(Default)]
@@ -63,6 +64,8 @@ pub(super) struct State<'a> {
     has_launches: bool,
     has_sycl_spans: bool,
     ended_waits: EndedWaits,
+    /// Where migrations are recorded: the kernels that are running, each with its end.
+    running: Vec<(u64, Operation)>,
     /// How long a wait with no end is known to have gone on. With `None`, such waits are left out.
     pub open_until: Option<u64>,
 }
@@ -87,6 +90,7 @@ impl<'a> State<'a> {
             has_launches,
             has_sycl_spans,
             ended_waits: EndedWaits::default(),
+            running: Vec::new(),
             open_until: None,
         }
     }
@@ -174,12 +178,30 @@ impl<'a> State<'a> {
         }
     }
 
+    /// Gives a migration to the device the launch whose kernel began last, of those that are running.
+    #[cold]
+    fn tie<'b>(&mut self, placed: &Placed, span: &'b Device, tied: &'b mut Option<Device>) -> &'b Device {
+        self.running.retain(|&(end, _)| end > placed.start);
+        self.running.extend(
+            span.submitted
+                .filter(|_| matches!(span.work, Work::Kernel | Work::Graph))
+                .map(|launch| (placed.end, Operation { subject: span.appended.unwrap_or(launch).subject, ..launch })),
+        );
+        let Some(&migration) = span.migration().filter(|it| !it.is_prefetch && span.to == Space::Device) else {
+            return span;
+        };
+        let migration = Migration { during: self.running.last().map(|it| it.1), ..migration };
+        tied.insert(Device { extra: Some(Extra::Migration(migration).into()), ..span.clone() })
+    }
+
     pub fn span<E>(&mut self, placed: &Placed, visit: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let filter = self.filter;
         self.count(placed);
         self.ended_waits.see(placed);
+        let mut tied = None;
         let (kept, event) = match &placed.span {
             Span::Device(span) => {
+                let span = if self.process.has_migrations { self.tie(placed, span, &mut tied) } else { span };
                 let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));
                 if self.process.is_paused_at(view.submitted_ns().unwrap_or(view.start)) {
                     return Ok(());

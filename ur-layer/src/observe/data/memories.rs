@@ -2,12 +2,10 @@
 
 use super::{addresses::Addresses, scan::Scan};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
 use ur_abi::Space;
-use ur_trace::format::capture::{Memory, Place};
+use ur_trace::format::capture::{Memory, Nans, Place};
 use ur_trace::format::spans::Origin;
 
-/// Of the copies and fills into one memory since a launch last saw it.
 const REMEMBERED_WRITES: usize = 64;
 
 #[derive(Default)]
@@ -22,7 +20,8 @@ pub struct Tracked {
     pub is_announced: bool,
     /// Empty until it is first seen.
     pub blocks: Vec<Scan>,
-    pub writes: Vec<(Range<u64>, Origin)>,
+    /// The copies and fills that have written NaNs to it since it was last seen.
+    pub nan_writes: Vec<(Nans, Origin)>,
 }
 
 #[derive(Clone, Copy)]
@@ -131,10 +130,12 @@ impl Memories {
         (offset.checked_add(size)? <= self.all.get(&id)?.memory.size).then_some((id, offset))
     }
 
-    pub fn note_write(&mut self, (id, offset): Place, size: u64, origin: Origin) {
-        if let Some(Tracked { writes, .. }) = self.all.get_mut(&id) {
-            writes.drain(..writes.len().saturating_sub(REMEMBERED_WRITES - 1));
-            writes.push((offset..offset + size, origin));
-        }
+    /// `nans` are those in the bytes that were written.
+    pub fn note_write(&mut self, to: Option<Side>, size: u64, nans: Nans, origin: Origin) -> Option<()> {
+        let (id, offset) = self.place(to?, size).filter(|_| nans != Nans::default())?;
+        let writes = &mut self.all.get_mut(&id)?.nan_writes;
+        writes.drain(..writes.len().saturating_sub(REMEMBERED_WRITES - 1));
+        writes.push((nans.map(|it| Some(offset + it?)), origin));
+        Some(())
     }
 }

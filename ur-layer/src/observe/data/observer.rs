@@ -219,8 +219,10 @@ impl DataObserver {
         let (turn, result) = (guarded(|| unsafe { self.turn_for_work(call.head) }).flatten(), next(call));
         guarded(|| {
             let (sides, size) = reader.sides(call.head).filter(|_| result == 0)?;
-            let is_hashed = self.function.work() == Some(Work::Copy) && !self.lent.settings.is_selective();
-            turn?.0.copied(call.origin, sides, size, is_hashed)
+            match self.function.work() {
+                Some(Work::Fill) => turn?.0.filled(call.origin, sides[1], size, &unsafe { reader.pattern(call.head) }),
+                _ => turn?.0.copied(call.origin, sides, size, !self.lent.settings.is_selective()),
+            }
         });
         result
     }

@@ -90,14 +90,14 @@ impl Given {
 
 /// The binary for its first device, of a program that was built outside UR.
 unsafe fn native_binary(program: u64) -> Option<Vec<u8>> {
-    const MOST_DEVICES: usize = 64;
     let query = |name| ReleaseInUse::get()?.schema.value(name).map(u64::from);
-    let (mut sizes, mut len) = ([0_u64; MOST_DEVICES], 0_u64);
-    let asked = [program, query("UR_PROGRAM_INFO_BINARY_SIZES")?, size_of_val(&sizes) as u64];
+    let (of_sizes, mut len) = (query("UR_PROGRAM_INFO_BINARY_SIZES")?, 0_u64);
     // SAFETY: the program is alive, and each buffer has the size that the adapter gave.
     unsafe {
-        call("urProgramGetInfo", &[&asked[..], &[at(sizes.as_mut_ptr()), at(&raw mut len)]].concat()).ok()?;
-        let mut binaries: Vec<_> = sizes.iter().take(len as usize / 8).map(|&size| vec![0_u8; size as usize]).collect();
+        call("urProgramGetInfo", &[program, of_sizes, 0, 0, at(&raw mut len)]).ok()?;
+        let mut sizes = vec![0_u64; len as usize / 8];
+        call("urProgramGetInfo", &[program, of_sizes, len, at(sizes.as_mut_ptr())]).ok()?;
+        let mut binaries: Vec<_> = sizes.iter().map(|&size| vec![0_u8; size as usize]).collect();
         let mut places: Vec<_> = binaries.iter_mut().map(Vec::as_mut_ptr).collect();
         call("urProgramGetInfo", &[program, query("UR_PROGRAM_INFO_BINARIES")?, len, at(places.as_mut_ptr())]).ok()?;
         binaries.into_iter().find(|it| !it.is_empty())
@@ -151,7 +151,13 @@ impl Programs {
         let (symbol, program_handle) = unsafe {
             inputs::each(function, head, |_, meaning, leaf| _ = given.see(meaning, leaf));
             let name = || own_calls::text(OwnCall::KernelGetInfo, &[handle], "UR_KERNEL_INFO_FUNCTION_NAME");
-            (given.symbol.or_else(name).unwrap_or_default(), given.programs.first().copied().unwrap_or(0))
+            let ask = || own_calls::query(OwnCall::KernelGetInfo, &[handle], "UR_KERNEL_INFO_PROGRAM");
+            // No call has made a program that the adapter has wrapped by itself, so its address may have had another.
+            let wrapped = || ask().map(|it| ur_trace::args::number(&it)).inspect(|it| _ = self.programs.remove(it));
+            (
+                given.symbol.or_else(name).unwrap_or_default(),
+                given.programs.first().copied().or_else(wrapped).unwrap_or(0),
+            )
         };
         let program = self.programs.entry(program_handle).or_default();
         if program.code.is_empty()

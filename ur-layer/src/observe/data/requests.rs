@@ -95,6 +95,15 @@ impl Reader {
         Some(())
     }
 
+    /// That of a fill.
+    ///
+    /// # Safety
+    /// `head` is that of a call in progress.
+    pub unsafe fn pattern(&self, head: &[u64]) -> Vec<u8> {
+        // SAFETY: as for the caller.
+        unsafe { self.given(head) }.pattern
+    }
+
     /// Where a copy or a fill reads and writes, and how many bytes. `None` if they are not in one row.
     pub fn sides(&self, head: &[u64]) -> Option<([Option<Side>; 2], u64)> {
         let (function, effects) = (self.function, &self.function.effects);

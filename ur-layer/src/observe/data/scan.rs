@@ -1,7 +1,7 @@
 //! What is kept of a block of memory, in place of its bytes.
 
 use super::addresses::Addresses;
-use ur_trace::format::capture::{Hash, hash};
+use ur_trace::format::capture::{BLOCK, Hash, Nans, hash};
 
 #[derive(Clone, Default)]
 pub struct Scan {
@@ -32,6 +32,12 @@ macro_rules! first_nan {
 }
 
 impl Scan {
+    /// In blocks that follow one another.
+    pub fn first_nans(blocks: &[Self]) -> Nans {
+        let nan = |size: usize, (at, block): (usize, &Self)| Some((at * BLOCK + usize::from(block.nans[size]?)) as u64);
+        [0, 1, 2].map(|size| blocks.iter().enumerate().find_map(|it| nan(size, it)))
+    }
+
     /// `step` is the alignment of the pointers to look for.
     pub fn of(bytes: &[u8], own_hash: Hash, addresses: &Addresses, step: usize, context: Option<u64>) -> Self {
         let (found, is_near) = addresses.search(bytes, step, context);

@@ -44,9 +44,9 @@ enum Phase {
 }
 
 impl Snapshots {
-    /// Results let a replay say how far off another device is. They may take a little less than twice the inputs.
+    /// Results let a replay say how far off another device is. They may take a quarter more than the inputs.
     fn room(&self) -> u64 {
-        let budget = (self.inputs.max(self.largest) / 4 * 7).max(LEAST_BUDGET);
+        let budget = (self.inputs.max(self.largest) / 4 * 5).max(LEAST_BUDGET);
         self.allowance.map_or(0, |allowance| allowance + budget.saturating_sub(self.results))
     }
 
@@ -106,11 +106,12 @@ impl Look<'_> {
         }
         self.snapshots.piece = piece;
         change.pointers = (0..).zip(&blocks).filter_map(|(at, it)| Some((at, it.portable?))).collect();
-        change.nans = [0, 1, 2].map(|size| {
-            blocks.iter().enumerate().find_map(|(at, it)| Some((at * BLOCK + usize::from(it.nans[size]?)) as u64))
+        change.nans = Scan::first_nans(&blocks);
+        let writes = std::mem::take(&mut tracked.nan_writes);
+        change.by = [0, 1, 2].map(|size| {
+            let nan = change.new_nans[size]?;
+            writes.iter().rev().find(|(nans, _)| nans[size] == Some(nan)).map(|(_, origin)| *origin)
         });
-        let nan = change.new_nans.iter().rev().flatten().next();
-        change.by = tracked.writes.drain(..).rev().find(|it| nan.is_some_and(|nan| it.0.contains(nan))).map(|it| it.1);
         tracked.blocks = blocks;
         Ok((has_moved || !change.blocks.is_empty()).then_some(change))
     }

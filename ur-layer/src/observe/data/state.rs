@@ -119,29 +119,32 @@ impl CaptureState {
         self.sink.finish(Some("the device's memory could no longer be read".into()))
     }
 
-    /// After a copy or a fill that has finished. `is_hashed` asks for a step with the data that the host gave or got.
-    pub fn copied(&mut self, origin: Origin, sides: [Option<Side>; 2], size: u64, is_hashed: bool) -> Option<()> {
-        let memories = &mut self.memories;
-        if let Some(place) = sides[1].and_then(|to| memories.place(to, size)) {
-            memories.note_write(place, size, origin);
-        }
+    fn scans(&self, bytes: &[u8]) -> Vec<Scan> {
+        bytes.chunks(BLOCK).map(|block| Scan::of(block, hash(block), &self.memories.addresses, 4, None)).collect()
+    }
+
+    /// After a fill that has finished.
+    pub fn filled(&mut self, origin: Origin, to: Option<Side>, size: u64, pattern: &[u8]) -> Option<()> {
+        self.memories.note_write(to, size, Scan::first_nans(&self.scans(pattern)), origin)
+    }
+
+    /// After a copy that has finished. `is_kept` asks for a step with the data that the host gave or got.
+    pub fn copied(&mut self, origin: Origin, sides: [Option<Side>; 2], size: u64, is_kept: bool) -> Option<()> {
         let is_host =
-            |it: &Side| !it.is_buffer && memories.around(it.at).is_none_or(|it| it.memory.space == Space::Host);
+            |it: &Side| !it.is_buffer && self.memories.around(it.at).is_none_or(|it| it.memory.space == Space::Host);
         let (host, is_upload) = match sides.map(|side| side.filter(is_host)) {
-            [Some(from), None] => (from, true),
-            [None, Some(to)] => (to, false),
+            [Some(from), _] => (from, true),
+            [None, Some(to)] if is_kept => (to, false),
             _ => return None,
         };
         let start = host.at.wrapping_add(host.offset);
-        (is_hashed && size > 0 && is_readable(start, size)).then_some(())?;
-        let mut hashes = [0; 2];
+        (size > 0 && start != 0 && is_readable(start, size)).then_some(())?;
         // SAFETY: it can be read.
-        for block in unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) }.chunks(BLOCK) {
-            let scan = Scan::of(block, hash(block), &memories.addresses, 4, None);
-            let next = [scan.hash, scan.portable.unwrap_or(scan.hash)];
-            hashes = [0, 1].map(|at| hash(bytemuck::bytes_of(&[hashes[at], next[at]])));
-        }
-        self.sink.writer.as_mut()?.step(&Step::Copied { origin, size, is_upload, hashes });
+        let scans = self.scans(unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) });
+        self.memories.note_write(sides[1], size, Scan::first_nans(&scans), origin);
+        let joined = |of: fn(&Scan) -> u64| hash(bytemuck::cast_slice(&scans.iter().map(of).collect::<Vec<_>>()));
+        let hashes = [joined(|it| it.hash), joined(|it| it.portable.unwrap_or(it.hash))];
+        self.sink.writer.as_mut().filter(|_| is_kept)?.step(&Step::Copied { origin, size, is_upload, hashes });
         self.sink.flush()
     }
 

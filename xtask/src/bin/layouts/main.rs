@@ -17,7 +17,10 @@ impl Bindings {
         // PyPI's libclang comes without `stddef.h`.
         let builtin = String::from_utf8(Command::new("cc").arg("-print-file-name=include").output()?.stdout)?;
         let builder = bindgen::builder()
-            .header_contents("wanted.h", &format!("#include <{}>", wanted.header))
+            .header_contents(
+                "wanted.h",
+                &wanted.headers.split(' ').map(|it| format!("#include <{it}>\n")).collect::<String>(),
+            )
             .clang_args(wanted.language)
             .clang_args(["-I", &include.to_string_lossy(), "-isystem", builtin.trim()])
             .opaque_type("std::.*")
@@ -48,6 +51,7 @@ impl Bindings {
             return Ok(match ty.rsplit(' ').next().unwrap_or(ty) {
                 _ if ty.starts_with('*') => "*const u8",
                 "u8" | "c_uchar" => "u8",
+                "u16" => "u16",
                 "u32" | "c_uint" => "u32",
                 "u64" | "usize" | "c_ulonglong" => "u64",
                 alias if alias == ty => {

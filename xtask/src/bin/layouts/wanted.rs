@@ -4,7 +4,8 @@ pub struct Wanted {
     pub library: &'static str,
     /// From the root of the checkout.
     pub output: &'static str,
-    pub header: &'static str,
+    /// With spaces between them.
+    pub headers: &'static str,
     pub language: &'static [&'static str],
     /// For each: the name of its module in the output, its name in C, and its fields.
     pub structs: &'static [(&'static str, &'static str, &'static str)],
@@ -16,8 +17,8 @@ pub struct Wanted {
 pub const CUPTI: Wanted = Wanted {
     library: "CUPTI",
     output: "adapters/src/cupti/layouts.rs",
-    header: "cupti.h",
-    language: &["-xc"],
+    headers: "cupti.h cupti_target.h cupti_profiler_target.h cupti_profiler_host.h cupti_range_profiler.h",
+    language: &["-xc++"],
     structs: &[
         ("activity", "CUpti_Activity", "kind"),
         ("kernel", "CUpti_ActivityKernel9", "start end deviceId streamId correlationId name graphNodeId"),
@@ -61,9 +62,75 @@ pub const CUPTI: Wanted = Wanted {
         ("alloc", "cuMemAlloc_v2_params_st", "dptr bytesize"),
         ("alloc_pitch", "cuMemAllocPitch_v2_params_st", "dptr WidthInBytes Height"),
         ("free", "cuMemFree_v2_params_st", "dptr"),
+        ("paging", "CUpti_ActivityUnifiedMemoryCounter2", "counterKind value start end address srcId dstId flags"),
+        ("paging_config", "CUpti_ActivityUnifiedMemoryCounterConfig", "scope kind enable"),
+        // The size that the profiler is told of each of these ends with its last field here, as in CUPTI 12.6.
+        ("profiler", "CUpti_Profiler_Initialize_Params", "structSize pPriv"),
+        ("chip", "CUpti_Device_GetChipName_Params", "deviceIndex pChipName"),
+        (
+            "available",
+            "CUpti_Profiler_GetCounterAvailability_Params",
+            "ctx counterAvailabilityImageSize pCounterAvailabilityImage",
+        ),
+        ("host", "CUpti_Profiler_Host_Initialize_Params", "pChipName pCounterAvailabilityImage pHostObject"),
+        ("metrics", "CUpti_Profiler_Host_ConfigAddMetrics_Params", "pHostObject ppMetricNames numMetrics"),
+        ("config_size", "CUpti_Profiler_Host_GetConfigImageSize_Params", "pHostObject configImageSize"),
+        ("config", "CUpti_Profiler_Host_GetConfigImage_Params", "pHostObject configImageSize pConfigImage"),
+        ("passes", "CUpti_Profiler_Host_GetNumOfPasses_Params", "configImageSize pConfigImage numOfPasses"),
+        (
+            "evaluate",
+            "CUpti_Profiler_Host_EvaluateToGpuValues_Params",
+            "pHostObject pCounterDataImage counterDataImageSize ppMetricNames numMetrics pMetricValues",
+        ),
+        ("enable", "CUpti_RangeProfiler_Enable_Params", "ctx pRangeProfilerObject"),
+        (
+            "data_size",
+            "CUpti_RangeProfiler_GetCounterDataSize_Params",
+            "pRangeProfilerObject pMetricNames numMetrics maxNumOfRanges maxNumRangeTreeNodes counterDataSize",
+        ),
+        (
+            "data",
+            "CUpti_RangeProfiler_CounterDataImage_Initialize_Params",
+            "pRangeProfilerObject counterDataSize pCounterData",
+        ),
+        (
+            "set_config",
+            "CUpti_RangeProfiler_SetConfig_Params",
+            "pRangeProfilerObject configSize pConfig counterDataImageSize pCounterDataImage range replayMode \
+             maxRangesPerPass numNestingLevels minNestingLevel targetNestingLevel",
+        ),
+        ("range_start", "CUpti_RangeProfiler_Start_Params", "pRangeProfilerObject"),
+        ("range_stop", "CUpti_RangeProfiler_Stop_Params", "pRangeProfilerObject isAllPassSubmitted"),
+        ("decode", "CUpti_RangeProfiler_DecodeData_Params", "pRangeProfilerObject numOfRangeDropped"),
+        (
+            "data_info",
+            "CUpti_RangeProfiler_GetCounterDataInfo_Params",
+            "pCounterDataImage counterDataImageSize numTotalRanges",
+        ),
+        ("disable", "CUpti_RangeProfiler_Disable_Params", "pRangeProfilerObject"),
     ],
     enums: &[
-        ("CUptiResult", "u32", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"),
+        (
+            "CUptiResult",
+            "u32",
+            "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED CUPTI_ERROR_INSUFFICIENT_PRIVILEGES CUPTI_ERROR_HARDWARE_BUSY",
+        ),
+        ("CUpti_ProfilerRange", "u32", "CUPTI_AutoRange"),
+        ("CUpti_ProfilerReplayMode", "u32", "CUPTI_UserReplay"),
+        (
+            "CUpti_ActivityUnifiedMemoryCounterScope",
+            "u32",
+            "CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES",
+        ),
+        (
+            "CUpti_ActivityUnifiedMemoryCounterKind",
+            "u32",
+            "CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD \
+             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH \
+             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_CPU_PAGE_FAULT_COUNT \
+             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT",
+        ),
+        ("CUpti_ActivityUnifiedMemoryMigrationCause", "u32", "CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER"),
         ("CUpti_ActivityAttribute", "u32", "CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER"),
         ("CUpti_ApiCallbackSite", "u32", "CUPTI_API_ENTER"),
         ("CUpti_CallbackDomain", "u32", "CUPTI_CB_DOMAIN_DRIVER_API CUPTI_CB_DOMAIN_RESOURCE"),
@@ -76,7 +143,7 @@ pub const CUPTI: Wanted = Wanted {
             "CUpti_ActivityKind",
             "u32",
             "CUPTI_ACTIVITY_KIND_MEMCPY CUPTI_ACTIVITY_KIND_MEMSET CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL \
-             CUPTI_ACTIVITY_KIND_MEMCPY2 CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
+             CUPTI_ACTIVITY_KIND_MEMCPY2 CUPTI_ACTIVITY_KIND_GRAPH_TRACE CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER",
         ),
         (
             "CUpti_ActivityMemoryKind",
@@ -93,7 +160,7 @@ const PTI_COPY: &str = "_mem_src _mem_dst _correlation_id _start_timestamp _end_
 pub const PTI: Wanted = Wanted {
     library: "PTI",
     output: "adapters/src/pti/layouts.rs",
-    header: "pti/pti_view.h",
+    headers: "pti/pti_view.h",
     language: &["-xc++"],
     structs: &[
         ("base", "pti_view_record_base", "_view_kind"),
@@ -134,7 +201,7 @@ pub const PTI: Wanted = Wanted {
 pub const XPTI: Wanted = Wanted {
     library: "XPTI",
     output: "ur-layer/src/observe/xpti/layouts.rs",
-    header: "xpti/xpti_data_types.h",
+    headers: "xpti/xpti_data_types.h",
     language: &["-xc++", "-std=c++17"],
     structs: &[
         ("payload", "payload_t", "name source_file line_no column_no"),
