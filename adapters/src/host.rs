@@ -20,6 +20,7 @@ pub struct Options {
     pub sync: bool,
     /// Hardware counters for each kernel.
     pub counters: bool,
+    pub no_migrations: bool,
 }
 
 impl Options {

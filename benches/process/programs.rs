@@ -1,4 +1,5 @@
-//! The wall time of whole programs, from start to exit, untraced and with the default flags.
+//! The wall time of whole programs, from start to exit, untraced and recorded. `URSCOPE_BENCH_FLAGS` takes the
+//! place of the default flags.
 
 use crate::{URSCOPE, median, rounds};
 use anyhow::{Context, Result, ensure};
@@ -11,7 +12,8 @@ fn compare(name: &str, words: &[OsString], new: impl Fn(&OsString) -> Result<Com
     for round in 0..rounds(20) {
         let (scratch, mut seconds) = (tempfile::tempdir()?, [0.0; 2]);
         let mut commands = [new(&words[0])?, new(&URSCOPE.into())?];
-        commands[1].args(["record", "-o"]).arg(scratch.path().join("rec")).arg("--").arg(&words[0]);
+        commands[1].arg("record").args(env::var("URSCOPE_BENCH_FLAGS").unwrap_or_default().split_whitespace());
+        commands[1].arg("-o").arg(scratch.path().join("rec")).arg("--").arg(&words[0]);
         for way in [round % 2, 1 - round % 2] {
             let start = Instant::now();
             ensure!(commands[way].args(&words[1..]).stdout(Stdio::null()).status()?.success(), "{name} failed");

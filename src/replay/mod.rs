@@ -26,7 +26,7 @@ pub struct Replay {
     recording: PathBuf,
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// The largest relative error that counts as close, such as 1e-6 or 0.1% [default: 1e-5 for float, 1e-12 for double]
+    /// The largest relative error that counts as close, such as 1e-6 or 0.1% [default: 1e-4 for float, 1e-10 for double]
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     tolerance: Option<f64>,
     /// Run each launch this many times, and show its times on the device

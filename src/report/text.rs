@@ -9,6 +9,8 @@ use ur_trace::export::text::duration;
 use ur_trace::names::printable;
 
 const MAX_ADVICE: usize = 5;
+/// In bytes. Less is not worth a note.
+const LARGE_MIGRATION: u64 = 1 << 20;
 
 /// What the device's tables leave out, or only estimate.
 fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
@@ -34,6 +36,13 @@ fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
             "\n* It ran alone, while its counters were read. Its time, and most of all its time from launch to"
         )?;
         writeln!(out, "  start, may differ from those of an ordinary run.")?;
+    }
+    if activity.transfers.iter().any(|it| it.row.name == "migration host to device" && it.bytes >= LARGE_MIGRATION) {
+        writeln!(
+            out,
+            "\nPages migrate at about half their speed while that is recorded, and CUPTI drops some records of a"
+        )?;
+        writeln!(out, "large migration. So kernels that wait for pages look slower, and more bytes may have moved.")?;
     }
     for (reason, spans) in &activity.suspect {
         writeln!(out, "\nLeft out of the totals: {}, because {reason}.", count(*spans, "span"))?;

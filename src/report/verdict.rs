@@ -67,6 +67,7 @@ fn limit(kernel: &Kernel) -> Option<String> {
             it.dram_bytes_per_second as f64 / 1e9,
             it.dram_percent
         ),
+        Limit::PageMigration => "for most of its time it waits for pages of shared memory".into(),
         Limit::Compute => format!("it computes at {:.0}% of the device's peak", it.compute_percent),
         Limit::TooLittleWork => format!(
             "the multiprocessors have work {:.0}% of the time, and are then {:.0}% full",
@@ -85,12 +86,13 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     let mut parts = summary.causes.breakdown.clone();
     parts.sort_by_key(|it| std::cmp::Reverse(it.ns));
     let large = parts.iter().take(3).filter(|it| it.ns > 0 && it.ns >= summary.run_ns / 100 * LARGE);
-    let mut all: Vec<_> = large.map(|it| sentence(summary, it.part, it.ns)).collect();
+    let mut all: Vec<_> =
+        summary.device.kernels.iter().take(3).filter(|it| it.row.percent >= 5.0).filter_map(limit).collect();
     if !summary.disturbed_by.is_empty() {
         let flags = summary.disturbed_by.join(" and ");
-        all.insert(0, format!("With {flags}, each launch is waited for and takes longer, so the shares below are not the program's own."));
+        all.push(format!("With {flags}, each launch takes far longer, so the shares below are not the program's own."));
     }
-    all.extend(summary.device.kernels.iter().take(3).filter(|it| it.row.percent >= LARGE as f64).filter_map(limit));
+    all.extend(large.map(|it| sentence(summary, it.part, it.ns)));
     if summary.causes.breakdown_is_rough {
         all.push("Not all work was timed, so each wait is put down to the kind of work before it.".into());
     }

@@ -30,6 +30,7 @@ pub struct Config {
     /// With `--data`.
     pub data: Option<Data>,
     pub counters: bool,
+    pub no_migrations: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
 }
@@ -139,6 +140,7 @@ impl Config {
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
             counters: parsed(&mut complaints, "URSCOPE_COUNTERS", settings::switch).unwrap_or(false),
+            no_migrations: parsed(&mut complaints, "URSCOPE_NO_MIGRATIONS", settings::switch).unwrap_or(false),
             data: None,
         };
         match parsed(&mut complaints, "URSCOPE_DATA", settings::switch) {

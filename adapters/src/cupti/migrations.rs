@@ -121,12 +121,19 @@ impl State {
         current.or_else(|| self.retired.iter().find(is_it)).map(|it| it.origin)
     }
 
-    /// Returns a burst for which there is no more room.
-    fn add(&mut self, burst: Burst) -> Option<Burst> {
+    /// Returns the bursts that have ended: one whose pages now go the other way, and one for which there is no room.
+    fn add(&mut self, burst: Burst) -> Vec<Burst> {
+        let has_turned = |it: &mut Burst| {
+            it.migration.allocated == burst.migration.allocated
+                && it.is_to_device != burst.is_to_device
+                && it.end <= burst.start
+        };
+        let mut ended: Vec<_> = self.open.extract_if(.., has_turned).collect();
         if !self.open.iter_mut().rev().any(|open| open.join(&burst)) {
             self.open.push(burst);
         }
-        (self.open.len() > MAX_OPEN).then(|| self.open.remove(0))
+        ended.extend((self.open.len() > MAX_OPEN).then(|| self.open.remove(0)));
+        ended
     }
 }
 

@@ -35,6 +35,7 @@ struct Cupti {
     host: &'static dyn Host,
     library: Module,
     migrations: Migrations,
+    wants_migrations: bool,
     /// With `--counters`.
     counting: Option<Counting>,
     flush: unsafe extern "C" fn(u32) -> u32,
@@ -209,7 +210,7 @@ impl ActivitySource for Cupti {
                 counting.captures.set(queue.of(head), *begins);
                 next(head)
             }
-            (Hook::NewShared { owner, size, output }, _) => {
+            (Hook::NewShared { owner, size, output }, _) if self.wants_migrations => {
                 let result = next(head);
                 guarded(|| {
                     self.host

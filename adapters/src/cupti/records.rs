@@ -49,7 +49,9 @@ impl Cupti {
             }
             let kind = record.get(activity::kind);
             let (work, [start, end], stream, correlation, node) = match kind {
-                CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => read!(Kernel, kernel, record.get(kernel::graphNodeId)),
+                CUPTI_ACTIVITY_KIND_KERNEL | CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
+                    read!(Kernel, kernel, record.get(kernel::graphNodeId))
+                }
                 CUPTI_ACTIVITY_KIND_MEMCPY => read!(Copy, copy, record.get(copy::graphNodeId)),
                 CUPTI_ACTIVITY_KIND_MEMCPY2 => read!(Copy, peer_copy, record.get(peer_copy::graphNodeId)),
                 CUPTI_ACTIVITY_KIND_MEMSET => read!(Fill, fill, record.get(fill::graphNodeId)),

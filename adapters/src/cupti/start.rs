@@ -15,12 +15,7 @@ use ur_host::foreign::{Module, c_text};
 const OLDEST_VERSION: u32 = 18; // CUDA 12.0
 /// More than the id of any driver function.
 const MAX_FUNCTIONS: u64 = 2048;
-const KINDS: [u32; 4] = [
-    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-    CUPTI_ACTIVITY_KIND_MEMCPY,
-    CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET,
-];
+const TRANSFERS: [u32; 3] = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET];
 
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
@@ -59,6 +54,9 @@ pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn 
 
 fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
     check_version(library)?;
+    // To time kernels that overlap, CUPTI adds instructions to them, which the counters would count.
+    let kernels = if options.counters { CUPTI_ACTIVITY_KIND_KERNEL } else { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL };
+    let kinds = || [kernels].into_iter().chain(TRANSFERS);
     // SAFETY: these are CUPTI's signatures, and the callbacks are never unloaded.
     unsafe {
         let (call, mut subscriber) = (|name, arguments: &[u64]| call(library, name, arguments), 0_u64);
@@ -66,6 +64,7 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             host,
             library: Module::open(&library.path)?,
             migrations: Migrations::default(),
+            wants_migrations: !options.no_migrations,
             counting: options.counters.then(Counting::new),
             flush: library.function("cuptiActivityFlushAll")?,
             dropped: library.function("cuptiActivityGetNumDroppedRecords")?,
@@ -101,12 +100,12 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             let (mut size, mut is_zeroed, zeroed) = (1_u64, 1_u8, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
             call("cuptiActivitySetAttribute", &[zeroed.into(), &raw mut size as u64, &raw mut is_zeroed as u64])?;
             call("cuptiActivityRegisterCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
-            let mut kinds = KINDS.into_iter().chain(options.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
+            let mut kinds = kinds().chain(options.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
             kinds.try_for_each(|kind| call("cuptiActivityEnable", &[kind.into()]))
         };
         enable().inspect_err(|_| {
             // Another source takes over, and nothing must count twice.
-            KINDS.iter().for_each(|&kind| _ = call("cuptiActivityDisable", &[kind.into()]));
+            kinds().for_each(|kind| _ = call("cuptiActivityDisable", &[kind.into()]));
             _ = call("cuptiUnsubscribe", &[subscriber]);
         })?;
         Ok(cupti)

@@ -26,7 +26,7 @@ fn a_kernel_that_goes_wrong_is_caught_at_just_its_launch() {
     let replay = |flags, fault| spoiled(&lab, lab.urscope(&format!("replay rec {flags}")), "scale", fault);
     let only = |verdict| format!("shift identical, scale {verdict}, root identical, wave identical");
     for (flags, fault, verdict, reason) in [
-        ("", "1.5", "different", "an error of 5.0e-1 where 1e-5 is allowed"),
+        ("", "1.5", "different", "an error of 5.0e-1 where 1e-4 is allowed"),
         ("", "1.000001", "close", "(f32)"),
         ("--tolerance 0", "1.000001", "different", "where 0e0 is allowed"),
         ("--tolerance 60%", "1.5", "close", "where 6e-1 is allowed"),
@@ -99,7 +99,9 @@ fn on_cuda_a_program_is_captured_replayed_and_extracted() {
     let (lab, program) = (&gpu.lab, for_nvidia(SOURCE).unwrap());
     let untraced = gpu.select(lab.command(&program)).arg("kinds").ok().out;
     assert_eq!(gpu.select(lab.record("--data", &program)).arg("kinds").ok().out, untraced);
-    assert!(of_kind(&lab.events("rec"), "device").iter().all(|it| it["call"].is_u64() || it["faults"].is_u64()));
+    // The capture's own copies are not among the program's. The adapter makes one of its own for the constants.
+    let events = lab.events("rec");
+    assert!(of_kind(&events, "device").iter().filter(|it| it["driver_stream"].is_u64()).count() <= 1);
     let (all, launches) = verdicts(&mut gpu.select(lab.urscope("replay rec")));
     assert_eq!(all, all_identical(KINDS), "{launches:?}");
     for launch in [1, 2, 7, 9].map(|at| &launches[at]) {
@@ -109,6 +111,12 @@ fn on_cuda_a_program_is_captured_replayed_and_extracted() {
     }
     gpu.select(lab.record("--data", &program)).arg("crash").ran();
     assert_eq!(verdicts(&mut gpu.select(lab.urscope("replay rec"))).0, "fine identical, wild different");
+    for (case, found) in
+        [("host-nan", "element 11 (f32) of argument 0 of in_place"), ("overrun", "outside wrote 8 bytes past")]
+    {
+        gpu.select(lab.record("--data", &program)).arg(case).ok();
+        assert_has(&lab.urscope("check rec").ran().out, found);
+    }
     lab.unpack("capture-1");
     let (_, launches) = verdicts(&mut gpu.select(lab.urscope("replay capture")));
     assert_has(launches[0]["reason"].as_str().unwrap(), "the device cannot run its code, which is SPIR-V");

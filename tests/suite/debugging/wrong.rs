@@ -145,15 +145,17 @@ fn record_code(lab: &Lab, program: &Path, case: &str) {
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn ptx_gives_the_findings_that_spirv_does() {
     let ((lab, program), largest) = (optimized(), fatbins().into_iter().max_by_key(Vec::len).unwrap());
-    let cases = ["kernels", "member", "overlap", "no-sizeof", "no-zero", "blank-buffer", "freed-member"];
+    let cases = ["kernels", "member", "overlap", "no-sizeof", "no-zero", "blank-buffer", "freed-member", "global"];
     let correct = ["overlap mended", "fine-strides", "fine-guard", "fine-atomics", "fine-indirect"];
     for case in cases.into_iter().chain(correct) {
         record_code(&lab, &program, case);
         let check = || lab.urscope("check rec").ran().out;
-        let by_spirv = check();
+        let (by_spirv, typed) = (check(), || lab.urscope("check rec --format json").ran().json()["kernels"].take());
+        let types = (case == "kernels").then(typed);
         assert_eq!(by_spirv.contains("0 errors, 0 warnings"), correct.contains(&case));
         code_files(&lab).iter().for_each(|it| fs::write(it, &largest).unwrap());
         assert_eq!((case, check()), (case, by_spirv));
+        assert_eq!((case == "kernels").then(typed), types);
     }
 }
 

@@ -10,14 +10,19 @@ use xtask::compile::for_nvidia;
 fn check_counters(lab: &Lab) {
     let report = lab.report();
     let of = |kernel| &named(items(&report["device"]["kernels"]), kernel)[0]["counters"];
-    let limits =
-        ["stream", "singles", "doubles", "alone"].map(|kernel| json!([of(kernel)["limit"], of(kernel)["launches"]]));
-    assert_eq!(json!(limits), json!([["memory", 3], ["compute", 3], ["compute", 3], ["too-little-work", 3]]));
+    let limits = ["stream", "singles", "doubles", "alone", "gather"]
+        .map(|kernel| json!([of(kernel)["limit"], of(kernel)["launches"]]));
+    assert_eq!(
+        json!(limits),
+        json!([["memory", 3], ["compute", 3], ["compute", 3], ["too-little-work", 3], ["page-migration", 3]])
+    );
     let moved = ["dram_read_bytes", "dram_written_bytes"].map(|field| number(&of("stream")[field])).iter().sum::<u64>();
     assert!(moved.abs_diff(3 << 29) < (3 << 29) / 10, "{moved}");
     assert_eq!(json!([items(&report["device"]["kernels"]).len(), report["disturbed_by"]]), json!([5, ["--counters"]]));
     let text = lab.urscope("report rec").ok().out;
-    ["doubles is limited by compute", "stream *", "* It ran alone"].iter().for_each(|part| assert_has(&text, part));
+    ["gather is limited by page migration", "stream *", "* It ran alone"]
+        .iter()
+        .for_each(|part| assert_has(&text, part));
 }
 
 /// Likewise, with or without `--counters`.
@@ -54,6 +59,8 @@ fn on_cuda_migrations_have_their_allocation_and_their_launch() {
     let Some(gpu) = Gpu::find() else { return };
     gpu.select(gpu.lab.record("--stacks", for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
     check_migrations(&gpu.lab);
+    gpu.select(gpu.lab.record("--no-migrations", for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
+    assert!(gpu.lab.events("rec").iter().all(|it| it["faults"].is_null()));
 }
 
 #[test]
@@ -84,7 +91,7 @@ fn perfetto_and_parquet_have_the_counters() {
     let events = lab.events("rec");
     let read: u64 = named(&events, "stream").iter().map(|it| number(&it["counters"]["dram_read_bytes"])).sum();
     lab.urscope("export rec --format parquet -o tables").ok();
-    let script = "import pandas; d = pandas.read_parquet('tables/device.parquet'); s = d[d.name == 'stream']\n\
+    let script = "import pandas; d = pandas.read_parquet('tables/device'); s = d[d.name == 'stream']\n\
         print([int(s.dram_read_bytes.sum()), int(s.dram_percent.min() > 50), int(d.launch.nunique())])";
     let python = xtask::tools::analysts().unwrap().join("bin/python");
     assert_eq!(lab.command(python).args(["-c", script]).ok().json(), json!([read, 1, 3]));

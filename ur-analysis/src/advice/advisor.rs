@@ -252,7 +252,7 @@ impl<'a> Advisor<'a> {
                 String::new()
             };
             let (way, remedy) = match it.bytes {
-                [0, _] => (
+                _ if it.is_first_touch() => (
                     "as the device first touched them",
                     "Prefetch it before the first launch, or allocate it with malloc_device",
                 ),

@@ -8,6 +8,9 @@ use ur_trace::timeline::DeviceView;
 
 /// Where the run has no prefetch to go by, the bytes that one moves in a nanosecond. That is PCIe 4.
 const PREFETCH_RATE: f64 = 25.0;
+/// The share of a recorded wait that the program has without urscope too. The driver moves pages at half its speed while
+/// it reports them, and on the other hand CUPTI drops some records of a large burst.
+const UNRECORDED_SHARE: f64 = 0.7;
 /// Of the allocations that have no line, or of the lines.
 const MAX_FOLLOWED: usize = 1 << 12;
 
@@ -21,6 +24,13 @@ pub struct Paged {
     pub ns: u64,
     /// The time that each kernel waited.
     pub kernels: BTreeMap<String, u64>,
+}
+
+impl Paged {
+    /// Whether its time went to pages that had no contents yet. Those that have move several bytes a nanosecond.
+    pub fn is_first_touch(&self) -> bool {
+        self.bytes[0] < self.ns / 2
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +69,7 @@ impl<'a> Migrations<'a> {
     pub fn gain_ns(&self, paged: &Paged) -> u64 {
         let (bytes, ns) = self.prefetched;
         let rate = if bytes >= 1 << 20 && ns > 0 { bytes as f64 / ns as f64 } else { PREFETCH_RATE };
-        paged.ns.saturating_sub((paged.bytes[0] as f64 / rate) as u64)
+        let share = if paged.is_first_touch() { 1.0 } else { UNRECORDED_SHARE };
+        (paged.ns as f64 * share - paged.bytes[0] as f64 / rate) as u64
     }
 }

@@ -98,6 +98,11 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
+    /// Such as ` through argument 0`. It is empty for a copy.
+    pub fn through_text(&self) -> String {
+        self.through.filter(|it| it.argument().is_some()).map(|it| format!(" through {it}")).unwrap_or_default()
+    }
+
     /// Its loads and stores, each with the number that the other methods take.
     pub fn uses(&self) -> SmallVec<[(usize, Way); 8]> {
         match &self.reach {

@@ -42,9 +42,8 @@ fn verb(way: Way) -> (&'static str, &'static str) {
 
 /// Such as `axpy writes`, with ` through argument 0`.
 fn deed(it: &User, way: Way) -> (String, String) {
-    let through = it.part().through.filter(|it| it.argument().is_some()).map(|it| format!(" through {it}"));
     let graph = if it.turn.graph == 0 { "" } else { ", in a graph," };
-    (format!("{}{graph} {}", it.job.name(), verb(way).0), through.unwrap_or_default())
+    (format!("{}{graph} {}", it.job.name(), verb(way).0), it.part().through_text())
 }
 
 fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findings) {

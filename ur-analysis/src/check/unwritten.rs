@@ -41,8 +41,7 @@ fn first_read(job: &Job, part: &Part, written: &Written) -> Option<(Way, u64)> {
 }
 
 fn describe(job: &Job, part: &Part, written: &Written, (way, byte): (Way, u64)) -> String {
-    let through =
-        part.through.filter(|it| it.argument().is_some()).map(|it| format!(" through {it}")).unwrap_or_default();
+    let through = part.through_text();
     let is_sum = way.writes() || part.has(Way::writes);
     let advice = match written {
         Some((bytes, mark)) => {

@@ -32,7 +32,6 @@ pub struct User<'a> {
     pub turn: Turn,
     pub job: Rc<Job<'a>>,
     position: usize,
-    id: u64,
     hull: OnceCell<Option<RangeInclusive<u64>>>,
 }
 
@@ -60,7 +59,7 @@ impl<'a> Lane<'a> {
     }
 
     fn add(&mut self, new: User<'a>, is_pending: impl Fn(Task) -> bool) {
-        self.users.retain(|it| it.id != new.id && is_pending(it.turn.task));
+        self.users.retain(|it| it.part().id != new.part().id && is_pending(it.turn.task));
         self.users.drain(..self.users.len().saturating_sub(MOST_IN_A_LANE - 1));
         (self.last, self.hull) = (new.turn.task, OnceCell::new());
         self.users.push(new);
@@ -111,7 +110,7 @@ impl<'a> Users<'a> {
         let mut worst: Option<Clash> = None;
         self.budget += 1;
         for (position, part) in job.parts.iter().enumerate() {
-            let new = User { turn, job: job.clone(), position, id: part.id, hull: OnceCell::new() };
+            let new = User { turn, job: job.clone(), position, hull: OnceCell::new() };
             let (key, writes) = (part.area.key(), part.has(Way::writes));
             let lists = self.areas.entry(key).or_default();
             for list in &mut lists[usize::from(!writes)..] {
@@ -124,7 +123,7 @@ impl<'a> Users<'a> {
                 // Runs of one graph take turns.
                 for old in near.filter(|it| turn.graph == 0 || it.turn.graph != turn.graph) {
                     let judge = || judge([old.part(), part], &mut self.budget);
-                    let verdict = *self.verdicts.entry([key, old.id, new.id]).or_insert_with(judge);
+                    let verdict = *self.verdicts.entry([key, old.part().id, new.part().id]).or_insert_with(judge);
                     let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
                     if verdict != Verdict::Apart
                         && worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]))

@@ -32,12 +32,12 @@ impl Element {
         Some(Self { is_float: name.starts_with('f') && size > 1, size })
     }
 
-    /// The largest error that still counts as close, unless the user sets another.
+    /// The largest error that still counts as close, unless the user sets another. It allows for a long sum in another order.
     pub fn tolerance(self) -> f64 {
         match self.size {
             2 => 1e-2,
-            4 => 1e-5,
-            _ => 1e-12,
+            4 => 1e-4,
+            _ => 1e-10,
         }
     }
 

@@ -17,6 +17,8 @@ pub enum Limit {
     TooLittleWork,
     /// The device is full, and still no unit is busy. Its warps wait, as for loads that depend on one another.
     Latency,
+    /// For most of its time it waited for pages of shared USM.
+    PageMigration,
 }
 
 /// Over the launches that have counters. Shares are means, by time, of the device's peak.
@@ -43,11 +45,13 @@ pub struct CounterSum {
     /// Of DRAM, caches, compute, activity and occupancy, each times its nanoseconds.
     shares: [f64; 5],
     has_cache: bool,
+    /// The time in which its launches waited for pages.
+    pub paging_ns: u64,
 }
 
 impl Limit {
     pub fn name(self) -> &'static str {
-        ["memory", "compute", "too little work", "latency"][self as usize]
+        ["memory", "compute", "too little work", "latency", "page migration"][self as usize]
     }
 }
 
@@ -69,11 +73,12 @@ impl CounterSum {
         ];
         let totals = [it.ns, it.dram_read_bytes, it.dram_written_bytes, it.instructions];
         let shares = shares.map(|share| f64::from(share) * it.ns as f64);
-        self.merge(&Self { launches: 1, totals, shares, has_cache: it.cache_percent.is_some() });
+        self.merge(&Self { launches: 1, totals, shares, has_cache: it.cache_percent.is_some(), paging_ns: 0 });
     }
 
     pub fn merge(&mut self, other: &Self) {
         (self.launches, self.has_cache) = (self.launches + other.launches, self.has_cache || other.has_cache);
+        self.paging_ns = self.paging_ns.saturating_add(other.paging_ns);
         self.totals.iter_mut().zip(other.totals).for_each(|(total, more)| *total = total.saturating_add(more));
         self.shares.iter_mut().zip(other.shares).for_each(|(share, more)| *share += more);
     }
@@ -83,6 +88,7 @@ impl CounterSum {
         let [dram_percent, cache, compute_percent, sm_active_percent, occupancy_percent] =
             self.shares.map(|it| it / ns as f64);
         let limit = match dram_percent.max(cache) {
+            _ if self.paging_ns > ns / 2 => Limit::PageMigration,
             memory if memory >= BUSY.max(compute_percent) => Limit::Memory,
             _ if compute_percent >= BUSY => Limit::Compute,
             _ if sm_active_percent < LEAST_ACTIVE || occupancy_percent < LEAST_OCCUPANCY => Limit::TooLittleWork,

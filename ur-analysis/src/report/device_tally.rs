@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use ur_abi::{Space, Work};
-use ur_trace::recording::Process;
 use ur_trace::timeline::{DeviceView, ObjectName};
+use ur_trace::{format::spans::Migration, recording::Process};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Device {
@@ -74,12 +74,29 @@ pub struct DeviceTally<'a> {
     pub devices: BTreeMap<u32, (Device, u64)>,
     pub suspect: BTreeMap<&'a str, u64>,
     pub last_ns: u64,
+    /// The end of the latest migration to a device, and to the host.
+    paging_until: [u64; 2],
 }
 
 impl<'a> DeviceTally<'a> {
     pub fn new(process: &'a Process) -> Self {
         let (sums, strata, devices, suspect) = Default::default();
-        Self { process, unmeasured: 0, sums, strata, devices, suspect, last_ns: 0 }
+        Self { process, unmeasured: 0, sums, strata, devices, suspect, last_ns: 0, paging_until: [0; 2] }
+    }
+
+    /// Returns its time, less any in which another went the same way.
+    #[cold]
+    fn add_migration(&mut self, span: &DeviceView, migration: &Migration) -> u64 {
+        let until = &mut self.paging_until[usize::from(span.span.to == Space::Host)];
+        let ns = span.end.saturating_sub(span.start.max(*until));
+        *until = span.end.max(*until);
+        let subject = migration.during.and_then(|it| self.process.subject(&it)).map_or(0, |it| it.object.number);
+        if let Some(kernel) =
+            self.sums.get_mut(&Key { work: Work::Kernel, subject, name: 0, direction: Default::default() })
+        {
+            kernel.counters.paging_ns = kernel.counters.paging_ns.saturating_add(ns);
+        }
+        ns
     }
 
     /// Returns the number of its kernel or graph, unless its times are suspect.
@@ -91,12 +108,13 @@ impl<'a> DeviceTally<'a> {
         self.last_ns = self.last_ns.max(span.end);
         let (it, subject) = (span.span, span.subject().map_or(0, |it| it.object.number));
         let key = Key { work: it.work, subject, name: it.name, direction: (it.from, it.to) };
+        let ns = it.migration().map_or(span.end - span.start, |migration| self.add_migration(span, migration));
         let sum = self.sums.entry(key).or_insert_with(|| {
             let name = span.name().into_owned();
             let full_name = span.kernel().map_or(&name, |kernel| &kernel.full).clone();
             Sum { name, full_name, is_transfer: it.work.is_transfer(), ..Sum::default() }
         });
-        sum.times.add(Some(span.end - span.start), false);
+        sum.times.add(Some(ns), false);
         sum.spread.add(span.end - span.start, span.weight().unwrap_or(1));
         sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
         sum.bytes = sum.bytes.saturating_add(it.bytes);

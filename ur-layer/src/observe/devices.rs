@@ -89,6 +89,8 @@ pub fn prepare(
         whole_graphs: config.whole_graphs,
         driver: config.driver,
         sync: config.sync,
+        // A capture reads all shared memory at each launch, so those that it causes would drown the program's.
+        no_migrations: config.no_migrations || config.data.is_some() || !config.sinks.is_recorded(),
         counters: config.counters && config.sinks.is_recorded(),
         stream_only: !config.sinks.is_recorded(),
     };

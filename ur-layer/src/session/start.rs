@@ -103,7 +103,6 @@ fn describe() -> notes::Runtime {
         driver: config.driver,
         sycl: config.sycl,
         sync: config.sync && in_use.entrance != Entrance::Stream,
-        counters: config.counters,
         sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
     }

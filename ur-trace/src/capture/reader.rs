@@ -80,7 +80,7 @@ impl<'a> Capture<'a> {
             file.read_until(b'\n', &mut line)?;
             // A process that is killed may leave half a line.
             let Some(text) = line.strip_suffix(b"\n") else { break };
-            let step = notes::parse(text).with_context(|| format!("line {number} does not match its checksum"))?;
+            let step = notes::parse(text).with_context(|| format!("line {number} is not a whole step"))?;
             self.take(step, &mut state).with_context(|| format!("line {number} does not fit the lines before it"))?;
             len += line.len() as u64;
         }

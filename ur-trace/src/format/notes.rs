@@ -146,8 +146,6 @@ pub struct Runtime {
     pub sync: bool,
     /// Only a share of the launches is timed.
     pub sampled: bool,
-    /// With `--counters`.
-    pub counters: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
 }

@@ -8,7 +8,7 @@ const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 
 fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
-    Some(bytes.get(at..at + size)?.iter().rfold(0, |all, &byte| all << 8 | u64::from(byte)))
+    Some(ur_trace::args::number(bytes.get(at..at + size)?))
 }
 
 /// The first PTX in a container. Anything else is taken for PTX itself.

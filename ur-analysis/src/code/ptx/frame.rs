@@ -3,7 +3,7 @@
 use super::super::machine::{Machine, State};
 use super::super::values::{Root, UNKNOWN, Value};
 use super::text::{Kernel, Statement};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use ur_trace::format::touches::Term;
 
 pub struct Frame<'a> {
@@ -12,6 +12,10 @@ pub struct Frame<'a> {
     pub values: FxHashMap<&'a str, Value>,
     /// The other registers, each as a position among the variables.
     pub variables: FxHashMap<&'a str, usize>,
+    /// The module's.
+    pub globals: &'a FxHashSet<&'a str>,
+    /// Whether each register is computed with as a float, or as an integer. `None` if it is both.
+    pub floats: FxHashMap<&'a str, Option<bool>>,
 }
 
 fn number(text: &str) -> Option<u64> {
@@ -38,7 +42,10 @@ impl Frame<'_> {
             (_, Some(&value), _) => value,
             (.., Some(number)) => machine.values.number(number),
             _ if name.starts_with(['%', '0', '{']) => special(machine, name).unwrap_or(UNKNOWN),
-            // Local, constant and global arrays, and the parameters of a call.
+            // UR knows a device global by its mangled name.
+            _ if self.globals.contains(name) && name.starts_with("_Z") => machine.global(name, false),
+            _ if self.globals.contains(name) => machine.global(&format!("_Z{}{name}", name.len()), false),
+            // Local and constant arrays, and the parameters of a call.
             _ => machine.values.opaque([Root::Apart]),
         };
         let value = machine.values.whole(value);

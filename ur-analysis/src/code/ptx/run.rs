@@ -1,11 +1,11 @@
 //! Runs a kernel's blocks, and notes the statements that use memory.
 
 use super::super::flow::{Blocks, Edge, Flow, RETURN};
-use super::super::machine::{Item, Machine, State};
+use super::super::machine::{Item, Machine, State, element};
 use super::super::values::{Node, ONE, Root, UNKNOWN, Value};
 use super::text::{self, Kernel, Statement, parts};
 use super::{compute::Type, fatbin, frame::Frame};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use ur_trace::format::touches::{Op, Way};
 
 /// The text of a module, as [`Module::read`] takes it. `None` for code with no PTX.
@@ -13,17 +13,37 @@ pub fn text_of(code: &[u8]) -> Option<String> {
     Some(text::cleaned(&String::from_utf8_lossy(&fatbin::unpack(code)?)))
 }
 
-pub struct Module<'a>(FxHashMap<&'a str, &'a str>);
+pub struct Module<'a> {
+    kernels: FxHashMap<&'a str, &'a str>,
+    globals: FxHashSet<&'a str>,
+}
+
+/// See [`Frame::floats`]. Recent compilers load and store plain bits, so only this shows the type of an element.
+fn floats<'a>(kernel: &Kernel<'a>) -> FxHashMap<&'a str, Option<bool>> {
+    let mut all = FxHashMap::default();
+    for it in kernel.blocks.iter().flatten().filter(|it| !matches!(it.name, "ld" | "ldu" | "st" | "mov")) {
+        // A conversion has the type of its result, and then that of its operand.
+        let types: Vec<_> = it.modifiers.iter().filter_map(|it| Type::of(it)).collect();
+        for (at, operand) in it.operands.iter().enumerate().filter(|(_, it)| it.starts_with('%')) {
+            if let Some(ty) = if at == 0 { types.first() } else { types.last() }.filter(|it| it.letter != 'b') {
+                let known = all.entry(*operand).or_insert(Some(ty.letter == 'f'));
+                *known = known.filter(|&is_float| is_float == (ty.letter == 'f'));
+            }
+        }
+    }
+    all
+}
 
 impl<'a> Module<'a> {
     pub fn read(text: &'a str) -> Self {
-        Self(text::kernels(text))
+        Self { kernels: text::kernels(text), globals: text::globals(text) }
     }
 
     /// `None` if the module has no such kernel, or it cannot be followed.
     pub fn run(&self, machine: &mut Machine, name: &str) -> Option<()> {
-        let (kernel, mut state) = (Kernel::read(self.0.get(name)?)?, State::default());
-        let mut frame = Frame { kernel: &kernel, values: FxHashMap::default(), variables: FxHashMap::default() };
+        let (kernel, mut state) = (Kernel::read(self.kernels.get(name)?)?, State::default());
+        let (values, variables) = Default::default();
+        let mut frame = Frame { kernel: &kernel, values, variables, globals: &self.globals, floats: floats(&kernel) };
         for (name, index) in kernel.parameters.iter().zip(0..) {
             let (_, argument) = machine.argument(index, None);
             frame.values.insert(name, machine.values.add(Node::Constant(argument)));
@@ -48,7 +68,10 @@ impl<'a> Frame<'a> {
     fn access(&self, machine: &mut Machine, state: &mut State, it: &Statement) -> Option<Vec<Value>> {
         let ty = Type::of(it.modifiers.last()?)?;
         let is_atomic = ["volatile", "relaxed", "acquire", "release"].iter().any(|word| it.has(word));
-        let item = |count: usize| Item { size: ty.size() * count.min(16) as u32, element: ty.element(), is_atomic };
+        let mut registers = it.operands.iter().filter(|it| !it.starts_with('[')).flat_map(|it| parts(it));
+        let by_use = || Some(element(registers.find_map(|name| self.floats.get(name))?.as_ref().copied()?, ty.size()));
+        let element = ty.element().or_else(by_use);
+        let item = |count: usize| Item { size: ty.size() * count.min(16) as u32, element, is_atomic };
         match it.name {
             "ld" | "ldu" => {
                 let (at, count) = (self.address(machine, state, it, 1)?, it.results().len().min(16));

@@ -1,6 +1,6 @@
 //! Splits PTX into kernels, and a kernel into blocks of statements.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Such as `@!%p1 ld.global.v2.u32 {%r1, %r2}, [%rd1+8]`.
 #[derive(Debug)]
@@ -36,6 +36,13 @@ pub fn kernels(cleaned: &str) -> FxHashMap<&str, &str> {
         .filter_map(|it| it.split_once('('))
         .map(|(name, rest)| (name.trim(), rest))
         .collect()
+}
+
+/// The variables in the device's memory, without the runtime's own.
+pub fn globals(cleaned: &str) -> FxHashSet<&str> {
+    let names =
+        cleaned.split(".global .align ").skip(1).filter_map(|it| declared(it.split([';', '=', ',', ')']).next()?));
+    names.map(|it| it.0).filter(|name| !name.starts_with("__") && !name.contains('$')).collect()
 }
 
 /// The name that a declaration ends with, and the size of its array.
