@@ -6,7 +6,7 @@ use std::{env, fs, os::unix::fs::PermissionsExt, path::Path};
 #[test]
 fn every_recipe_prints_what_the_page_shows() {
     let (blocks, folder) = (code_blocks("recipes.md", "console"), Path::new(URSCOPE).parent().unwrap());
-    assert_eq!(blocks.len(), 7);
+    assert_eq!(blocks.len(), 9);
     for (heading, session) in blocks {
         let lab = Lab::latest();
         let (program, arguments) = match heading.as_str() {
