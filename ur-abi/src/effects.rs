@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Effects {
     /// The table has an entry for the function. Without one, only the tags are known.
     pub classified: bool,
+    /// `--data` would call it, and its parameters are not those of any release.
+    pub prevents_capture: bool,
     /// It only asks, and changes nothing.
     pub query: bool,
     pub action: Option<Action>,

@@ -230,6 +230,11 @@ impl Schema {
         !self.functions.is_empty() && self.functions.iter().all(|it| it.opaque)
     }
 
+    /// A function that `--data` needs, and that this build has changed.
+    pub fn obstacle_to_capture(&self) -> Option<&Function> {
+        self.functions.iter().find(|it| it.effects.prevents_capture)
+    }
+
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)
     }

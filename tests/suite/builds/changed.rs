@@ -85,6 +85,8 @@ fn with_its_header_new_and_changed_functions_are_decoded() {
     assert_has(&doctor, "not decoded: in urQueueWeighExp.weight: unknown type `double`");
     assert_has(&lab.urscope(&format!("-v schema {SHARED_LOADER}")).ok().err, "has been imported before");
 
+    assert_has(&lab.record("--data", &program).ok().err, "--data is ignored: it needs urEnqueueUSMMemcpy");
+
     // Without the command, the layer must be told where that is.
     let preloaded = || {
         let mut command = lab.preloaded(&program);

@@ -50,7 +50,9 @@ fn duckdb_answers_the_queries_in_the_docs() {
 fn the_docs_list_every_column() {
     let page = std::fs::read_to_string(xtask::root().join("docs/exports.md")).unwrap();
     for (_, columns) in ur_trace::export::parquet::TABLES {
-        columns.split(' ').for_each(|column| assert_has(&page, &format!("`{}`", column.trim_start_matches(['$', '%']))));
+        columns
+            .split(' ')
+            .for_each(|column| assert_has(&page, &format!("`{}`", column.trim_start_matches(['$', '%']))));
     }
 }
 

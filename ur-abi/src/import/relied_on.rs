@@ -2,9 +2,8 @@
 
 use crate::{Member, OwnCall, RELEASES, Schema, Type};
 
-/// Those that it calls by their names.
-const ENTRY_POINTS: [&str; 11] = [
-    "urEnqueueTimestampRecordingExp",
+/// Those that `--data` calls.
+const FOR_CAPTURES: [&str; 10] = [
     "urQueueCreate",
     "urQueueRelease",
     "urEventWait",
@@ -32,13 +31,20 @@ fn shapes(schema: &Schema, members: &[Member]) -> String {
 }
 
 /// Takes their effects from those that are not as in any release, so that the layer only records them. Returns their
-/// names.
+/// names. One that only a capture calls keeps its effects, and is marked.
 pub fn disown_changed(schema: &mut Schema) -> Vec<String> {
     let known = RELEASES.last().expect("there are releases").schema();
     let of = |schema: &Schema, name: &str| Some(shapes(schema, &schema.function(name)?.params));
-    let names = OwnCall::all().map(OwnCall::name).chain(ENTRY_POINTS.map(Into::into));
-    let changed: Vec<_> =
-        names.filter(|name| of(schema, name).is_some_and(|it| Some(it) != of(&known, name))).collect();
-    schema.functions.iter_mut().filter(|it| changed.contains(&it.name)).for_each(|it| it.effects = Default::default());
+    let has_changed = |name: &str| of(schema, name).is_some_and(|it| Some(it) != of(&known, name));
+    let names =
+        OwnCall::all().map(OwnCall::name).chain(["urEnqueueTimestampRecordingExp", "urQueueCreate"].map(Into::into));
+    let changed: Vec<_> = names.filter(|name| has_changed(name)).collect();
+    let obstacles: Vec<_> = FOR_CAPTURES.into_iter().filter(|name| has_changed(name)).collect();
+    for function in &mut schema.functions {
+        if changed.contains(&function.name) {
+            function.effects = Default::default();
+        }
+        function.effects.prevents_capture = obstacles.contains(&function.name.as_str());
+    }
     changed
 }

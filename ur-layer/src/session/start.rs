@@ -38,6 +38,8 @@ pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
             ));
         } else if config.data.is_some() && schema.has_only_names() {
             Recorder::tell("--data is ignored: without its header, urscope cannot read this UR's arguments");
+        } else if let Some(function) = config.data.as_ref().and_then(|_| schema.obstacle_to_capture()) {
+            Recorder::tell(&format!("--data is ignored: it needs {}, which this UR has changed", function.name));
         }
         if config.counters && Tracing::get().is_none_or(|tracing| tracing.devices.is_none()) {
             Recorder::tell("--counters is ignored, since no device activity is recorded");

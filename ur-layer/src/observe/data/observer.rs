@@ -49,7 +49,8 @@ impl Drop for Turn {
 // SAFETY (all blocks): an observer sees only the calls to the function that it was made for, while they are in progress.
 impl DataObserver {
     pub fn of(schema: &Schema, function: &'static Function, lent: Lent) -> Option<Self> {
-        Some(Self { lent, function, role: Role::of(schema, function)? })
+        let role = Role::of(schema, function).filter(|_| schema.obstacle_to_capture().is_none())?;
+        Some(Self { lent, function, role })
     }
 
     /// A pause leaves launches out. Memory and programs are still followed, for the launches after it.
