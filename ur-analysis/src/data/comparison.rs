@@ -74,7 +74,7 @@ fn labelled(launch: &Captured) -> BTreeMap<Label<'_>, &Reached> {
     all
 }
 
-fn in_common<'a>([a, b]: [&'a Captured; 2]) -> impl Iterator<Item = [&'a Reached; 2]> {
+fn in_common([a, b]: [&Captured; 2]) -> impl Iterator<Item = [&Reached; 2]> {
     let theirs = labelled(b);
     labelled(a).into_iter().filter_map(move |(label, ours)| Some([ours, *theirs.get(&label)?]))
 }
