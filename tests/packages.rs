@@ -30,7 +30,7 @@ fn a_cmake_project_uses_the_installed_tree() {
     let plain = tested(&[]);
     assert!(plain.contains("tracing: 0") && !plain.contains("API timing"), "{plain}");
     let traced = tested(&["-DURSCOPE_TRACE_TESTS=ON"]);
-    ["tracing: 1", "API timing", "urEnqueueUSMMemcpy", "Device timing", "axpy"]
+    ["tracing: 1", "API timing", "host to device", "Device timing", "axpy"]
         .iter()
         .for_each(|part| assert_has(&traced, part));
 

@@ -124,6 +124,23 @@ fn a_wait_belongs_to_the_work_that_it_waited_for() {
 }
 
 #[test]
+fn a_launcher_that_makes_no_call_takes_no_share_of_the_time() {
+    let lab = Lab::latest();
+    let include = format!("-I{}", xtask::root().join("include").display());
+    let launcher = lab.path("launcher");
+    lab.command("cc")
+        .arg(xtask::root().join("tests/consumer/hello.c"))
+        .args([&include, "-ldl", "-o"])
+        .arg(&launcher)
+        .ok();
+    lab.record("", &launcher).arg(lab.sycl("tour.cpp")).ok();
+    let (report, calls) = (adds_up(lab.report()), lab.calls());
+    let starts = calls.iter().filter(|it| it["name"] == "urContextCreate" || it["name"] == "urAdapterGet");
+    let ns: u64 = starts.map(|it| number(&it["end_ns"]) - number(&it["start_ns"])).sum();
+    assert!(ns > 0 && part(&report, "startup") >= ns * 9 / 10, "{ns} in {}", report["breakdown"]);
+}
+
+#[test]
 fn source_lines_outlive_the_program() {
     let lab = Lab::latest();
     fs::copy(lab.sycl("slow.cpp"), lab.path("app")).unwrap();

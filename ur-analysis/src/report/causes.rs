@@ -90,12 +90,20 @@ pub struct Holder {
     pub bytes: u64,
 }
 
+/// A process that only started others, and marked ranges perhaps. It takes no share of their time.
+fn is_bystander(tally: &Tally) -> bool {
+    tally.sweep.first_call_ns.is_none() && tally.sweep.parts[Part::Host] == tally.sweep.parts.total()
+}
+
 /// How much each process counts in its rank. Those that run side by side share the time in which they do.
 fn shares(tallies: &[Tally], filter: &Filter) -> BTreeMap<u32, f64> {
     let mut ranks = BTreeMap::<_, (u64, u64, u64)>::new();
     for tally in tallies {
         let (start, ns) = (tally.process.start_ns().max(filter.from_ns), tally.sweep.parts.total());
         let (covered, sum, end) = ranks.entry(tally.process.rank()).or_default();
+        if is_bystander(tally) {
+            continue;
+        }
         *covered += start.saturating_add(ns).saturating_sub(start.max(*end));
         (*sum, *end) = (sum.saturating_add(ns), start.saturating_add(ns).max(*end));
     }
@@ -177,9 +185,10 @@ impl Causes {
             (shares(tallies, filter), tallies.iter().map(|it| it.sweep.outside()).max().unwrap_or(Part::Other));
         let (mut ranks, mut mean, mut waited) =
             (BTreeMap::<_, Parts>::new(), Parts::default(), BTreeMap::<_, f64>::new());
-        let weight = |tally: &Tally| shares[&tally.process.rank()] / shares.len() as f64;
+        let share = |tally: &Tally| if is_bystander(tally) { 0.0 } else { shares[&tally.process.rank()] };
+        let weight = |tally: &Tally| share(tally) / shares.len() as f64;
         for tally in tallies {
-            ranks.entry(tally.process.rank()).or_default().add(&tally.sweep.parts, shares[&tally.process.rank()]);
+            ranks.entry(tally.process.rank()).or_default().add(&tally.sweep.parts, share(tally));
             mean.add(&tally.sweep.parts, weight(tally));
             for (&work, &ns) in &tally.sweep.blamed {
                 *waited.entry((Part::of_work(work.0), name(tally, work))).or_default() += ns as f64 * weight(tally);
