@@ -41,14 +41,14 @@ pub struct Data {
     pub keeps_results: bool,
     /// For kernels and ranges.
     pub names: Globs,
-    pub launches: Ranks,
-    has_launches: bool,
+    /// `None` for all of them.
+    pub launches: Option<Ranks>,
 }
 
 impl Data {
     /// Whether the user has chosen among the launches.
     pub fn is_selective(&self) -> bool {
-        self.has_launches || !self.names.keeps_all()
+        self.launches.is_some() || !self.names.keeps_all()
     }
 
     /// Takes the patterns for kernels out of `only`.
@@ -63,8 +63,7 @@ impl Data {
             limit: parsed(complaints, "URSCOPE_DATA_LIMIT", settings::size).unwrap_or(settings::DATA_LIMIT),
             keeps_results: parsed(complaints, "URSCOPE_DATA_RESULTS", settings::switch).unwrap_or(false),
             names: Globs::new(&kernels, &skip.map(String::from).collect::<Vec<_>>()),
-            has_launches: launches.is_some(),
-            launches: launches.unwrap_or_default(),
+            launches,
         }
     }
 }

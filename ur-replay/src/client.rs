@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::{ffi::CStr, mem::ManuallyDrop, path::Path};
-use ur_abi::Schema;
+use ur_abi::{Schema, Space};
 
 pub struct Client {
     pub schema: Schema,
@@ -30,6 +30,15 @@ pub struct Device {
 /// For an argument that UR reads or writes through.
 pub fn at<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
+}
+
+/// The function that allocates USM for a memory of this kind.
+pub(crate) fn usm_allocator(space: Space) -> &'static str {
+    match space {
+        Space::Host | Space::Unknown => "urUSMHostAlloc",
+        Space::Shared => "urUSMSharedAlloc",
+        _ => "urUSMDeviceAlloc",
+    }
 }
 
 /// The C string that an answer holds.

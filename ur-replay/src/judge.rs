@@ -115,7 +115,7 @@ impl<'a> Judge<'a> {
             (Ok(ran), None) => ran,
             (Err(failure), None) => return Ok(self.failed(launch, &job, failure)),
         };
-        let Some(results) = launch.results.as_ref().filter(|it| it.result == 0) else {
+        let Some(results) = launch.outcome() else {
             let then = launch
                 .results
                 .as_ref()

@@ -88,7 +88,7 @@ impl Outcome {
             }
             advance();
         }
-        if capture.progress.is_selective || process.pauses().next().is_some() {
+        if capture.is_selective() {
             self.limits.insert("the capture holds only the launches that were chosen for it".into());
         }
         if process.exit.is_none() {

@@ -157,7 +157,7 @@ impl<'a> Rules<'a, '_> {
 pub fn check(findings: &mut Findings, kept: &FxHashSet<u64>) -> Result<Vec<String>> {
     let process = findings.process;
     let Some(capture) = &Capture::open(process)? else { return Ok(Vec::new()) };
-    let has_gap = capture.progress.is_selective || process.pauses().next().is_some();
+    let has_gap = capture.is_selective();
     let mut rules = Rules {
         capture,
         uses: Uses::of(capture)?,

@@ -1,5 +1,6 @@
 //! Writes the C++ program that runs one launch, with its data and its README.
 
+use crate::client::usm_allocator;
 use crate::runner::{Runner, needs_addresses};
 use anyhow::Result;
 use std::fmt::Write as _;
@@ -79,11 +80,7 @@ impl Output<'_, '_> {
             (Some((program, name)), _) => format!("global(program{program}, {}, {size})", literal(name)),
             (_, Space::Buffer) => format!("buffer({size})"),
             (_, space) => {
-                let function = match space {
-                    Space::Host | Space::Unknown => "\"urUSMHostAlloc\"",
-                    Space::Shared => "\"urUSMSharedAlloc\"",
-                    _ => "\"urUSMDeviceAlloc\"",
-                };
+                let function = literal(usm_allocator(space));
                 let guard = memory.guard.map_or(-1, i32::from);
                 match is_fixed && space != Space::Unknown {
                     true => format!("at_address({:#x}, {size}, {guard})", memory.address),

@@ -3,7 +3,7 @@
 use super::addresses::{GPU_UNIT, Mapped};
 use super::device::Device;
 use super::kernels::{Kernels, Source};
-use crate::client::at;
+use crate::client::{at, usm_allocator};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
@@ -58,12 +58,7 @@ impl Placed {
                     (address, Home::Fixed)
                 }
                 (_, space, None) => {
-                    let function = match space {
-                        Space::Host => "urUSMHostAlloc",
-                        Space::Shared => "urUSMSharedAlloc",
-                        _ => "urUSMDeviceAlloc",
-                    };
-                    let raw = device.make(function, &[("size", size + 2 * GUARD + PAGE)])?;
+                    let raw = device.make(usm_allocator(space), &[("size", size + 2 * GUARD + PAGE)])?;
                     (raw + GUARD + address.wrapping_sub(raw + GUARD) % PAGE, Home::Usm(raw))
                 }
             }

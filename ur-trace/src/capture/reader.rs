@@ -163,6 +163,11 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
+    /// Whether the user chose to leave launches out, by a flag or by a pause.
+    pub fn is_selective(&self) -> bool {
+        self.progress.is_selective || self.process.pauses().next().is_some()
+    }
+
     /// Why it may lack launches that the user did not choose to leave out.
     pub fn cut_short(&self) -> Option<String> {
         let has_outlived = self.process.exit.is_some() && !self.progress.is_finished;

@@ -54,7 +54,8 @@ impl CaptureState {
             }
         }
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let is_chosen = settings.launches.holds(self.launches) && settings.names.keeps(&names);
+        let is_chosen =
+            settings.launches.as_ref().is_none_or(|it| it.holds(self.launches)) && settings.names.keeps(&names);
         self.chosen += u32::from(is_chosen);
         is_chosen
     }
