@@ -261,8 +261,8 @@ impl ThreadBuffer {
 
     #[cold]
     #[inline(never)]
-    pub(super) fn spill(history: *mut u64, word: u64) {
-        Self::with_history(history).owned(|owned| owned.spilled.push(word));
+    pub(super) fn spill(history: *mut u64, words: impl Iterator<Item = u64>) {
+        Self::with_history(history).owned(|owned| owned.spilled.extend(words));
     }
 
     /// Writes them at `at`, and returns where they end.

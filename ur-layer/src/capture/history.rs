@@ -15,7 +15,9 @@ fn usual(schema: &Schema, ty: &Type, nested: bool) -> usize {
         Type::Pointer(of) => 1 + inner(of),
         Type::List { of, count } => 1 + inner(of) * count.max.map_or(16, |max| max as usize),
         Type::Bytes(_) if nested => 8,
-        Type::Text | Type::Bytes(_) | Type::Info { .. } => 17,
+        // A kernel's lambda is one such value, with all that it captures.
+        Type::Bytes(_) => MAX_REMEMBERED,
+        Type::Text | Type::Info { .. } => 17,
         Type::Next => 3,
         _ => 1,
     }

@@ -29,17 +29,57 @@ pub static LINK: OnceLock<Link> = OnceLock::new();
 #[inline(never)]
 unsafe extern "C" fn changed(at: *mut u8, history: *mut u64, index: usize, remembered: usize, word: u64) -> *mut u8 {
     if index >= remembered {
-        ThreadBuffer::spill(history, word);
+        ThreadBuffer::spill(history, [word].into_iter());
         return at;
     }
+    // SAFETY: as for the caller.
+    unsafe { set(at, history, index, word) }
+}
+
+/// Remembers a word, and writes how it has changed, if it has. It takes no branch.
+///
+/// # Safety
+/// The history has that index, and the buffer has room at `at` for the word to change.
+#[inline(always)]
+unsafe fn set(at: *mut u8, history: *mut u64, index: usize, word: u64) -> *mut u8 {
     // SAFETY: as for the caller.
     unsafe {
         let change = history.add(index).replace(word) ^ word;
         let more_bytes = (change | 1).ilog2() as usize / 8;
-        let at = put(at, ops::SET | (more_bytes << 12 | index) as u16);
-        put(at, change);
-        at.add(more_bytes + 1)
+        put(put(at, ops::SET | (more_bytes << 12 | index) as u16), change);
+        at.add(usize::from(change != 0) * (3 + more_bytes))
     }
+}
+
+/// [`Words::push`] for each of `count` words at `address`. Most of a large argument is as in the one before.
+///
+/// # Safety
+/// As for [`changed`], and the words can be read.
+#[inline(never)]
+unsafe extern "C" fn push_all(
+    mut at: *mut u8,
+    history: *mut u64,
+    index: usize,
+    remembered: usize,
+    address: u64,
+    count: usize,
+) -> *mut u8 {
+    const BLOCK: usize = 4;
+    let known = count.min(remembered.saturating_sub(index));
+    // SAFETY: as for the caller, and only the first `known` words go to the history.
+    unsafe {
+        let word = |nth: usize| load::<u64>(address + 8 * nth as u64);
+        for first in (0..known / BLOCK).map(|block| block * BLOCK) {
+            if (first..first + BLOCK).fold(0, |any, nth| any | word(nth) ^ *history.add(index + nth)) != 0 {
+                at = (first..first + BLOCK).fold(at, |at, nth| set(at, history, index + nth, word(nth)));
+            }
+        }
+        at = (known - known % BLOCK..known).fold(at, |at, nth| set(at, history, index + nth, word(nth)));
+        if known < count {
+            ThreadBuffer::spill(history, (known..count).map(word));
+        }
+    }
+    at
 }
 
 impl Words {
@@ -126,7 +166,13 @@ impl Words {
 
     #[inline(always)]
     unsafe fn copy(&mut self, mut address: u64, mut len: u64) {
-        while len > 0 {
+        if len > 8 {
+            let count = len as usize / 8;
+            // SAFETY: the fields are as `begin` made them, and no word passes the last byte.
+            self.at = unsafe { push_all(self.at, self.history, self.index, self.remembered, address, count) };
+            (self.index, address, len) = (self.index + count, address + 8 * count as u64, len % 8);
+        }
+        if len > 0 {
             // SAFETY: no load passes the last byte. Loads that overlap cover the odd lengths.
             self.push(unsafe {
                 match len {
@@ -139,7 +185,6 @@ impl Words {
                     }
                 }
             });
-            (address, len) = (address + 8, len.saturating_sub(8));
         }
     }
 
