@@ -198,7 +198,7 @@ impl Devices {
             Hook::Submit(submit) if submit.work == Work::Prefetch => {
                 match self.backend_of(call.operation.queue)?.source {
                     DeviceSource::Cupti => self.host.explain(
-                        "CUPTI times the pages that a prefetch moves, and not the call (--device events does)",
+                        "CUPTI does not time a prefetch (--device events does, and --migrations shows the pages that it moves)",
                     ),
                     DeviceSource::Pti => self.host.explain("PTI does not time prefetches (--device events does)"),
                     _ => {}
@@ -237,6 +237,9 @@ impl Devices {
                 "urscope has none for it yet"
             };
             self.host.tell(&format!("no counters are read on {name}, and the rest is recorded: {why}"));
+        }
+        if self.options.migrations && !self.options.counters && !matches!(library, Some((DeviceSource::Cupti, _))) {
+            self.host.tell(&format!("page migrations on {name} are not recorded: they come from CUPTI"));
         }
         let source = if let Some((kind, source)) = library {
             self.add(source);

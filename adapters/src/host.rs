@@ -20,7 +20,8 @@ pub struct Options {
     pub sync: bool,
     /// Hardware counters for each kernel.
     pub counters: bool,
-    pub no_migrations: bool,
+    /// A span for each burst of pages that the driver moves.
+    pub migrations: bool,
 }
 
 impl Options {

@@ -16,6 +16,7 @@ fn record(runtime: &Installation, output: &Path, program: &Path, arguments: &[&s
     if let Some(adapter) = env::var_os("URSCOPE_TEST_CUDA_ADAPTER") {
         command.env("UR_ADAPTERS_FORCE_LOAD", adapter).env("ONEAPI_DEVICE_SELECTOR", "cuda:*");
     }
+    command.env("URSCOPE_MIGRATIONS", (arguments[0] == "page-migration").to_string());
     command.args(["record", "--force", "-o"]).arg(output).arg(program).args(arguments);
     Ok(String::from_utf8(command.output()?.stdout)?)
 }

@@ -69,7 +69,10 @@ pub struct Record {
     /// Read the hardware counters of each kernel, on CUDA. Each launch then takes about 30 ms
     #[arg(long, env = "URSCOPE_COUNTERS", value_parser = settings::switch)]
     counters: bool,
-    /// Leave out the page migrations of shared USM on CUDA. Pages move at half their speed while those are recorded
+    /// Record the page migrations of shared USM, on CUDA. Pages then move at half their speed. --counters implies it
+    #[arg(long, env = "URSCOPE_MIGRATIONS", value_parser = settings::switch)]
+    migrations: bool,
+    /// Leave them out, even with --counters or --migrations
     #[arg(long, env = "URSCOPE_NO_MIGRATIONS", value_parser = settings::switch)]
     no_migrations: bool,
     /// Keep neither device code nor what is read from it. `check` then cannot tell what kernels do
@@ -156,6 +159,7 @@ impl Record {
             ("URSCOPE_DATA_LAUNCHES", self.data_launches.clone().unwrap_or_default()),
             ("URSCOPE_DATA_RESULTS", self.data_results.to_string()),
             ("URSCOPE_COUNTERS", self.counters.to_string()),
+            ("URSCOPE_MIGRATIONS", self.migrations.to_string()),
             ("URSCOPE_NO_MIGRATIONS", self.no_migrations.to_string()),
             ("URSCOPE_NO_CODE", self.no_code.to_string()),
             ("URSCOPE_PAUSED", self.paused.to_string()),

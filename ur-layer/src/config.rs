@@ -30,7 +30,7 @@ pub struct Config {
     /// With `--data`.
     pub data: Option<Data>,
     pub counters: bool,
-    pub no_migrations: bool,
+    pub migrations: bool,
     /// Where raw extents go, if the user has said.
     pub spool: Option<PathBuf>,
 }
@@ -114,7 +114,11 @@ impl Config {
     /// Also returns what to tell the user of the values that were not understood.
     pub fn from_environment() -> (Self, Vec<String>) {
         let mut complaints = Vec::new();
-        let paused = parsed(&mut complaints, "URSCOPE_PAUSED", settings::switch).unwrap_or(false);
+        let mut is_on = |name| parsed(&mut complaints, name, settings::switch).unwrap_or(false);
+        let [paused, driver, sycl, stacks, sync] =
+            ["URSCOPE_PAUSED", "URSCOPE_DRIVER", "URSCOPE_SYCL", "URSCOPE_STACKS", "URSCOPE_SYNC"].map(&mut is_on);
+        let [no_code, counters, migrations, no_migrations] =
+            ["URSCOPE_NO_CODE", "URSCOPE_COUNTERS", "URSCOPE_MIGRATIONS", "URSCOPE_NO_MIGRATIONS"].map(is_on);
         let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
         let mut sinks = parsed(&mut complaints, "URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
         if recording.is_some() {
@@ -131,15 +135,15 @@ impl Config {
             ring: parsed(&mut complaints, "URSCOPE_RING", settings::ring_size),
             device: parsed(&mut complaints, "URSCOPE_DEVICE", DeviceSource::parse).unwrap_or_default(),
             whole_graphs: parsed(&mut complaints, "URSCOPE_GRAPHS", settings::whole_graphs).unwrap_or(false),
-            driver: parsed(&mut complaints, "URSCOPE_DRIVER", settings::switch).unwrap_or(false),
-            sycl: parsed(&mut complaints, "URSCOPE_SYCL", settings::switch).unwrap_or(false),
-            stacks: parsed(&mut complaints, "URSCOPE_STACKS", settings::switch).unwrap_or(false),
-            sync: parsed(&mut complaints, "URSCOPE_SYNC", settings::switch).unwrap_or(false),
-            no_code: parsed(&mut complaints, "URSCOPE_NO_CODE", settings::switch).unwrap_or(false),
+            driver,
+            sycl,
+            stacks,
+            sync,
+            no_code,
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
-            counters: parsed(&mut complaints, "URSCOPE_COUNTERS", settings::switch).unwrap_or(false),
-            no_migrations: parsed(&mut complaints, "URSCOPE_NO_MIGRATIONS", settings::switch).unwrap_or(false),
+            counters,
+            migrations: (migrations || counters) && !no_migrations,
             data: None,
         };
         match parsed(&mut complaints, "URSCOPE_DATA", settings::switch) {

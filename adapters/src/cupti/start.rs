@@ -64,7 +64,7 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             host,
             library: Module::open(&library.path)?,
             migrations: Migrations::default(),
-            wants_migrations: !options.no_migrations,
+            wants_migrations: options.migrations,
             counting: options.counters.then(Counting::new),
             flush: library.function("cuptiActivityFlushAll")?,
             dropped: library.function("cuptiActivityGetNumDroppedRecords")?,

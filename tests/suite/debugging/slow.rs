@@ -50,7 +50,8 @@ fn on_cuda_pageable_copies_small_groups_and_migrations_get_advice() {
     let Some(gpu) = Gpu::find() else { return };
     for rule in ["pageable-copy", "small-work-group", "round-trip", "page-migration"] {
         let [wrong, mended] = ["wrong", "mended"].map(|how| {
-            gpu.select(gpu.lab.record("", for_nvidia("tests/programs/slow.cpp").unwrap())).args([rule, how]).ok();
+            let flags = if rule == "page-migration" { "--migrations" } else { "" };
+            gpu.select(gpu.lab.record(flags, for_nvidia("tests/programs/slow.cpp").unwrap())).args([rule, how]).ok();
             adds_up(gpu.lab.report())
         });
         advice(&wrong, &mended, rule);

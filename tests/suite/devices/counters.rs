@@ -57,10 +57,12 @@ fn on_cuda_counters_say_what_limits_each_kernel_and_none_runs_twice() {
 #[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn on_cuda_migrations_have_their_allocation_and_their_launch() {
     let Some(gpu) = Gpu::find() else { return };
-    gpu.select(gpu.lab.record("--stacks", for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
+    gpu.select(gpu.lab.record("--stacks --migrations", for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
     check_migrations(&gpu.lab);
-    gpu.select(gpu.lab.record("--no-migrations", for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
-    assert!(gpu.lab.events("rec").iter().all(|it| it["faults"].is_null()));
+    for flags in ["", "--counters --no-migrations"] {
+        gpu.select(gpu.lab.record(flags, for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
+        assert!(gpu.lab.events("rec").iter().all(|it| it["faults"].is_null()), "{flags}");
+    }
 }
 
 #[test]
@@ -111,4 +113,16 @@ fn a_back_end_without_counters_says_so_and_records_the_rest() {
         &lab.record("--counters --device off", lab.sycl("devices.cpp")).arg("plain").ok().err,
         "--counters is ignored",
     );
+}
+
+#[test]
+fn migrations_are_asked_for_by_a_flag_or_a_variable_and_can_be_overruled() {
+    let lab = Lab::latest();
+    let said = |flags, variable| {
+        lab.record(flags, lab.sycl("devices.cpp")).arg("plain").env("URSCOPE_MIGRATIONS", variable).ok().err
+    };
+    assert_has(&said("--migrations", "0"), "page migrations on opencl are not recorded");
+    assert_has(&said("", " On"), "page migrations on opencl are not recorded");
+    assert_has(&said("--migrations --device off", "0"), "--migrations is ignored");
+    assert_eq!([said("", "0"), said("--no-migrations", "1")], ["", ""]);
 }

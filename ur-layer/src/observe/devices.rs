@@ -90,7 +90,7 @@ pub fn prepare(
         driver: config.driver,
         sync: config.sync,
         // A capture reads all shared memory at each launch, so those that it causes would drown the program's.
-        no_migrations: config.no_migrations || config.data.is_some() || !config.sinks.is_recorded(),
+        migrations: config.migrations && config.data.is_none() && config.sinks.is_recorded(),
         counters: config.counters && config.sinks.is_recorded(),
         stream_only: !config.sinks.is_recorded(),
     };

@@ -41,8 +41,11 @@ pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
         } else if let Some(function) = config.data.as_ref().and_then(|_| schema.obstacle_to_capture()) {
             Recorder::tell(&format!("--data is ignored: it needs {}, which this UR has changed", function.name));
         }
-        if config.counters && Tracing::get().is_none_or(|tracing| tracing.devices.is_none()) {
-            Recorder::tell("--counters is ignored, since no device activity is recorded");
+        if (config.counters || config.migrations) && Tracing::get().is_none_or(|tracing| tracing.devices.is_none()) {
+            let flag = if config.counters { "--counters" } else { "--migrations" };
+            Recorder::tell(&format!("{flag} is ignored, since no device activity is recorded"));
+        } else if config.migrations && !config.counters && config.data.is_some() {
+            Recorder::tell("--migrations is ignored, since --data moves all shared memory at each launch");
         }
         let names: Vec<_> = schema.functions.iter().map(|it| it.name.as_str()).collect();
         // With `--data`, a pattern to skip may be for kernels.
