@@ -1,6 +1,7 @@
 //! The buffers that CUPTI and PTI fill with records. A library may keep one for as long as a hang lasts, so the records
 //! that it has finished are read where they lie.
 
+use crossbeam_queue::ArrayQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use std::ptr::{null, with_exposed_provenance_mut};
@@ -30,20 +31,20 @@ struct Loan {
 pub struct Buffers {
     next_record: NextRecord,
     /// Records are written on the launching thread, which would pay for the page faults of a new buffer.
-    spare: Mutex<Vec<usize>>,
+    spare: ArrayQueue<usize>,
     /// Oldest first.
     lent: Mutex<Vec<(usize, Arc<Mutex<Loan>>)>>,
 }
 
 impl Buffers {
     pub fn new(next_record: NextRecord) -> Self {
-        Self { next_record, spare: Mutex::default(), lent: Mutex::default() }
+        Self { next_record, spare: ArrayQueue::new(MAX_SPARE), lent: Mutex::default() }
     }
 
     pub fn lend(&self) -> *mut u8 {
         // Words, for the alignment of the records' fields.
         let new = || Box::into_raw(vec![0_u64; SIZE / 8].into_boxed_slice()).expose_provenance();
-        let buffer = self.spare.lock().unwrap().pop().unwrap_or_else(new);
+        let buffer = self.spare.pop().unwrap_or_else(new);
         self.lent.lock().unwrap().push((buffer, Arc::default()));
         with_exposed_provenance_mut(buffer)
     }
@@ -68,10 +69,8 @@ impl Buffers {
             }
             // A record that was begun may lie beyond those that count.
             buffer.write_bytes(0, SIZE.min(used + BEGUN));
-            let mut spare = self.spare.lock().unwrap();
-            match spare.len() {
-                ..MAX_SPARE => spare.push(buffer.expose_provenance()),
-                _ => drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), SIZE / 8))),
+            if self.spare.push(buffer.expose_provenance()).is_err() {
+                drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), SIZE / 8)));
             }
         }
     }

@@ -1,19 +1,18 @@
 //! Picks a back end's source.
 
 use crate::host::{Host, Options};
-use crate::{cupti, pti, source::ActivitySource};
+use crate::{cuda, cupti, pti, source::ActivitySource};
 use anyhow::{Result, anyhow};
-use ur_host::foreign::{is_named, loaded_paths};
 use ur_trace::settings::DeviceSource;
 
 type Start = fn(&'static dyn Host, &Options) -> Result<&'static dyn ActivitySource>;
 
 /// Before an adapter starts its driver.
 pub fn prepare_libraries(options: &Options) {
-    let has_cuda = || loaded_paths().iter().any(|path| is_named(path, "libur_adapter_cuda"));
     if !options.wants_events()
-        && has_cuda()
         && (options.source == DeviceSource::Cupti || cupti::SEARCH.rival().is_none())
+        && !cupti::has_our_clock()
+        && !cuda::adapters().is_empty()
     {
         cupti::set_clock_early();
     }

@@ -2,7 +2,7 @@
 
 use crate::library;
 use std::cell::Cell;
-use ur_host::foreign::invoke;
+use ur_host::foreign::{Importer, invoke, is_named, loaded_paths};
 
 pub const FILE: &str = "libcuda.so";
 const ERROR_NOT_READY: u32 = 600;
@@ -47,6 +47,11 @@ const NAMES: [&str; 14] = [
 
 thread_local! {
     static IS_CALLING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The loaded adapters that give work to this driver.
+pub fn adapters() -> Vec<Importer> {
+    if loaded_paths().iter().any(|path| is_named(path, FILE)) { Importer::all_of("cuLaunchKernel") } else { Vec::new() }
 }
 
 /// Whether the driver call that this thread is in is ours.

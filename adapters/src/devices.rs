@@ -3,12 +3,13 @@
 use crate::events::{Events, calls, streams::Streams};
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, collector::Collector, cupti, hook::Hook, sampler::Sampler};
+use crate::{choice, collector::Collector, cupti, estimates, hook::Hook, sampler::Sampler};
 use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::{sync::Mutex, sync::OnceLock, time::Duration};
 use ur_abi::{Schema, Work};
 use ur_host::foreign::{guarded, load};
+use ur_host::{Stopwatch, monotonic_ns};
 use ur_trace::format::notes::Note;
 use ur_trace::format::spans::{Operation, Origin, Stratum};
 use ur_trace::settings::DeviceSource;
@@ -32,6 +33,7 @@ pub struct Devices {
     times_all: AtomicBool,
     /// A launch needs no more than CUPTI's note of which call it is.
     has_only_cupti: AtomicBool,
+    follows_events: AtomicBool,
     events: OnceLock<Events>,
     collector: Collector,
     /// The lock also makes a second thread wait until the source is ready for its work.
@@ -42,7 +44,8 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(host: &'static dyn Host, schema: &'static Schema, options: Options) -> Self {
-        let (started, forked, times_all, has_only_cupti, events, collector, backends, nodes) = Default::default();
+        let (started, forked, times_all, has_only_cupti, follows_events, events, collector, backends, nodes) =
+            Default::default();
         let sampler = (options.source == DeviceSource::Sampled).then(|| &*Box::leak(Box::new(Sampler::new())));
         Self {
             host,
@@ -53,10 +56,39 @@ impl Devices {
             sampler,
             times_all,
             has_only_cupti,
+            follows_events,
             events,
             collector,
             backends,
             nodes,
+        }
+    }
+
+    /// Whether a source has started that must see the program's waits and queries.
+    pub fn follows_events(&self) -> bool {
+        self.follows_events.load(SeqCst)
+    }
+
+    /// Whether the calls with this hook must go through [`Self::around`]. The host is told when that changes.
+    pub fn needs(&self, hook: &Hook) -> bool {
+        !matches!(hook, Hook::Wait { .. } | Hook::Query(_)) || self.options.driver || self.follows_events()
+    }
+
+    /// The slow work that some calls need first. It is done before their entry, and so is no part of their time.
+    ///
+    /// # Safety
+    /// As for [`Self::around`].
+    pub unsafe fn prepare(&'static self, hook: &Hook, head: &[u64]) {
+        match hook {
+            _ if self.forked.load(Relaxed) => {}
+            // SAFETY: the adapter is about to use the device too.
+            Hook::NewQueue(new) => _ = unsafe { self.start_for(new.device.of(head)) },
+            Hook::ReleaseAdapter(adapter) => self.release_adapter(adapter.map(|word| word.of(head))),
+            Hook::Search => choice::prepare_libraries(&self.options),
+            Hook::NewKernel(_) if self.sources().any(ActivitySource::is_held_up_by_loads) => {
+                self.collector.hurry(BEFORE_LOAD);
+            }
+            _ => {}
         }
     }
 
@@ -75,7 +107,7 @@ impl Devices {
         let untimed = match (hook, self.sampler) {
             _ if self.forked.load(Relaxed) => None,
             (Hook::Submit(submit), Some(sampler)) if submit.work != Work::Other && !self.times_all.load(Relaxed) => {
-                sampler.choose(submit.stratum(head), origin.ticks)
+                sampler.choose(submit.stratum(head), origin.ticks, monotonic_ns)
             }
             _ => Some(0),
         };
@@ -100,30 +132,25 @@ impl Devices {
         head: &mut [u64],
         invoke: Next,
     ) -> u32 {
+        let mut watch = Stopwatch::start();
         let backend = match hook {
             // SAFETY: the adapter is about to use the device too.
             Hook::NewQueue(new) => guarded(|| unsafe { self.start_for(new.device.of(head)) }).flatten(),
             Hook::Perform { context, .. } => guarded(|| self.backend_of(context.of(head))).flatten(),
-            Hook::ReleaseAdapter(adapter) => {
-                guarded(|| self.release_adapter(adapter.map(|word| word.of(head))));
-                None
-            }
-            Hook::Search => {
-                guarded(|| choice::prepare_libraries(&self.options));
-                None
-            }
-            Hook::NewKernel(_) if self.sources().any(ActivitySource::is_held_up_by_loads) => {
-                guarded(|| self.collector.hurry(BEFORE_LOAD));
-                None
-            }
             _ => None,
         };
         let call = Hooked { hook, operation: hook.operation(origin, head), untimed, backend: backend.as_ref() };
-        let result = self.through(0, &call, head, invoke);
+        let result = self.through(0, &call, head, &mut |head| watch.pause(|| invoke(head)));
         let is_followed_up =
             matches!(hook, Hook::NewContext { .. } | Hook::Append { .. } | Hook::Finalize { .. } | Hook::NewKernel(_));
         if result == 0 && (is_followed_up || call.operation.work == Work::Prefetch) {
             guarded(|| self.follow_up(&call, head));
+        }
+        // Before these, a source may make the wait that the adapter would have made.
+        if !matches!(hook, Hook::ReleaseQueue(_) | Hook::ReleaseContext(_)) {
+            // Only counters take long before the call. The rest is as brief as recording its arguments.
+            let (inside, outside) = watch.stop(origin.call != 0 && self.options.counters);
+            guarded(|| self.host.charge(inside, outside));
         }
         result
     }
@@ -266,7 +293,11 @@ impl Devices {
             _ if self.sampler.is_some() => DeviceSource::Sampled.name(),
             _ => source.name(),
         };
-        self.host.note(&Note::Activity { backend: name.clone(), source: shown.into() });
+        let estimates = estimates::of(source, &name, self.sampler.is_some());
+        self.host.note(&Note::Activity { backend: name.clone(), source: shown.into(), estimates });
+        if !matches!(source, DeviceSource::Cupti | DeviceSource::Sampled) && !self.follows_events.swap(true, SeqCst) {
+            self.host.show_more_calls();
+        }
         backends.push(Backend { name, source });
         let is_plain = !self.options.counters && backends.iter().all(|it| it.source == DeviceSource::Cupti);
         self.has_only_cupti.store(is_plain, Relaxed);
@@ -288,15 +319,21 @@ impl Devices {
         static EXITING: OnceLock<&Devices> = OnceLock::new();
         extern "C" fn at_exit() {
             if let Some(devices) = EXITING.get() {
+                let start = monotonic_ns();
                 guarded(|| devices.collect_all(true));
+                guarded(|| devices.host.charge(0, monotonic_ns() - start));
             }
         }
         self.started.iter().any(|place| place.set(source).is_ok());
         EXITING.get_or_init(|| self);
         // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
         unsafe { libc::atexit(at_exit) };
+        let round = |is_awaited| {
+            self.sources().for_each(|source| source.keep_up(is_awaited));
+            self.sampler.inspect(|sampler| sampler.review(monotonic_ns()));
+        };
         if self.host.is_recording()
-            && let Err(error) = self.collector.start(|is_awaited| self.sources().for_each(|it| it.keep_up(is_awaited)))
+            && let Err(error) = self.collector.start(round)
         {
             self.host.tell(&format!("a kill or a hang will lose device times, since no thread could start: {error}"));
         }

@@ -65,6 +65,12 @@ pub trait Host: Sync {
     /// Says something to the user.
     fn tell(&self, text: &str);
 
+    /// Takes the nanoseconds of our own work on this thread: inside the call that it is in, and outside any call.
+    fn charge(&self, inside: u64, outside: u64);
+
+    /// [`Devices::needs`](crate::Devices::needs) is true of more hooks from now on.
+    fn show_more_calls(&self);
+
     /// What the recording knows of a long-lived object.
     fn object(&self, handle: u64) -> Option<Object>;
 

@@ -25,6 +25,8 @@
 //! #   fn name(&self, _: &str) -> u32 { 0 }
 //! #   fn explain(&self, _: &'static str) {}
 //! #   fn tell(&self, _: &str) {}
+//! #   fn charge(&self, _: u64, _: u64) {}
+//! #   fn show_more_calls(&self) {}
 //! #   unsafe fn backend_of(&self, _: u64) -> Option<String> { Some("opencl".into()) }
 //! #   unsafe fn call(&self, _: ur_abi::OwnCall, _: &[u64]) -> Option<u32> { None }
 //! #   fn is_held_once(&self, _: u64) -> bool { true }
@@ -54,6 +56,7 @@ mod collector;
 mod cuda;
 mod cupti;
 mod devices;
+mod estimates;
 mod events;
 mod hook;
 mod host;

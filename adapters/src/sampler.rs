@@ -1,6 +1,6 @@
 //! Chooses the launches that `--device sampled` times. Each is timed with a chance of one in its stratum's *stride*,
-//! whatever came before, so no loop can fall into step with the choice. A stride starts at 1, and grows as long as the
-//! stratum's total stays well known.
+//! whatever came before, so no loop can fall into step with the choice. A stride starts at 1. It grows as far as the
+//! stratum's total stays well known, and further if the budget, which all strata share, asks for that.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -11,7 +11,7 @@ use ur_trace::format::spans::{Device, Stratum};
 const MAX_STRIDE: u32 = 1024;
 /// A stratum is timed about once in this much of its own time, or more often.
 const MAX_GAP_NS: f64 = 10e6;
-/// The stride is the count of launches so far over a *pace*, which is at least this.
+/// The stride is the count of launches so far over a *pace*. The budget apart, that is at least this.
 const LEAST_PACE: f64 = 16.0;
 /// Until this many times are in, which may be long after their launches, the pace is that for times that vary widely.
 const FIRST_TIMES: u32 = 64;
@@ -19,9 +19,16 @@ const FIRST_PACE: f64 = 4096.0;
 /// For work that is longer than this on average, the pace keeps the standard error of the total near `ERROR`.
 const LONG_NS: f64 = 50e3;
 const ERROR: f64 = 0.01;
+/// The budget gains a sample in this much time, and spends about half of that. On CUDA a sample costs 8 µs.
+const CREDIT_NS: f64 = 500e3;
+/// How many samples it starts with, and how many it can save up.
+const FIRST_CREDIT: f64 = 128.0;
+const MAX_CREDIT: f64 = 4096.0;
+/// With nothing left, a stratum still gets a second sample, since the first launch is seldom like the others.
+const POOREST_PACE: f64 = 1.0 / 32.0;
 /// Past this many strata, all start again.
 const MAX_STRATA: usize = 1 << 16;
-const SLOTS: usize = 1024;
+const SLOTS: usize = 1 << 13;
 /// In a slot, the bits of the stride. The others are those of the stratum's hash.
 const STRIDE: u64 = 0xffff;
 
@@ -35,22 +42,45 @@ struct Known {
 }
 
 impl Known {
-    fn stride(&self) -> u32 {
+    /// `affordable` is the highest pace that the budget allows.
+    fn stride(&self, affordable: f64) -> u32 {
         let [count, sum, squares] = self.sums;
         let mean = sum / count;
-        let (pace, most) = match () {
-            _ if self.times < FIRST_TIMES => (FIRST_PACE, f64::INFINITY),
-            _ if mean < LONG_NS => (LEAST_PACE, MAX_GAP_NS / mean),
-            _ => (LEAST_PACE.max((squares / count / mean.powi(2) - 1.0) / ERROR.powi(2)), MAX_GAP_NS / mean),
+        let pace = match () {
+            _ if self.times < FIRST_TIMES => FIRST_PACE,
+            _ if mean < LONG_NS => LEAST_PACE,
+            _ => LEAST_PACE.max((squares / count / mean.powi(2) - 1.0) / ERROR.powi(2)),
         };
-        ((1.0 + self.launches / pace).min(most) as u32).clamp(1, MAX_STRIDE)
+        let most = if count > 0.0 { MAX_GAP_NS / mean } else { f64::INFINITY };
+        ((1.0 + self.launches / pace.min(affordable)).min(most) as u32).clamp(1, MAX_STRIDE)
+    }
+}
+
+struct State {
+    strata: FxHashMap<Stratum, Known>,
+    /// In samples. The first of each stratum is free, since a first launch costs the program far more itself.
+    credit: f64,
+    /// When it last grew, from the first launch on.
+    credited_ns: Option<u64>,
+}
+
+impl State {
+    fn earn(&mut self, now_ns: u64) {
+        let before = self.credited_ns.unwrap_or(now_ns).min(now_ns);
+        self.credit = MAX_CREDIT.min(self.credit + (now_ns - before) as f64 / CREDIT_NS);
+        self.credited_ns = self.credited_ns.max(Some(now_ns));
+    }
+
+    /// While the run lasts as long again, a stratum takes about as many samples as its pace.
+    fn affordable_pace(&self) -> f64 {
+        POOREST_PACE.max(self.credit / self.strata.len().max(1) as f64)
     }
 }
 
 pub struct Sampler {
     /// Recent strides, by hash. A launch that is not timed reads one, and takes no lock.
-    slots: [AtomicU64; SLOTS],
-    strata: Mutex<FxHashMap<Stratum, Known>>,
+    slots: Box<[AtomicU64]>,
+    state: Mutex<State>,
 }
 
 /// Every bit of the answer depends on every bit of `word`.
@@ -65,7 +95,8 @@ fn scramble(word: u64) -> u64 {
 
 impl Sampler {
     pub fn new() -> Self {
-        Self { slots: [const { AtomicU64::new(0) }; _], strata: Mutex::default() }
+        let state = State { strata: FxHashMap::default(), credit: FIRST_CREDIT, credited_ns: None };
+        Self { slots: (0..SLOTS).map(|_| AtomicU64::new(0)).collect(), state: state.into() }
     }
 
     /// Its slot, and what marks that as its own.
@@ -75,43 +106,67 @@ impl Sampler {
         (&self.slots[hash as usize % SLOTS], hash & !STRIDE)
     }
 
+    fn publish(&self, stratum: &Stratum, stride: u32) {
+        let (slot, mark) = self.slot(stratum);
+        // A store would take the line from the threads that launch.
+        if slot.load(Relaxed) != mark | u64::from(stride) {
+            slot.store(mark | u64::from(stride), Relaxed);
+        }
+    }
+
     /// `None` if the launch is not to be timed, and otherwise how many others it stands for. `ticks` is when it was
     /// called, and serves as the dice.
     #[inline]
-    pub fn choose(&self, stratum: Stratum, ticks: u64) -> Option<u32> {
+    pub fn choose(&self, stratum: Stratum, ticks: u64, now_ns: impl FnOnce() -> u64) -> Option<u32> {
         let (slot, mark) = self.slot(&stratum);
         let (held, dice) = (slot.load(Relaxed), scramble(ticks) >> 32);
-        let stride = Some((held & STRIDE) as u32).filter(|&stride| held & !STRIDE == mark && stride > 0);
+        let published = if held & !STRIDE == mark { (held & STRIDE) as u32 } else { 1 };
         let is_chosen = |stride: u32| (dice * u64::from(stride)) >> 32 == 0;
-        if stride.is_some_and(|stride| !is_chosen(stride)) {
+        if !is_chosen(published) {
             return None;
         }
-        self.change(stratum, |known| {
-            let stride = Some(stride.unwrap_or_else(|| known.stride())).filter(|&stride| is_chosen(stride))?;
-            known.launches += f64::from(stride);
-            Some(stride - 1)
+        self.locked(|state| {
+            state.earn(now_ns());
+            if state.strata.len() > MAX_STRATA {
+                state.strata.clear();
+            }
+            let pace = state.affordable_pace();
+            let known = state.strata.entry(stratum).or_default();
+            // Other strata may have spent the budget since.
+            let stride = Some(published.max(known.stride(pace))).filter(|&stride| is_chosen(stride));
+            if let Some(stride) = stride {
+                state.credit -= if known.launches > 0.0 { 1.0 } else { 0.0 };
+                known.launches += f64::from(stride);
+            }
+            self.publish(&stratum, known.stride(pace));
+            Some(stride? - 1)
         })?
     }
 
     #[inline(never)]
-    fn change<T>(&self, stratum: Stratum, change: impl FnOnce(&mut Known) -> T) -> Option<T> {
-        ur_host::foreign::guarded(|| {
-            let mut strata = self.strata.lock().unwrap();
-            if strata.len() > MAX_STRATA {
-                strata.clear();
+    fn locked<T>(&self, change: impl FnOnce(&mut State) -> T) -> Option<T> {
+        ur_host::foreign::guarded(|| change(&mut self.state.lock().unwrap()))
+    }
+
+    /// Brings the strides up to date with the budget, and with the times that have come in.
+    pub fn review(&self, now_ns: u64) {
+        self.locked(|state| {
+            if !state.strata.is_empty() {
+                state.earn(now_ns);
             }
-            let (known, (slot, mark)) = (strata.entry(stratum).or_default(), self.slot(&stratum));
-            let outcome = change(known);
-            slot.store(mark | u64::from(known.stride()), Relaxed);
-            outcome
-        })
+            let pace = state.affordable_pace();
+            state.strata.iter().for_each(|(stratum, known)| self.publish(stratum, known.stride(pace)));
+        });
     }
 
     /// Takes the time of a launch that was chosen.
     pub fn learn(&self, span: &Device) {
         let Some(operation) = span.submitted else { return };
         let (weight, ns) = (1.0 + f64::from(span.untimed), span.end.saturating_sub(span.start) as f64);
-        self.change(Stratum::new(span.work, operation.subject, span.bytes), |known| {
+        self.locked(|state| {
+            let Some(known) = state.strata.get_mut(&Stratum::new(span.work, operation.subject, span.bytes)) else {
+                return;
+            };
             // A kernel's first launch may load it too.
             if known.times > 0 {
                 known.sums.iter_mut().zip([1.0, ns, ns * ns]).for_each(|(sum, more)| *sum += weight * more);
@@ -122,52 +177,70 @@ impl Sampler {
 
     /// Its handle now belongs to another kernel or graph.
     pub fn forget(&self, stratum: Stratum) {
-        self.change(stratum, |known| *known = Known::default());
+        self.locked(|state| (state.strata.remove(&stratum), self.publish(&stratum, 1)));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::ops::Range;
     use ur_abi::Work;
     use ur_trace::format::spans::Operation;
 
-    /// Launches come like clockwork, and their times are known 1,000 launches later. Returns how many were timed, and
-    /// the weighted mean of those over the true mean.
-    fn run(sampler: &Sampler, subject: u64, launches: u64, length: impl Fn(u64) -> u64) -> (usize, f64) {
-        let (mut spans, mut learnt) = (Vec::new(), 0);
-        for at in 0..launches {
-            if let Some(untimed) = sampler.choose(Stratum::new(Work::Kernel, subject, 0), (subject << 40) + 4096 * at) {
+    /// The kernels take turns, each launch follows the one before at once, and there is a review every 40 ms. Returns
+    /// the samples, and their weighted mean over the true mean.
+    fn run(sampler: &Sampler, kernels: Range<u64>, launches: u64, length: impl Fn(u64) -> u64) -> (Vec<Device>, f64) {
+        let (mut spans, mut learnt, mut now) = (Vec::new(), 0, sampler.state.lock().unwrap().credited_ns.unwrap_or(0));
+        for (at, subject) in (0..launches).zip(kernels.cycle()) {
+            let (start, end) = (now, now + length(at));
+            if let Some(untimed) = sampler.choose(Stratum::new(Work::Kernel, subject, 0), now, || now) {
                 let submitted = Some(Operation { subject, ..Operation::default() });
-                let span = Device { start: at, end: at + length(at), work: Work::Kernel, ..Device::default() };
-                spans.push(Device { submitted, untimed, ..span });
+                spans.push(Device { start, end, work: Work::Kernel, submitted, untimed, ..Device::default() });
             }
-            if let Some(span) = spans.get(learnt).filter(|span| span.start + 1000 <= at) {
-                sampler.learn(span);
-                learnt += 1;
+            if start / 40_000_000 < end / 40_000_000 {
+                spans[std::mem::replace(&mut learnt, spans.len())..].iter().for_each(|span| sampler.learn(span));
+                sampler.review(end);
             }
+            now = end;
         }
         let sum =
             |of: fn(&Device) -> u64| spans.iter().map(|it| u64::from(1 + it.untimed) * of(it)).sum::<u64>() as f64;
         let truth = (0..launches).map(length).sum::<u64>() as f64 / launches as f64;
-        (spans.len(), sum(|it| it.end - it.start) / sum(|_| 1) / truth)
+        let ratio = sum(|it| it.end - it.start) / sum(|_| 1) / truth;
+        (spans, ratio)
     }
 
     #[test]
     fn short_kernels_are_seldom_timed_and_rare_ones_always() {
         let sampler = Sampler::new();
-        assert!((1500..3000).contains(&run(&sampler, 1, 1_000_000, |_| 3000).0));
-        assert_eq!(run(&sampler, 2, 3, |_| 3000), (3, 1.0));
+        let timed = |kernel, launches| run(&sampler, kernel..kernel + 1, launches, |_| 3000).0.len();
+        assert!((1000..2000).contains(&timed(1, 1_000_000)));
+        assert_eq!(timed(2, 3), 3);
         sampler.forget(Stratum::new(Work::Kernel, 1, 0));
-        assert_eq!(run(&sampler, 1, 3, |_| 3000), (3, 1.0));
+        assert_eq!(timed(1, 3), 3);
+    }
+
+    #[test]
+    fn the_budget_holds_from_the_start_with_any_number_of_kernels() {
+        for (kernels, launches) in [1, 100, 1000].into_iter().flat_map(|it| [(it, 10_000), (it, 400_000)]) {
+            let (spans, ratio) = run(&Sampler::new(), 0..kernels, launches, |_| 25_000);
+            let subjects: rustc_hash::FxHashSet<_> = spans.iter().map(|it| it.submitted.unwrap().subject).collect();
+            assert_eq!((subjects.len() as u64, ratio), (kernels, 1.0));
+            for (count, span) in spans.iter().enumerate() {
+                let allowed = FIRST_CREDIT + 1.3 * kernels as f64 + span.start as f64 / CREDIT_NS;
+                assert!(count as f64 <= allowed, "{count} samples of {kernels} kernels after {} ns", span.start);
+            }
+            assert!(spans.len() as u64 > kernels + launches / 400, "{} of {kernels} kernels", spans.len());
+        }
     }
 
     #[test]
     fn no_period_fools_it() {
-        let sampler = Sampler::new();
-        for (subject, period) in (1..).zip([2, 3, 16, 32, 64, 2, 16]) {
-            let (timed, ratio) = run(&sampler, subject, 200_000, |at| if at % period == 1 { 900_000 } else { 100_000 });
-            assert!(timed < 60_000 && (ratio - 1.0).abs() < 0.03, "{timed} and {ratio} for a period of {period}");
+        for period in [2, 3, 16, 32, 64] {
+            let length = |at| if at % period == 1 { 900_000 } else { 100_000 };
+            let (spans, ratio) = run(&Sampler::new(), 1..2, 200_000, length);
+            assert!(spans.len() < 60_000 && (ratio - 1.0).abs() < 0.03, "{ratio} for a period of {period}");
         }
     }
 }

@@ -6,6 +6,8 @@ use ur_trace::{export::text::duration, format::notes::Source};
 
 /// A part gets a sentence if it has this many hundredths of the run.
 const LARGE: u64 = 15;
+/// Our own time gets one if it has more than this many.
+const OWN: u64 = 2;
 
 pub fn percent(ns: u64, of_ns: u64) -> f64 {
     100.0 * ns as f64 / of_ns.max(1) as f64
@@ -50,6 +52,9 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
             format!("submitting work and waiting for it to start, in {}", ur_analysis::count(launches, "launch"))
         }
         Part::Submission => "submitting work and waiting for it to start".into(),
+        Part::Tracing => {
+            format!("in urscope's own tracing. Of that, {} is an estimate", duration(causes.tracing_estimated_ns))
+        }
         Part::Other => "in other calls, or in calls that are not shown".into(),
     };
     format!("{:.0}% of the run, {}, was spent {what}.", percent(ns, summary.run_ns), duration(ns))
@@ -84,6 +89,8 @@ fn limit(kernel: &Kernel) -> Option<String> {
 
 pub fn sentences(summary: &Summary) -> Vec<String> {
     let mut parts = summary.causes.breakdown.clone();
+    let own =
+        parts.extract_if(.., |it| it.part == Part::Tracing).next().filter(|it| it.ns > summary.run_ns / 100 * OWN);
     parts.sort_by_key(|it| std::cmp::Reverse(it.ns));
     let large = parts.iter().take(3).filter(|it| it.ns > 0 && it.ns >= summary.run_ns / 100 * LARGE);
     let mut all: Vec<_> =
@@ -92,7 +99,7 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
         let flags = summary.disturbed_by.join(" and ");
         all.push(format!("With {flags}, each launch takes far longer, so the shares below are not the program's own."));
     }
-    all.extend(large.map(|it| sentence(summary, it.part, it.ns)));
+    all.extend(large.chain(&own).map(|it| sentence(summary, it.part, it.ns)));
     if summary.causes.breakdown_is_rough {
         all.push("Not all work was timed, so each wait is put down to the kind of work before it.".into());
     }

@@ -20,6 +20,7 @@ const TRANSFERS: [u32; 3] = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEM
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
 static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static EARLY: Once = Once::new();
 
 extern "C" fn timestamp() -> u64 {
     if IS_GIVEN_UP.load(Relaxed) { ur_host::unix_ns() } else { ur_host::monotonic_ns() }
@@ -40,8 +41,11 @@ fn set_clock(library: &Module) -> Result<()> {
 
 /// CUPTI wants its clock before CUDA starts. What fails here fails again in [`start`], which says why.
 pub fn set_clock_early() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_clock(library))));
+    EARLY.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_clock(library))));
+}
+
+pub fn has_our_clock() -> bool {
+    EARLY.is_completed()
 }
 
 pub fn give_clock_back() {

@@ -3,10 +3,10 @@
 
 use super::anchors::{Anchors, Driver};
 use crate::{cuda, library::as_linked};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 use std::{cell::Cell, ptr::null_mut};
-use ur_host::foreign::{Address, guarded, invoke, redirect};
+use ur_host::foreign::{Address, Importer, guarded, invoke};
 
 struct Library {
     backend: &'static str,
@@ -39,6 +39,8 @@ impl Library {
     }
 
     fn start<const AT: usize>(&self) -> Result<()> {
+        let adapters = Importer::all_of(&format!("{}EventElapsedTime", self.prefix));
+        ensure!(!adapters.is_empty(), "no loaded adapter asks {} for times", self.file);
         // In this order, since an event must be kept from the moment that it can be an anchor.
         let steps = [
             ("EventDestroy", &self.destroy, on_destroy::<AT> as Address),
@@ -51,7 +53,7 @@ impl Library {
                 Some(ours)
             };
             // SAFETY: the program is using the adapter, and both drivers have these signatures.
-            unsafe { redirect(&format!("libur_adapter_{}", self.backend), target) }?;
+            adapters.iter().try_for_each(|adapter| unsafe { adapter.redirect(target) })?;
         }
         Ok(())
     }

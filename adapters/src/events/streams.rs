@@ -7,10 +7,12 @@ use crate::hook::{Hook, Submit};
 use crate::source::{ActivitySource, Hooked, Next};
 use crate::{cuda, cuda::Driver, host::Host, library::Latest, sampler::Sampler};
 use anyhow::{Context, Result, ensure};
+use crossbeam_queue::SegQueue;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use std::{cell::Cell, collections::VecDeque, ptr::null_mut, sync::Mutex};
+use std::{cell::Cell, collections::VecDeque, ptr::null_mut, sync::Mutex, sync::RwLock};
 use ur_abi::{OwnCall, Schema, Work};
-use ur_host::foreign::{Address, Record, guarded, redirect};
+use ur_host::foreign::{Address, Record, guarded};
+use ur_host::monotonic_ns;
 use ur_trace::format::spans::Device;
 use ur_trace::settings::DeviceSource;
 
@@ -63,20 +65,25 @@ enum Timing {
 
 thread_local! {
     static TIMING: Cell<Timing> = const { Cell::new(Timing::Unwanted) };
+    /// What its events have taken so far.
+    static OWN_NS: Cell<u64> = const { Cell::new(0) };
 }
 
 struct Pool {
     context: u64,
     idle_stream: u64,
-    spare: Vec<[u64; 3]>,
+    spare: SegQueue<[u64; 3]>,
 }
 
 pub struct Streams {
     adapter: Adapter,
     driver: Driver,
-    pools: Mutex<Vec<Pool>>,
-    /// Oldest first.
-    pending: Mutex<VecDeque<(Timer, Device)>>,
+    /// It is written only for a new context.
+    pools: RwLock<Vec<Pool>>,
+    /// The samples that nobody has asked about yet. A launch only adds to these, and never waits for a reader.
+    new: SegQueue<(Timer, Device)>,
+    /// Those that had not finished when they were asked about, oldest first.
+    unfinished: Mutex<VecDeque<(Timer, Device)>>,
 }
 
 #[allow(clippy::too_many_arguments)]
@@ -101,9 +108,11 @@ unsafe extern "C" fn on_submission<const AT: usize>(
         };
         let stream = [a, b, c, d, e, f, g, h, i].get(FUNCTIONS[AT].1).copied();
         let stream = stream.unwrap_or_else(|| Record(a as *const u8).get(STREAM_IN_CONFIG) as u64);
+        let mut watch = ur_host::Stopwatch::start();
         guarded(|| streams.open(stream));
-        let result = real(a, b, c, d, e, f, g, h, i, j, k);
+        let result = watch.pause(|| real(a, b, c, d, e, f, g, h, i, j, k));
         guarded(|| streams.close(stream));
+        OWN_NS.set(OWN_NS.get() + watch.stop(false).1);
         result
     }
 }
@@ -111,7 +120,8 @@ unsafe extern "C" fn on_submission<const AT: usize>(
 impl Streams {
     pub fn start(host: &'static dyn Host, schema: &Schema, sampler: &'static Sampler) -> Result<&'static Self> {
         let adapter = Adapter::new(host, schema, Some(sampler)).context("this UR lacks a constant")?;
-        let streams = Self { adapter, driver: Driver::find(), pools: <_>::default(), pending: <_>::default() };
+        let (pools, new, unfinished) = Default::default();
+        let streams = Self { adapter, driver: Driver::find(), pools, new, unfinished };
         Self::stand_between()?;
         Ok(STREAMS.set(streams))
     }
@@ -122,36 +132,39 @@ impl Streams {
             ($($at:literal)*) => { [$(on_submission::<$at> as Submission),*] };
         }
         let (ours, mut launches): ([_; FUNCTIONS.len()], _) = (each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15), false);
-        let target = |name: &str| {
+        let mut target = |name: &str| {
             let at = FUNCTIONS.iter().position(|it| it.0 == name)?;
             REAL[at].store(crate::library::as_linked(cuda::FILE, name)?.cast_mut(), Relaxed);
             launches |= name == "cuLaunchKernel";
             Some(ours[at] as Address)
         };
         // SAFETY: the program is using the adapter, and ours pass all arguments on.
-        unsafe { redirect("libur_adapter_cuda", target) }?;
-        ensure!(launches, "the adapter does not call cuLaunchKernel");
+        cuda::adapters().iter().try_for_each(|adapter| unsafe { adapter.redirect(&mut target) })?;
+        ensure!(launches, "no loaded adapter calls cuLaunchKernel");
         Ok(())
     }
 
+    fn with_pool<T>(&self, context: u64, work: impl FnOnce(&Pool) -> T) -> Option<T> {
+        self.pools.read().unwrap().iter().find(|pool| pool.context == context).map(work)
+    }
+
     fn new_timer(&self) -> Option<Timer> {
-        let (driver, mut pools) = (&self.driver, self.pools.lock().unwrap());
-        let context = driver.current_context()?;
-        if !pools.iter().any(|pool| pool.context == context) {
-            pools.push(Pool { context, idle_stream: driver.new_stream()?, spare: Vec::new() });
-        }
-        let pool = pools.iter_mut().find(|pool| pool.context == context)?;
+        let (driver, context) = (&self.driver, self.driver.current_context()?);
+        let take = || self.with_pool(context, |pool| (pool.idle_stream, pool.spare.pop()));
+        let (idle_stream, spare) = take().or_else(|| {
+            let pool = Pool { context, idle_stream: driver.new_stream()?, spare: SegQueue::new() };
+            self.pools.write().unwrap().push(pool);
+            take()
+        })?;
         let new = || Some([driver.new_event(true)?, driver.new_event(true)?, driver.new_event(true)?]);
-        let (events, idle_stream) = (pool.spare.pop().or_else(new)?, pool.idle_stream);
-        drop(pools);
-        let timer = Timer { context, events, called_ns: ur_host::monotonic_ns() };
+        let events = spare.or_else(new)?;
+        let timer = Timer { context, events, called_ns: monotonic_ns() };
         // SAFETY: both are ours.
         unsafe { driver.record(events[0], idle_stream) }.then_some(timer)
     }
 
     fn recycle(&self, timer: Timer) {
-        let mut pools = self.pools.lock().unwrap();
-        pools.iter_mut().filter(|pool| pool.context == timer.context).for_each(|pool| pool.spare.push(timer.events));
+        self.with_pool(timer.context, |pool| pool.spare.push(timer.events));
     }
 
     /// Before each driver call of a chosen launch.
@@ -180,7 +193,8 @@ impl Streams {
     fn submit(&self, submit: &Submit, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let outer = TIMING.replace(Timing::Wanted);
         let (result, adapter, operation) = (next(head), &self.adapter, &call.operation);
-        let timing = TIMING.replace(outer);
+        let (timing, ns) = (TIMING.replace(outer), OWN_NS.take());
+        guarded(|| if operation.origin.call != 0 { adapter.host.charge(ns, 0) } else { adapter.host.charge(0, ns) });
         guarded(|| match timing {
             Timing::Running(timer) if result != 0 => self.recycle(timer),
             Timing::Running(timer) => {
@@ -191,10 +205,8 @@ impl Streams {
                     let context = (submit.work == Work::Copy).then(context).flatten().unwrap_or(0);
                     adapter.describe(operation, &submit.transfer, context, head)
                 };
-                self.read(1);
-                let mut pending = self.pending.lock().unwrap();
-                if pending.len() < MAX_PENDING {
-                    return pending.push_back((timer, Device { untimed: call.untimed, ..span }));
+                if self.new.len() < MAX_PENDING {
+                    return self.new.push((timer, Device { untimed: call.untimed, ..span }));
                 }
                 adapter.host.explain("65,536 earlier samples had not finished");
                 self.recycle(timer);
@@ -227,18 +239,18 @@ impl Streams {
 
     /// Records the samples that have finished. It gives up after `patience` that have not.
     fn read(&self, mut patience: usize) {
-        let mut pending = self.pending.lock().unwrap();
-        if pending.is_empty() {
+        let mut unfinished = self.unfinished.lock().unwrap();
+        let room = MAX_PENDING - unfinished.len();
+        unfinished.extend(std::iter::from_fn(|| self.new.pop()).take(room));
+        if unfinished.is_empty() {
             return;
         }
         self.driver.relaxed(|| {
-            let mut at = 0;
-            while let Some((timer, span)) = pending.get(at).filter(|_| patience > 0) {
-                match self.record(*timer, span) {
-                    true => drop(pending.remove(at)),
-                    false => (at, patience) = (at + 1, patience - 1),
-                }
-            }
+            unfinished.retain(|(timer, span)| {
+                let is_done = patience > 0 && self.record(*timer, span);
+                patience = patience.saturating_sub(usize::from(!is_done));
+                !is_done
+            });
         });
     }
 }
@@ -251,14 +263,13 @@ impl ActivitySource for Streams {
                 self.adapter.perform(transfer, &call.operation, context.of(head), head, next)
             }
             (Hook::Search, _) => (next(head), guarded(Self::stand_between)).0,
-            (Hook::Wait { .. }, _) => (next(head), guarded(|| self.read(1))).0,
             _ => next(head),
         }
     }
 
     fn collect(&self, last: bool) {
         self.read(usize::MAX);
-        if last && !self.pending.lock().unwrap().is_empty() {
+        if last && !self.unfinished.lock().unwrap().is_empty() {
             self.adapter.host.explain("they had not finished when the program ended");
         }
     }
@@ -271,8 +282,9 @@ impl ActivitySource for Streams {
     fn end_adapter(&self, backend: Option<&str>) {
         if backend.is_none_or(|it| it == "cuda") {
             self.collect(true);
-            self.pending.lock().unwrap().drain(..).for_each(|(timer, _)| self.recycle(timer));
-            for pool in self.pools.lock().unwrap().drain(..) {
+            let left = std::mem::take(&mut *self.unfinished.lock().unwrap());
+            left.into_iter().chain(std::iter::from_fn(|| self.new.pop())).for_each(|(timer, _)| self.recycle(timer));
+            for pool in self.pools.write().unwrap().drain(..) {
                 // SAFETY: their context is still alive.
                 unsafe { self.driver.destroy(pool.spare.into_iter().flatten(), pool.idle_stream) };
             }

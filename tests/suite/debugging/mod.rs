@@ -3,6 +3,7 @@
 mod check;
 mod diff;
 mod failures;
+mod own_time;
 mod recipes;
 mod slow;
 mod stuck;

@@ -20,12 +20,12 @@ fn advice<'a>(wrong: &'a Value, mended: &Value, rule: &str) -> &'a Value {
     items(&wrong["advice"]).iter().find(|it| it["rule"] == rule).unwrap()
 }
 
-fn part(report: &Value, name: &str) -> u64 {
+pub fn part(report: &Value, name: &str) -> u64 {
     number(&items(&report["breakdown"]).iter().find(|it| it["part"] == name).unwrap()["ns"])
 }
 
-fn adds_up(report: Value) -> Value {
-    let parts = ["host", "startup", "build", "allocation", "submission", "transfer", "kernel", "other"];
+pub fn adds_up(report: Value) -> Value {
+    let parts = ["host", "startup", "build", "allocation", "submission", "transfer", "kernel", "other", "tracing"];
     assert_eq!(parts.map(|name| part(&report, name)).iter().sum::<u64>(), number(&report["run_ns"]));
     assert!(items(&report["advice"]).is_sorted_by_key(|it| std::cmp::Reverse(number(&it["gain_ns"]))));
     report

@@ -7,7 +7,7 @@ use xtask::compile::{GPU_RELEASE, for_nvidia};
 
 pub struct Gpu {
     pub lab: Lab,
-    adapter: PathBuf,
+    pub adapter: PathBuf,
     /// Processes that share a GPU interrupt one another's kernels.
     _alone: MutexGuard<'static, ()>,
 }

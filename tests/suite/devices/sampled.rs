@@ -96,3 +96,16 @@ fn on_cuda_a_short_run_is_timed_in_full() {
     traced.check_plain_work();
     traced.check_whole_graphs();
 }
+
+#[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn on_cuda_the_adapter_may_have_any_name() {
+    let Some(gpu) = Gpu::find() else { return };
+    let renamed = gpu.lab.path("libmine.so");
+    std::fs::copy(&gpu.adapter, &renamed).unwrap();
+    for (flags, source) in [("--device sampled", "sampled"), ("--device events", "events"), ("", "cupti")] {
+        let ran = gpu.select(gpu.lab.record(flags, Gpu::program())).env("UR_ADAPTERS_FORCE_LOAD", &renamed).ok();
+        assert_eq!(ran.err, "", "{flags}");
+        Traced::read(&gpu.lab, source).check_plain_work();
+    }
+}

@@ -104,6 +104,9 @@ fn cuda_times_native_commands_too() {
     assert_eq!(record(""), with_native(timed_by_a_library(), json!(["urEnqueueNativeCommandExp", "fill", 256])));
     assert_eq!(
         unmeasured(&gpu.lab),
-        json!([1, ["CUPTI does not time a prefetch (--device events does, and --migrations shows the pages that it moves)"]])
+        json!([
+            1,
+            ["CUPTI does not time a prefetch (--device events does, and --migrations shows the pages that it moves)"]
+        ])
     );
 }

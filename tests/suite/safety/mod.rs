@@ -6,6 +6,7 @@ mod damage;
 mod endings;
 mod files;
 mod interruptions;
+mod large_values;
 mod machine;
 mod processes;
 mod sanitizers;

@@ -5,7 +5,7 @@ use super::copies::{Copies, HostMemory, Stretch};
 use super::migrations::Migrations;
 use super::patterns::Patterns;
 use super::sizes::Sizes;
-use crate::breakdown::{Part, Parts};
+use crate::breakdown::{Own, Part, Parts};
 use crate::{count, model::Mark, rules::Rule};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -106,15 +106,15 @@ impl<'a> Advisor<'a> {
     }
 
     #[inline(always)]
-    pub fn call(&mut self, call: &CallView) {
+    pub fn call(&mut self, call: &CallView, own: Own) {
         if self.is_watched[call.function] && call.result == Some(0) {
-            self.watch(call);
+            self.watch(call, own);
         }
     }
 
-    fn watch(&mut self, call: &CallView) {
+    fn watch(&mut self, call: &CallView, own: Own) {
         let (mark, function) = (Mark::new(call, true), call.declaration());
-        self.patterns.see(call, mark);
+        self.patterns.see(call, mark, own);
         self.builds.see(call);
         if function.work() == Some(Work::Kernel) {
             return self.sizes.see(call);

@@ -1,5 +1,6 @@
 //! Patterns of calls that are right but slow. `check` warns of them, and `report` says what mending them would gain.
 
+use crate::breakdown::Own;
 use crate::model::Mark;
 use crate::rules::Rule;
 use rustc_hash::{FxHashMap, FxHasher};
@@ -37,6 +38,7 @@ struct Cost {
     ns: u64,
 }
 
+/// Its times are those that the run would have had with no tracing.
 #[derive(Default)]
 pub struct Patterns {
     /// By rule and case: a program's code and options, the size of an allocation, or nothing.
@@ -47,8 +49,8 @@ pub struct Patterns {
     allocations: FxHashMap<u64, (u64, Mark, u64)>,
     /// By size: the allocations that came after a free.
     reuses: FxHashMap<u64, u64>,
-    /// By thread: the launches since its last wait, and the last of them.
-    unawaited: FxHashMap<u32, (u64, Mark)>,
+    /// By thread: the launches since its last wait, and the last of them with its start.
+    unawaited: FxHashMap<u32, (u64, Mark, u64)>,
     launches: u64,
     /// By size: the allocations that came after a free of any size, and the first of them.
     late: FxHashMap<u64, (u64, Mark)>,
@@ -88,7 +90,7 @@ impl Patterns {
     }
 
     /// For a launch or a wait. A copy that follows a kernel cannot be joined to the one before.
-    fn follow_tiny_copies(&mut self, call: &CallView, ns: u64) {
+    fn follow_tiny_copies(&mut self, call: &CallView, start: u64, ns: u64) {
         let is_joinable = match call.declaration().work() {
             Some(Work::Copy) if (1..=TINY_BYTES).contains(&call.bytes(call.process)) => Some(self.tiny.is_some()),
             Some(_) => None,
@@ -96,21 +98,22 @@ impl Patterns {
         };
         if let (Some((before, _)), Some(true)) = (self.tiny, is_joinable) {
             self.joinable_ns =
-                self.joinable_ns.saturating_add(ns).saturating_add(call.start.saturating_sub(before).min(RUNTIME_NS));
+                self.joinable_ns.saturating_add(ns).saturating_add(start.saturating_sub(before).min(RUNTIME_NS));
         }
-        self.tiny = call.end.zip(is_joinable);
+        self.tiny = Some(start + ns).zip(is_joinable);
     }
 
-    pub fn see(&mut self, call: &CallView, mark: Mark) -> Option<()> {
-        let (ns, function, args) = (call.duration().filter(|_| !call.failed())?, call.declaration(), call.args());
+    pub fn see(&mut self, call: &CallView, mark: Mark, own: Own) -> Option<()> {
+        let (start, ns) = own.left_out_of(call).filter(|_| !call.failed())?;
+        let (function, args) = (call.declaration(), call.args());
         let (effects, role) = (&function.effects, &call.process.release.roles[call.function]);
         if role.launches || effects.waits.is_some() {
-            self.follow_tiny_copies(call, ns);
+            self.follow_tiny_copies(call, start, ns);
         }
         match (effects.submits.filter(|_| role.launches), effects.action, role.memory) {
             (Some(Work::Kernel), ..) => {
-                let unawaited = self.unawaited.entry(call.tid).or_insert((0, mark));
-                (*unawaited, self.launches) = ((unawaited.0 + 1, mark), self.launches + 1);
+                let unawaited = self.unawaited.entry(call.tid).or_insert((0, mark, start));
+                (*unawaited, self.launches) = ((unawaited.0 + 1, mark, start), self.launches + 1);
             }
             (Some(Work::Copy), ..) if (1..=TINY_BYTES).contains(&call.bytes(call.process)) => {
                 self.add(Rule::TinyCopies, 0, mark, ns)
@@ -141,10 +144,10 @@ impl Patterns {
                 self.allocations.insert(address, (size, mark, ns));
             }
             _ if effects.waits.is_some() => {
-                let (launches, launch) = self.unawaited.remove(&call.tid)?;
-                let before = std::mem::replace(&mut self.turn_end, call.end.filter(|_| launches == 1));
+                let (launches, launch, launched) = self.unawaited.remove(&call.tid)?;
+                let before = std::mem::replace(&mut self.turn_end, (launches == 1).then_some(start + ns));
                 self.turn_end?;
-                let between = call.start.saturating_sub(before.unwrap_or(launch.start));
+                let between = start.saturating_sub(before.unwrap_or(launched));
                 self.between_turns_ns = self.between_turns_ns.saturating_add(between);
                 self.turns_ns = self.turns_ns.saturating_add(between).saturating_add(ns);
                 self.add(Rule::WaitPerLaunch, 0, launch, ns);

@@ -1,7 +1,9 @@
 //! Gives each moment of a run to one [`Part`]. docs/report.md has the definition.
 
+mod own;
 mod part;
 mod sweep;
 
+pub(crate) use own::Own;
 pub use part::{Part, Parts};
 pub(crate) use sweep::{Blamed, Sweep};

@@ -9,6 +9,8 @@ use ur_abi::{Action, Function, Work};
 #[serde(rename_all = "lowercase")]
 pub enum Part {
     Host,
+    /// urscope's own work.
+    Tracing,
     Other,
     Submission,
     Allocation,
@@ -20,7 +22,7 @@ pub enum Part {
 
 impl Part {
     /// In the order in which they are shown.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Host,
         Self::Startup,
         Self::Build,
@@ -29,6 +31,7 @@ impl Part {
         Self::Transfer,
         Self::Kernel,
         Self::Other,
+        Self::Tracing,
     ];
 
     /// As in JSON.
@@ -38,7 +41,17 @@ impl Part {
 
     /// For people.
     pub fn title(self) -> &'static str {
-        ["host code", "other", "submission", "allocation", "start-up", "builds", "transfers", "kernels"][self as usize]
+        match self {
+            Self::Host => "host code",
+            Self::Tracing => "tracing (estimate)",
+            Self::Other => "other",
+            Self::Submission => "submission",
+            Self::Allocation => "allocation",
+            Self::Startup => "start-up",
+            Self::Build => "builds",
+            Self::Transfer => "transfers",
+            Self::Kernel => "kernels",
+        }
     }
 
     pub(crate) fn of_work(work: Work) -> Self {

@@ -1,5 +1,6 @@
 //! Follows one process through time, with the calls and the device work that are going on.
 
+use super::own::{Own, OwnTimes};
 use super::part::{Part, Parts};
 use crate::model::{Frontier, Model, Sight, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,6 +36,8 @@ struct OpenCall {
     waits: bool,
     /// The queue that it waits for, or 0.
     queue: u64,
+    /// Of our own time in it, what has not been given out yet.
+    own_ns: u64,
 }
 
 struct OpenSpan {
@@ -78,6 +81,13 @@ pub struct Sweep<'a> {
     pending: Option<Part>,
     /// Where no device is busy: since when, with the parts by then and the longest call so far.
     idle: Option<(u64, Parts, (u64, usize))>,
+    pub own: OwnTimes,
+    /// Our own time between calls that has not been given out yet.
+    owed_ns: u64,
+    /// Our own time beside running work, since a queue last had to wait for the host.
+    hidden_ns: u64,
+    /// By queue, when its latest span ends.
+    busy_until: FxHashMap<u64, u64>,
     pub has_all_spans: bool,
     /// A wait may have been given to work that it did not wait for.
     needs_order: bool,
@@ -117,6 +127,10 @@ impl<'a> Sweep<'a> {
             now: filter.from_ns.max(process.start_ns()),
             until: filter.to_ns.unwrap_or(u64::MAX),
             has_all_spans: !process.activity.is_empty() && !runtime.sampled,
+            own: OwnTimes::new(process),
+            owed_ns: 0,
+            hidden_ns: 0,
+            busy_until: FxHashMap::default(),
             calls,
             spans,
             awaited,
@@ -144,9 +158,23 @@ impl<'a> Sweep<'a> {
         awaited.max_by_key(|(_, it)| (it.is_migration, Part::of_work(it.work.0))).map(|(at, _)| at)
     }
 
+    /// How much of the next stretch is our own. The threads that are in calls have equal shares of it.
+    #[inline(always)]
+    fn take_own(&mut self, ns: u64) -> u64 {
+        let take = |left: &mut u64| std::mem::replace(left, left.saturating_sub(ns)).min(ns);
+        match &mut self.calls[..] {
+            [] => take(&mut self.owed_ns),
+            [call] => take(&mut call.own_ns),
+            calls => {
+                let count = calls.len() as u64;
+                calls.iter_mut().map(|call| take(&mut call.own_ns) / count).sum()
+            }
+        }
+    }
+
     /// Gives out a stretch in which nothing begins or ends.
     #[inline(always)]
-    fn spend(&mut self, ns: u64) {
+    fn spend(&mut self, mut ns: u64) {
         let mut best = (self.outside, None);
         for call in &self.calls {
             let span = if call.waits && !self.spans.is_empty() { self.awaited_by(call) } else { None };
@@ -156,6 +184,16 @@ impl<'a> Sweep<'a> {
                     self.spans.len() > 1 || span.end > call.end.saturating_add(HELD_UP_NS) || is_elsewhere;
             }
             best = best.max((span.map_or(call.part, |at| Part::of_work(self.spans[at].work.0)), span));
+        }
+        let own = self.take_own(ns);
+        if best.1.is_none() {
+            self.parts[Part::Tracing] += own;
+            self.hidden_ns += if self.spans.is_empty() { 0 } else { own };
+            ns -= own;
+        } else {
+            // Without our work, the host would only have waited longer.
+            self.parts[Part::Tracing] -= self.hidden_ns;
+            ns += std::mem::take(&mut self.hidden_ns);
         }
         self.parts[best.0] += ns;
         match best {
@@ -206,16 +244,23 @@ impl<'a> Sweep<'a> {
         !is_its_own && self.process.runtime.through_sycl
     }
 
+    /// Returns our own time in it and around it.
     #[inline(always)]
-    pub fn call(&mut self, call: &CallView) {
+    pub fn call(&mut self, call: &CallView) -> Own {
         self.first_call_ns.get_or_insert(call.start);
         self.advance(call.start);
+        let own = self.own.of(call);
         let (end, (mut part, waits)) = (call.end.unwrap_or(u64::MAX), self.kinds[call.function]);
         if call.depth > 0 || self.calls.len() >= MAX_OPEN || (call.tid != self.first_tid && self.is_helping(call)) {
-            return;
+            return own;
         }
+        // Beside the call of another thread, our work between calls has no moment to itself.
+        if self.calls.is_empty() {
+            self.owed_ns = self.owed_ns.saturating_add(own.outside);
+        }
+        let ns = (end - call.start).saturating_sub(own.inside);
         if let Some((.., longest)) = &mut self.idle {
-            *longest = (*longest).max((end - call.start, call.function));
+            *longest = (*longest).max((ns, call.function));
         }
         let mut queue = 0;
         if waits != Waits::Never {
@@ -230,8 +275,9 @@ impl<'a> Sweep<'a> {
                 }
             }
         }
-        let waits = waits != Waits::Never && (waits != Waits::IfLong || end - call.start > HELD_UP_NS);
-        self.calls.push(OpenCall { end, part, waits, queue });
+        let waits = waits != Waits::Never && (waits != Waits::IfLong || ns > HELD_UP_NS);
+        self.calls.push(OpenCall { end, part, waits, queue, own_ns: own.inside });
+        own
     }
 
     /// `subject` is the number of its kernel or graph.
@@ -243,6 +289,9 @@ impl<'a> Sweep<'a> {
         self.advance(span.start);
         let (it, launch) = (span.span, span.span.submitted.unwrap_or_default());
         let work = (it.work, subject, it.name);
+        if self.busy_until.insert(launch.queue, span.end) <= span.submitted_ns() {
+            self.hidden_ns = 0;
+        }
         if let Some((start, before, call)) = self.idle.take()
             && self.gaps.get(GAPS - 1).is_none_or(|shortest| shortest.parts.total() < self.now - start)
         {
@@ -298,6 +347,10 @@ impl<'a> Sweep<'a> {
         self.advance(end_ns);
         self.spans.iter_mut().for_each(|it| it.end = 0);
         self.end_spans();
+        // Some of our work is recorded only after the host's time that holds it.
+        let owed = self.owed_ns.min(self.parts[self.outside]);
+        self.parts[self.outside] -= owed;
+        self.parts[Part::Tracing] += owed;
         // Nobody saw what the program did in a pause, or before the start of its ring.
         let from = from.max(self.process.start_ns());
         let unseen = sight.blind.iter().map(|&(start, end)| end.min(self.now).saturating_sub(start.max(from)));

@@ -3,10 +3,10 @@
 use super::adapter::Adapter;
 use super::findings::{Finding, Findings};
 use super::{data, handles, kernels::KernelUses, memory, work::WorkRules};
-use crate::advice::Patterns;
 use crate::code::Kernels;
 use crate::model::{Known, Model};
 use crate::rules::Rule;
+use crate::{advice::Patterns, breakdown::Own};
 use rustc_hash::FxHashSet;
 use ur_trace::{Filter, recording::Process, timeline::CallView};
 
@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
             }
             self.adapter.see(call, facts.mark, known.sight.objects && known.sight.blind.is_empty(), findings);
             if facts.mark.is_kept {
-                self.advice.see(call, facts.mark);
+                self.advice.see(call, facts.mark, Own::measured(call));
                 self.kept.extend((call.process.capture.is_some() && call.declaration().launches()).then_some(call.id));
             }
             facts.mark.is_kept

@@ -15,6 +15,8 @@ pub struct Causes {
     pub breakdown: Vec<Share>,
     /// Not all work was timed, so a wait went to the kind of work that had been submitted.
     pub breakdown_is_rough: bool,
+    /// Of urscope's own time, what is an estimate.
+    pub tracing_estimated_ns: u64,
     /// Of the host's time: that before the first call, and that in which a device was busy.
     pub before_first_call_ns: u64,
     pub host_overlap_ns: u64,
@@ -201,11 +203,12 @@ impl Causes {
             start_ns: gap.start,
             ns: gap.parts.total(),
             part: gap.parts.largest(),
-            function: (gap.parts.largest() != tally.sweep.outside() && gap.call.0 > 0)
+            function: (![tally.sweep.outside(), Part::Tracing].contains(&gap.parts.largest()) && gap.call.0 > 0)
                 .then(|| tally.process.release.schema.functions[gap.call.1].name.clone()),
             next: name(tally, gap.next),
             source: tally.process.source(gap.origin).cloned(),
         });
+        let estimated = |it: &Tally| it.sweep.parts[Part::Tracing] as f64 * it.sweep.own.estimated_share() * weight(it);
         let first_call = tallies.iter().filter_map(|it| it.sweep.first_call_ns).min().unwrap_or(0);
         let busiest = tallies.iter().max_by_key(|it| (it.course.busy.values.iter().sum::<u64>(), it.course.peak));
         Self {
@@ -213,6 +216,7 @@ impl Causes {
             breakdown_is_rough: tallies
                 .iter()
                 .any(|it| !it.sweep.has_all_spans && it.sweep.parts[Part::Kernel] + it.sweep.parts[Part::Transfer] > 0),
+            tracing_estimated_ns: (tallies.iter().map(estimated).sum::<f64>() as u64).min(parts[Part::Tracing]),
             before_first_call_ns: if filter.from_ns > 0 { 0 } else { first_call.min(parts[Part::Host]) },
             host_overlap_ns: tallies.iter().map(|it| it.sweep.overlap_ns as f64 * weight(it)).sum::<f64>() as u64,
             waited_for: longest_first(

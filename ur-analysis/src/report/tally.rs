@@ -150,17 +150,17 @@ impl<'a> Tally<'a> {
             self.outer_ends.insert(self.last_outer.0, self.last_outer.1);
             self.last_outer = (call.tid, self.outer_ends.get(&call.tid).copied().unwrap_or(0));
         }
-        if let Some(end) = call.end.filter(|_| call.start >= self.last_outer.1) {
-            self.api_ns[backend] = self.api_ns[backend].saturating_add(end - call.start);
+        if let Some((end, ns)) = call.end.zip(call.duration()).filter(|_| call.start >= self.last_outer.1) {
+            self.api_ns[backend] = self.api_ns[backend].saturating_add(ns);
             self.last_outer.1 = end;
-            self.groups.call(call, end - call.start);
+            self.groups.call(call, ns);
         }
         if self.process.runtime.sampled && self.process.release.roles[call.function].launches {
             self.device.strata.launch(call);
             self.groups.launch(call);
         }
-        self.sweep.call(call);
-        self.advisor.call(call);
+        let own = self.sweep.call(call);
+        self.advisor.call(call, own);
         self.failures.see(call);
     }
 

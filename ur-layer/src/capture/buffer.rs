@@ -5,7 +5,7 @@
 
 use crate::store::{Recorder, Writer};
 use crate::sys::shield::{guarded, with_files};
-use crate::sys::{fork, own_work, processor, signals};
+use crate::sys::{fork, owed, own_work, processor, signals};
 use std::cell::Cell;
 use std::sync::atomic::{
     AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::Release, Ordering::SeqCst, compiler_fence,
@@ -24,6 +24,9 @@ pub fn set_history(words: usize) {
 
 /// Each claim adds this to a buffer's place. No address is as high, so a claimed buffer never seems to have room.
 const CLAIM: usize = 1 << 57;
+
+/// Of a [`blob::OWN_TIME`].
+const OWN_TIME_BYTES: usize = 6 + 16;
 
 /// One for the thread, and the rest for signal handlers inside one another. They share a page that the child of a fork
 /// gets as zeros, so that it has no extent even if it ran no fork handlers.
@@ -204,7 +207,8 @@ impl ThreadBuffer {
         self.hold(null_mut());
         self.end.set(null_mut());
         let next = |owned: &mut Owned| {
-            let (header, len) = owned.writer.next(&Recorder::get()?.folder, bytes, self.calls.get())?;
+            let (start, room) = (ur_host::monotonic_ns(), bytes + OWN_TIME_BYTES);
+            let (header, len) = owned.writer.next(&Recorder::get()?.folder, room, self.calls.get())?;
             owned.history.clear();
             owned.history.resize(HISTORY.load(Relaxed), 0);
             self.history.set(owned.history.as_mut_ptr());
@@ -212,10 +216,30 @@ impl ThreadBuffer {
             self.hold(header.cast::<u8>().wrapping_add(Header::SIZE));
             self.end.set(header.cast::<u8>().wrapping_add(len));
             self.ticks.set(0);
-            Some(())
+            Some(start)
         };
         let is_due = self.owned.get().is_null() || self.owned(|owned| owned.writer.is_due());
-        is_due && !Recorder::is_off() && with_files(|| self.owned(next)).flatten().is_some()
+        let Some(start) = (is_due && !Recorder::is_off()).then(|| with_files(|| self.owned(next))?).flatten() else {
+            return false;
+        };
+        owed::add(ur_host::monotonic_ns() - start);
+        self.own_time(0);
+        true
+    }
+
+    /// For the holder of the claim.
+    fn own_time(&self, inside: u64) {
+        self.blob(blob::OWN_TIME, &[&inside.to_le_bytes(), &owed::take().to_le_bytes()]);
+    }
+
+    /// Writes it with all that is [`owed`]. A thread that has recorded nothing goes on owing.
+    #[cold]
+    pub(super) fn write_own_time(inside: u64) {
+        let first = BUFFERS.get().map(|[first, ..]| first).filter(|first| first.last_call().is_some());
+        if let Some((buffer, _)) = first.and_then(|first| first.claim(OWN_TIME_BYTES, false)) {
+            buffer.own_time(inside);
+            buffer.release(buffer.place());
+        }
     }
 
     /// Writes an entry or exit, and returns where its words go.

@@ -8,5 +8,6 @@ pub mod failure;
 pub mod fast;
 mod history;
 pub mod interpreted;
+pub mod own_time;
 pub mod signature;
 pub mod words;

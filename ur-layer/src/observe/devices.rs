@@ -1,10 +1,10 @@
 //! Joins the layer to the sources of device activity in `ur_adapters`.
 
 use super::{adapters::Adapters, objects::ObjectTable, xpti::producer};
-use crate::capture::call::{LiveCall, Observer};
+use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::config::Config;
 use crate::store::Recorder;
-use crate::sys::{clock, per_process::PerProcess};
+use crate::sys::{clock, per_process::PerProcess, shield::guarded};
 use crate::ur::{own_calls, release::ReleaseInUse};
 use ur_abi::{Function, OwnCall, Schema};
 use ur_adapters::{Devices, DriverStream, Hook, Host, Options};
@@ -16,6 +16,7 @@ struct LayerHost {
     objects: &'static PerProcess<ObjectTable>,
     adapters: &'static Adapters,
     emits_xpti: bool,
+    install: fn(),
 }
 
 impl Host for LayerHost {
@@ -43,6 +44,14 @@ impl Host for LayerHost {
 
     fn tell(&self, text: &str) {
         Recorder::tell(text);
+    }
+
+    fn charge(&self, inside: u64, outside: u64) {
+        own_time::charge(inside, outside);
+    }
+
+    fn show_more_calls(&self) {
+        (self.install)();
     }
 
     fn object(&self, handle: u64) -> Option<Object> {
@@ -82,8 +91,9 @@ pub fn prepare(
     schema: &'static Schema,
     objects: &'static PerProcess<ObjectTable>,
     adapters: &'static Adapters,
+    install: fn(),
 ) -> &'static Devices {
-    let host = Box::leak(Box::new(LayerHost { objects, adapters, emits_xpti: config.sinks.xpti }));
+    let host = Box::leak(Box::new(LayerHost { objects, adapters, emits_xpti: config.sinks.xpti, install }));
     let options = Options {
         source: config.device,
         whole_graphs: config.whole_graphs,
@@ -108,12 +118,26 @@ impl DeviceObserver {
     pub fn of(schema: &Schema, function: &Function, config: &Config, devices: &'static Devices) -> Option<Self> {
         Some(Self { devices, hook: Hook::of(schema, function).or(config.driver.then_some(Hook::Other))? })
     }
+
+    pub fn is_needed(&self) -> bool {
+        self.devices.needs(&self.hook)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn prepare(&self, head: &[u64]) {
+        // SAFETY: an observer sees only the calls to the function that it was made for.
+        own_time::between_calls(|| guarded(|| unsafe { self.devices.prepare(&self.hook, head) }));
+    }
 }
 
 impl Observer for DeviceObserver {
-    /// A span holds the time of its call, even if that call is left out.
     #[inline(always)]
     fn before(&self, call: &mut LiveCall) {
+        if self.hook.needs_preparing() {
+            self.prepare(call.head);
+        }
+        // A span holds the time of its call, even if that call is left out.
         if !call.is_recorded {
             call.origin.ticks = clock::now();
         }

@@ -1,6 +1,6 @@
 //! Numbers long-lived objects, and notes their names and back ends.
 
-use crate::capture::call::{LiveCall, Observer};
+use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::store::Recorder;
 use crate::sys::{per_process::PerProcess, readable::is_readable, shield::guarded};
 use crate::ur::{arguments::handles, own_calls};
@@ -264,13 +264,14 @@ impl ObjectObserver {
 impl Observer for ObjectObserver {
     #[inline(never)]
     fn succeeded(&self, call: &LiveCall) {
-        guarded(|| {
+        let note = || {
             let Some(recorder) = Recorder::get() else { return };
             // SAFETY: the call has just succeeded.
             match &self.role {
                 Role::Maker(maker) => unsafe { maker.note(self.table.get(), recorder, call) },
                 Role::Overheard(query) => unsafe { query.note(self.table.get(), recorder, call.head) },
             }
-        });
+        };
+        own_time::between_calls(|| guarded(note));
     }
 }

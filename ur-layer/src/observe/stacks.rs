@@ -1,6 +1,6 @@
 //! `--stacks`: the return addresses that led to a call. The reader gives them their names.
 
-use crate::capture::call::{LiveCall, Observer};
+use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::store::Recorder;
 use crate::sys::unwind::{Frame, Rule, Stop};
 use crate::sys::{modules, per_process::PerProcess, shield::guarded};
@@ -77,6 +77,7 @@ pub struct StackObserver(pub &'static PerProcess<RwLock<StackTable>>);
 impl Observer for StackObserver {
     #[inline]
     fn before(&self, call: &mut LiveCall) {
-        call.origin.source = guarded(|| take(self.0.get(), call.origin.source)).unwrap_or(0);
+        call.origin.source =
+            own_time::between_calls(|| guarded(|| take(self.0.get(), call.origin.source))).unwrap_or(0);
     }
 }

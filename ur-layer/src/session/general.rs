@@ -2,9 +2,10 @@
 
 use super::plan::{Intrusions, Plan};
 use super::{state::STATE, tracing::Tracing};
-use crate::capture::{call::LiveCall, failure::Failure, fast::Steps};
+use crate::capture::{call::LiveCall, failure::Failure, fast::Steps, own_time};
 use crate::observe::stacks;
-use crate::{sys::own_work, ur::slots};
+use crate::{sys::owed, sys::own_work, ur::slots};
+use ur_host::Stopwatch;
 use ur_trace::format::ops::blob;
 
 /// # Safety
@@ -29,14 +30,16 @@ pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
 #[cold]
 #[inline(never)]
 fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data }: &Intrusions) -> u32 {
-    let mut invoke = |call: &mut LiveCall| {
+    let invoke = |call: &mut LiveCall| {
         let result = call.invoke(plan);
         sync.as_ref().map_or(result, |sync| sync.returned(call, result))
     };
-    match data {
-        Some(data) => data.around(call, &mut invoke),
-        None => invoke(call),
-    }
+    let Some(data) = data else { return invoke(call) };
+    let mut watch = Stopwatch::start();
+    let result = data.around(call, &mut |call| watch.pause(|| invoke(call)));
+    let (inside, outside) = watch.stop(call.is_recorded);
+    own_time::charge(inside, outside);
+    result
 }
 
 /// For a signal handler that has interrupted our own work. The observers may be in the middle of a change.
@@ -74,7 +77,9 @@ pub(super) fn explain(failure: &Failure) -> bool {
     let [plan, _] = &tracing.plans[usize::from(slots::position(failure.slot))];
     if plan.stack.is_none() {
         let source = plan.source.as_ref().filter(|_| STATE.locations.are_wanted()).map_or(0, |it| it.source());
-        failure.buffer.blob(blob::SOURCE, &[&stacks::take(STATE.stacks.get(), source).to_le_bytes()]);
+        let (start, stack) = (ur_host::monotonic_ns(), stacks::take(STATE.stacks.get(), source));
+        failure.buffer.blob(blob::SOURCE, &[&stack.to_le_bytes()]);
+        owed::add(ur_host::monotonic_ns() - start);
     }
     false
 }

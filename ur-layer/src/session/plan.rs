@@ -99,7 +99,7 @@ impl Plan {
             || self.stack.is_some()
             || self.intrusions.is_some()
             || self.xpti.is_some()
-            || self.device.is_some()
+            || self.device.as_ref().is_some_and(|device| device.is_needed())
             || self.adapters.is_some()
             || self.objects.is_some()
     }

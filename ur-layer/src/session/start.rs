@@ -1,16 +1,22 @@
 //! Starts tracing once the program's UR is known.
 
 use super::{general, interpreter, lifecycle, plan::Plan, state::STATE, tracing::Tracing, wrappers::Generated};
-use crate::capture::{failure, interpreted, words};
+use crate::capture::{failure, interpreted, own_time, words};
 use crate::store::{self, HandedSchema, Recorder};
 use crate::sys::{clock, stderr::say};
 use crate::ur::{
     release::{Entrance, ReleaseInUse},
     slots,
 };
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{Ordering::Relaxed, Ordering::SeqCst, fence};
+use ur_adapters::Devices;
 use ur_host::foreign::{Address, is_named, loaded_paths};
 use ur_trace::{format::notes, settings::Globs};
+
+/// What recording adds to a call of a real program, on either side of the time that it reads.
+const HALF_A_CALL_NS: u32 = 30;
+/// What SYCL takes to tell of a launch in its own stream.
+const SYCL_STREAM_NS: u32 = 5_000;
 
 /// Tells the user, once, why the program's calls go untraced.
 pub fn refuse(reason: &str) {
@@ -28,8 +34,7 @@ pub fn refuse(reason: &str) {
 pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
     let config = lifecycle::switch_on();
     let cannot_sync = config.sync && in_use.entrance == Entrance::Stream;
-    let is_first = in_use.settle(real);
-    install();
+    let is_first = own_time::between_calls(|| (in_use.settle(real), install()).0);
     if let Some(ReleaseInUse { schema, .. }) = ReleaseInUse::get().filter(|_| is_first) {
         if cannot_sync {
             let flag = if config.data.is_some() { "--data" } else { "--sync" };
@@ -71,8 +76,10 @@ pub fn install() {
     store::hand_schema(HandedSchema { json: in_use.json, describe });
     _ = words::LINK.set(generated.map_or(interpreted::LINK, |it| it.link));
     _ = failure::EXPLAIN.set(general::explain);
-    let plans = &Tracing::prepare(in_use, config).plans;
-    for (position, (function, plans)) in in_use.schema.functions.iter().zip(plans).enumerate() {
+    let tracing = Tracing::prepare(in_use, config, install);
+    let follows_events = || tracing.devices.is_some_and(Devices::follows_events);
+    let followed = follows_events();
+    for (position, (function, plans)) in in_use.schema.functions.iter().zip(&tracing.plans).enumerate() {
         let slot = slots::slot(&function.name).expect("each name was given a slot");
         let (real, any) = (slots::real(slot), (interpreter::fast as Address, interpreter::general as Address));
         let (fast, general) = generated.map(|it| it.wrappers[position]).map_or(any, |it| (it.fast, it.general));
@@ -85,6 +92,11 @@ pub fn install() {
         if !real.is_null() {
             slots::lead(slot, plans.each_ref().map(target));
         }
+    }
+    // Another thread has started a source meanwhile, and this one may have undone its work.
+    fence(SeqCst);
+    if followed != follows_events() {
+        install();
     }
 }
 
@@ -110,5 +122,11 @@ fn describe() -> notes::Runtime {
         sync: config.sync && in_use.entrance != Entrance::Stream,
         sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
+        estimates: notes::Estimates {
+            before_launch: if config.sycl { SYCL_STREAM_NS } else { 0 },
+            between: HALF_A_CALL_NS,
+            call: HALF_A_CALL_NS,
+            ..Default::default()
+        },
     }
 }

@@ -31,13 +31,13 @@ impl Tracing {
         TRACING.get().expect("wrappers are installed after the plans")
     }
 
-    /// Threads may race here, and the first to finish wins.
-    pub(super) fn prepare(in_use: &'static ReleaseInUse, config: &'static Config) -> &'static Self {
+    /// Threads may race here, and the first to finish wins. `install` is called when the plans need more observers.
+    pub(super) fn prepare(in_use: &'static ReleaseInUse, config: &'static Config, install: fn()) -> &'static Self {
         TRACING.get_or_init(|| {
             let (schema, globs) = (&in_use.schema, Globs::new(&config.only, &config.skip));
             let is_wanted = config.device != DeviceSource::Off && (config.sinks.is_recorded() || config.driver);
             let devices = (is_wanted && in_use.entrance != Entrance::Stream && !schema.has_only_names())
-                .then(|| devices::prepare(config, schema, &STATE.objects, &STATE.adapters));
+                .then(|| devices::prepare(config, schema, &STATE.objects, &STATE.adapters, install));
             let plans = schema.functions.iter().map(|function| {
                 let plan = Plan::of(function, globs.keeps(&[&function.name]), in_use, config, devices);
                 let paused = plan.while_paused();

@@ -8,6 +8,7 @@ pub mod frame;
 pub mod heap;
 pub mod mapping;
 pub mod modules;
+pub mod owed;
 pub mod own_work;
 pub mod pause;
 pub mod per_process;

@@ -55,6 +55,8 @@ pub enum Note {
     Activity {
         backend: String,
         source: String,
+        #[serde(default)]
+        estimates: Estimates,
     },
     /// The handle of the device that has this number in a [`Stream`](super::spans::Stream).
     DriverDevice {
@@ -148,6 +150,22 @@ pub struct Runtime {
     pub sampled: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
+    pub estimates: Estimates,
+}
+
+/// What tracing usually adds where the layer cannot time it, in nanoseconds. They add up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Estimates {
+    /// Between any two calls, and inside any call.
+    pub between: u32,
+    pub call: u32,
+    /// Before a call that gives a device work, and inside it.
+    pub before_launch: u32,
+    pub launch: u32,
+    /// Inside a call that makes such an object.
+    pub kernel: u32,
+    pub context: u32,
 }
 
 impl Runtime {

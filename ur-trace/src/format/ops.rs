@@ -32,4 +32,6 @@ pub mod blob {
     pub const ERROR: u16 = 4;
     /// The log of a build that failed, as text.
     pub const BUILD_LOG: u16 = 5;
+    /// The nanoseconds of the layer's own work inside the call, and those before or after it, each as a `u64`.
+    pub const OWN_TIME: u16 = 6;
 }

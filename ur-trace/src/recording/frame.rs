@@ -1,7 +1,26 @@
-//! One frame of a stack.
+//! The frames of a stack.
 
-use crate::format::notes::Source;
-use std::fmt;
+use crate::format::notes::{Source, Stack};
+use std::{fmt, sync::OnceLock};
+
+/// A stack, and what is worked out from it once, however many calls have it.
+#[derive(Debug, Default)]
+pub struct Frames {
+    pub noted: Stack,
+    /// Innermost first.
+    pub named: OnceLock<Vec<Frame>>,
+    /// The position of the innermost one of the program's own.
+    pub own: OnceLock<Option<usize>>,
+    pub json: OnceLock<String>,
+    /// Its source, as text.
+    pub place: OnceLock<Option<String>>,
+}
+
+impl Frames {
+    pub fn new(noted: Stack) -> Self {
+        Self { noted, ..Self::default() }
+    }
+}
 
 #[derive(Debug, Clone, serde::Serialize)]
 pub struct Frame {

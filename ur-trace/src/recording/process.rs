@@ -1,8 +1,8 @@
 //! One process image: its notes, and its extents by thread.
 
-use super::{Chunk, Clock, Damage, Frame, Release, chunks, folders::read_notes, release::Releases};
+use super::{Chunk, Clock, Damage, Release, chunks, folders::read_notes, frame::Frames, release::Releases};
 use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
-use crate::format::notes::{Library, Note, Object, Runtime, Source, Stack, Start};
+use crate::format::notes::{Estimates, Library, Note, Object, Runtime, Source, Start};
 use crate::format::spans::Origin;
 use crate::format::{NOTES, PACKED, SPOOL, STATUS};
 use crate::names::KernelName;
@@ -33,8 +33,10 @@ pub struct Process {
     pub names: FxHashMap<u32, Name>,
     /// Each back end that was used, and where its device activity came from.
     pub activity: Vec<(String, String)>,
+    /// By back end, what its source adds to [`Runtime::estimates`].
+    pub estimates: FxHashMap<String, Estimates>,
     pub(super) sources: FxHashMap<u32, Source>,
-    pub(super) stacks: FxHashMap<u32, (Stack, OnceLock<Vec<Frame>>)>,
+    pub(super) stacks: FxHashMap<u32, Frames>,
     pub(super) libraries: FxHashMap<u32, Library>,
     /// By library and address.
     pub(super) symbols: FxHashMap<(u32, u64), Vec<Source>>,
@@ -171,9 +173,12 @@ impl Process {
             Note::Runtime(runtime) => self.runtime = runtime,
             Note::Exit(at) => self.exit = Some(at),
             Note::Name { id, text } => _ = self.names.insert(id, Name { text, kernel: OnceLock::new() }),
-            Note::Activity { backend, source } => self.activity.push((backend, source)),
+            Note::Activity { backend, source, estimates } => {
+                self.estimates.insert(backend.clone(), estimates);
+                self.activity.push((backend, source));
+            }
             Note::Source { id, source } => _ = self.sources.insert(id, source),
-            Note::Stack { id, stack } => _ = self.stacks.insert(id, (stack, OnceLock::new())),
+            Note::Stack { id, stack } => _ = self.stacks.insert(id, Frames::new(stack)),
             Note::Library { id, library } => _ = self.libraries.insert(id, library),
             Note::Symbols { frames } => self.symbols.extend(frames),
             Note::Clock(pair) => self.latest_pair = Some(pair),

@@ -17,6 +17,9 @@ pub struct Call {
     pub result: Option<u32>,
     /// The id of its source or stack, or 0.
     pub origin: u32,
+    /// The time that the layer measured of its own work: inside the call, and between this call and the next.
+    pub own_inside: u64,
+    pub own_outside: u64,
     pub said: Option<Box<AdapterMessage>>,
     pub(super) inputs: Vec<u64>,
     pub(super) outputs: Vec<u64>,
@@ -47,9 +50,10 @@ impl Call {
         self.result.is_some_and(|result| result != 0)
     }
 
+    /// Without the layer's own work.
     #[inline]
     pub fn duration(&self) -> Option<u64> {
-        Some(self.end? - self.start)
+        Some((self.end? - self.start).saturating_sub(self.own_inside))
     }
 
     #[inline]

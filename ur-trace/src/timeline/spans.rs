@@ -57,11 +57,21 @@ impl<'a> DeviceView<'a> {
         Some(self.process.clock.at(self.span.submitted?.origin.ticks))
     }
 
-    /// Of its append, for a node of a graph that has one. For a migration, of its allocation.
-    pub fn source(&self) -> Option<&'a Source> {
+    /// The id of its source: that of its append, for a node of a graph that has one, and for a migration that of its
+    /// allocation.
+    pub fn origin(&self) -> Option<u32> {
         let calls = [self.span.appended, self.span.submitted].map(|it| it.map(|it| it.origin));
         let allocated = self.span.migration().and_then(|it| it.allocated);
-        calls.into_iter().chain([allocated]).find_map(|it| self.process.source(it?.source))
+        calls
+            .into_iter()
+            .chain([allocated])
+            .flatten()
+            .map(|it| it.source)
+            .find(|&id| id != 0 && self.process.source(id).is_some())
+    }
+
+    pub fn source(&self) -> Option<&'a Source> {
+        self.process.source(self.origin()?)
     }
 
     /// For a migration: the call that allocated its memory.

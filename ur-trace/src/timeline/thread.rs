@@ -46,6 +46,8 @@ struct Calls {
     held: Vec<Box<Call>>,
     ready: VecDeque<Box<Call>>,
     spare: Vec<Box<Call>>,
+    /// The layer's own time before the first call.
+    own_ns: u64,
 }
 
 impl<'a> ThreadReader<'a> {
@@ -217,7 +219,7 @@ impl Calls {
                 (call.id, call.tid) = (reader.id(self.count), reader.thread.tid);
                 (call.function, call.depth, call.start, call.origin) = (function, self.open.len(), start, 0);
                 (call.end, call.result, call.inputs_torn, call.outputs_torn) = (None, None, false, false);
-                call.said = None;
+                (call.said, call.own_inside, call.own_outside) = (None, 0, std::mem::take(&mut self.own_ns));
                 self.open.push(call);
             }
             ops::EXIT | ops::FAIL => {
@@ -247,7 +249,19 @@ impl Calls {
 
     #[cold]
     fn blob(&mut self, kind: u16, bytes: &[u8]) -> Option<()> {
-        let Some(call) = self.ended.as_mut().or(self.open.last_mut()) else { return Some(()) };
+        let call = self.ended.as_mut().or(self.open.last_mut());
+        if kind == blob::OWN_TIME {
+            let [inside, outside] = bytes.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+            match call {
+                Some(call) => {
+                    call.own_inside = call.own_inside.saturating_add(inside);
+                    call.own_outside = call.own_outside.saturating_add(outside);
+                }
+                None => self.own_ns = outside,
+            }
+            return Some(());
+        }
+        let Some(call) = call else { return Some(()) };
         if kind == blob::MORE {
             let words = if call.end.is_some() { &mut call.outputs } else { &mut call.inputs };
             let mut more = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
