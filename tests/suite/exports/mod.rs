@@ -2,4 +2,5 @@
 
 mod analysts;
 mod perfetto;
+mod stacks;
 mod view;

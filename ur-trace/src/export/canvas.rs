@@ -1,6 +1,7 @@
 //! Lays a timeline out for a viewer: slices on tracks, arrows and counters. A [`Canvas`] writes those in its format.
 
 use super::details::{self, Members};
+use super::origins;
 use super::tracks::{Track, Tracks};
 use crate::args::Visitor;
 use crate::timeline::{CallView, DeviceView};
@@ -45,14 +46,26 @@ pub trait Canvas: Visitor + Sized {
     }
 }
 
+/// Draws a call's stack, unless an earlier call had the same.
+#[inline]
+pub fn stack(canvas: &mut impl Canvas, tracks: &mut Tracks, call: &CallView) {
+    let Some(lane) = tracks.new_stack(call) else { return };
+    let (track, name) = ((tracks.pid(call.process_index), lane.id), &format!("stack {}", call.origin));
+    lane.name.inspect(|name| canvas.thread(track, name));
+    let slice = Slice { track, category: "stack", name, start: call.start, end: Some(call.start), launch: None };
+    canvas.slice(slice, |out| origins::stack(out, call));
+}
+
 #[inline]
 fn call(canvas: &mut impl Canvas, tracks: &mut Tracks, call: &CallView) {
+    stack(canvas, tracks, call);
     let (track, end) = tracks.on_thread(call.process_index, call.tid, call.start, call.end);
     let launch = call.process.release.roles[call.function].launches.then_some(call.id);
     canvas.slice(Slice { track, category: CALL, name: call.name(), start: call.start, end, launch }, |out| {
         out.count("id", call.id);
         out.text("result", call.result_name().as_deref().unwrap_or("in flight"));
         details::call(out, call);
+        origins::of_call(out, call);
         call.args().visit(out);
     });
 }
@@ -71,7 +84,10 @@ fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
         end: Some(span.end),
         launch: launch.filter(|_| is_alone),
     };
-    canvas.slice(slice, |out| details::device(out, span));
+    canvas.slice(slice, |out| {
+        details::device(out, span);
+        origins::of_span(out, span);
+    });
     let thread = span.span.submitted.filter(|_| launch.is_some()).and_then(|it| span.process.thread(it.origin.thread));
     if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
         let (from, to) = (((track.0, thread.tid), at), (track, span.start));

@@ -36,7 +36,7 @@ fn full_name(out: &mut impl Visitor, name: &KernelName) {
 }
 
 #[inline]
-fn source(out: &mut impl Visitor, source: Option<&Source>) {
+pub fn source(out: &mut impl Visitor, source: Option<&Source>) {
     place(out, "source", source);
 }
 
@@ -57,6 +57,7 @@ fn scope(out: &mut impl Visitor, scope: Scope) {
     scope.correlation.inspect(|&id| out.count("correlation_id", id));
 }
 
+/// Without where it came from, which each format stores in its own way.
 #[inline]
 pub fn call(out: &mut impl Visitor, call: &CallView) {
     if let Some(kernel) = call.kernel() {
@@ -69,15 +70,8 @@ pub fn call(out: &mut impl Visitor, call: &CallView) {
         said.code.inspect(|&code| (out.field("code"), out.leaf(Leaf::Signed(code.into()))).0);
         said.build_log.as_ref().inspect(|log| out.text("build_log", log));
     }
-    if call.origin != 0 {
-        source(out, call.source());
-        let frames = call.process.stack(call.origin);
-        if !frames.is_empty() {
-            let text = |frame: &crate::recording::Frame| frame.to_string().into_bytes();
-            out.group(Some("stack"), Group::List, |out| {
-                frames.iter().for_each(|frame| out.leaf(Leaf::Text { bytes: &text(frame), shortened: false }));
-            });
-        }
+    if call.own_inside > 0 {
+        out.count("tracing_ns", call.own_inside);
     }
 }
 
@@ -99,6 +93,7 @@ fn counters(out: &mut impl Visitor, it: &Counters) {
     }
 }
 
+/// Likewise without where it came from.
 pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     out.text("type", span.span.work.name());
     out.count("call", span.call());
@@ -123,7 +118,6 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
     if span.span.bytes > 0 {
         out.count("bytes", span.span.bytes);
     }
-    source(out, span.source());
     scope(out, span.scope);
     let nodes = span.nodes();
     if !nodes.is_empty() {

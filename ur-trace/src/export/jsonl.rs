@@ -22,6 +22,10 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
                 json.key("depth").number(call.depth);
             }
             details::call(json, &call);
+            if call.origin != 0 {
+                details::source(json, call.source());
+                call.process.stack_json(call.origin).inspect(|frames| _ = json.key("stack").raw(frames));
+            }
             if !call.declaration().opaque {
                 json.key("args").begin().args(&call.args()).end();
             }
@@ -29,6 +33,7 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
         Event::Device(span) => {
             begin(json, "device", span.process).key("name").value(&span.name());
             details::device(json.key("start_ns").number(span.start).key("end_ns").number(span.end), &span);
+            details::source(json, span.source());
         }
         Event::Driver(call) => {
             begin(json, "driver", call.process).key("tid").number(call.span.tid).key("name").value(call.name());

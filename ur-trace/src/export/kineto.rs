@@ -1,9 +1,9 @@
 //! The PyTorch profiler's JSON. Tools that read it, such as HolisticTraceAnalysis, know only CUDA's names for launches
 //! and copies, so those are used on every back end, and the `function` argument has the real one.
 
-use super::canvas::{Canvas, Slice};
+use super::canvas::{self, Canvas, Slice};
 use super::details::{self, Members};
-use super::{chrome::Chrome, tracks::Tracks};
+use super::{chrome::Chrome, origins, tracks::Tracks};
 use crate::args::{Group, Leaf, Visitor};
 use crate::timeline::{CallView, DeviceView, Shape, Shapes};
 use crate::{Event, Timeline};
@@ -19,12 +19,14 @@ fn call(out: &mut Chrome, tracks: &mut Tracks, call: &CallView) {
         Some(Work::Graph) => "cudaGraphLaunch",
         _ => call.name(),
     };
+    canvas::stack(out, tracks, call);
     let (track, end) = tracks.on_thread(call.process_index, call.tid, call.start, call.end.or(Some(call.start)));
     out.slice(Slice { track, category: "cuda_runtime", name, start: call.start, end, launch: None }, |out| {
         out.count("correlation", call.id);
         out.text("function", call.name());
         out.text("result", call.result_name().as_deref().unwrap_or("in flight"));
         details::call(out, call);
+        origins::of_call(out, call);
     });
 }
 
@@ -56,6 +58,7 @@ fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView, shape: Optio
             out.group(Some(name), Group::List, |out| sizes.into_iter().for_each(|size| out.leaf(Leaf::Unsigned(size))));
         }
         details::device(out, span);
+        origins::of_span(out, span);
     });
     let thread =
         span.span.submitted.filter(|_| span.call_is_shown).and_then(|it| span.process.thread(it.origin.thread));

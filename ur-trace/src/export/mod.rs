@@ -5,6 +5,7 @@ pub mod chrome;
 mod details;
 pub mod jsonl;
 pub mod kineto;
+mod origins;
 #[cfg(feature = "tools")]
 pub mod parquet;
 #[cfg(feature = "tools")]

@@ -1,10 +1,10 @@
 //! One line of text per event.
 
 use crate::Event;
+use crate::args::json::Json;
 use crate::args::text::{printable, push_call};
 use crate::recording::Process;
 use crate::timeline::DeviceView;
-use crate::{args::json::Json, format::notes::Source};
 use std::{fmt::Display, io::Write};
 
 /// Three or four digits and a unit.
@@ -37,7 +37,7 @@ fn begin(out: &mut Vec<u8>, process: &Process, start: u64, place: impl Display, 
     };
 }
 
-fn end(out: &mut Vec<u8>, duration: &str, source: Option<&Source>) {
+fn end(out: &mut Vec<u8>, duration: &str, source: Option<impl Display>) {
     _ = writeln!(out, " <{duration}>{}", source.map(|source| format!(" at {source}")).unwrap_or_default());
 }
 
@@ -56,7 +56,7 @@ fn device(out: &mut Vec<u8>, span: &DeviceView) {
     end(
         out,
         &span.suspect.map_or(duration(span.end - span.start), |reason| format!("suspect: {reason}")),
-        span.source(),
+        span.origin().and_then(|origin| span.process.place(origin)),
     );
 }
 
@@ -69,7 +69,7 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             if let Some(said) = &call.said {
                 said.message.iter().chain(&said.build_log).for_each(|text| _ = write!(out, " {text:?}"));
             }
-            end(out, &call.duration().map_or("in flight".into(), duration), call.source());
+            end(out, &call.duration().map_or("in flight".into(), duration), call.process.place(call.origin));
         }
         Event::Device(span) => device(out, &span),
         Event::Driver(call) => {

@@ -2,8 +2,8 @@
 
 use crate::Timeline;
 use crate::names::printable;
-use crate::timeline::DeviceView;
-use rustc_hash::FxHashMap;
+use crate::timeline::{CallView, DeviceView};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::HashSet;
 
 /// Above any id that Linux gives out.
@@ -22,6 +22,8 @@ pub struct Tracks {
     open: FxHashMap<(usize, u32), Vec<u64>>,
     /// Whether any slice may need to be cut short.
     nests: bool,
+    /// By process, the stacks that have been drawn.
+    stacks: FxHashSet<(usize, u32)>,
 }
 
 /// A track that is no real thread.
@@ -41,7 +43,8 @@ impl Tracks {
             SPARE_IDS + processes.len() as u32,
             timeline.processes().any(|(_, it)| it.runtime.driver || it.runtime.sycl),
         );
-        Self { pids: pids.collect(), lanes: FxHashMap::default(), next_id, open: FxHashMap::default(), nests }
+        let (lanes, open, stacks) = Default::default();
+        Self { pids: pids.collect(), lanes, next_id, open, nests, stacks }
     }
 
     #[inline]
@@ -60,6 +63,15 @@ impl Tracks {
         lanes.push((self.next_id, end));
         let name = if lanes.len() == 1 { name() } else { format!("{}, lane {}", name(), lanes.len()) };
         Lane { id: self.next_id, name: Some(name) }
+    }
+
+    /// For the first call that has a stack.
+    #[inline]
+    pub fn new_stack(&mut self, call: &CallView) -> Option<Lane> {
+        let is_new = call.origin != 0
+            && self.stacks.insert((call.process_index, call.origin))
+            && !call.process.stack(call.origin).is_empty();
+        is_new.then(|| self.lane(call.process_index, u64::MAX, call.start, call.start, || "call stacks".into()))
     }
 
     pub fn device(&mut self, span: &DeviceView) -> Lane {
