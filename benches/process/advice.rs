@@ -1,48 +1,42 @@
 //! Whether the report's advice and the timing gate can be trusted.
 
-use crate::{URSCOPE, median, rounds};
+use crate::ways::{DEFAULT, Platform, Way};
+use crate::{URSCOPE, median, report, rounds};
 use anyhow::{Context, Result};
 use serde_json::Value;
-use std::{env, path::Path, path::PathBuf, process::Command};
-use xtask::{compile, runtime::Installation};
+use std::{path::Path, path::PathBuf, process::Command};
+use xtask::runtime::Installation;
 
 fn json(arguments: &[&str], folder: &Path) -> Result<Value> {
     Ok(serde_json::from_slice(&Command::new(URSCOPE).args(arguments).current_dir(folder).output()?.stdout)?)
 }
 
 /// Returns what the program printed.
-fn record(runtime: &Installation, output: &Path, program: &Path, arguments: &[&str]) -> Result<String> {
-    let mut command = runtime.command(URSCOPE)?;
-    if let Some(adapter) = env::var_os("URSCOPE_TEST_CUDA_ADAPTER") {
-        command.env("UR_ADAPTERS_FORCE_LOAD", adapter).env("ONEAPI_DEVICE_SELECTOR", "cuda:*");
-    }
-    command.env("URSCOPE_MIGRATIONS", (arguments[0] == "page-migration").to_string());
-    command.args(["record", "--force", "-o"]).arg(output).arg(program).args(arguments);
-    Ok(String::from_utf8(command.output()?.stdout)?)
+fn record(platform: &Platform, output: &Path, program: &Path, arguments: &[&str]) -> Result<String> {
+    let way = if arguments[0] == "page-migration" { Way::Recorded("--migrations") } else { DEFAULT };
+    Ok(String::from_utf8(platform.command(way, program, output)?.args(arguments).output()?.stdout)?)
 }
 
-fn build(latest: &Installation, source: &str) -> Result<(Installation, PathBuf)> {
-    match env::var_os("URSCOPE_TEST_CUDA_ADAPTER") {
-        Some(_) => Ok((Installation::of(compile::GPU_RELEASE)?, compile::for_nvidia(source)?)),
-        None => Ok((latest.clone(), compile::compile(latest, source, &[compile::SYCL, &["-O2"]].concat())?)),
-    }
+fn build(latest: &Installation, source: &str) -> Result<(Platform, PathBuf)> {
+    let platform = Platform::find(latest)?;
+    platform.build(source).map(|program| (platform, program))
 }
 
 /// Each mistake's stated gain, beside what its mended twin gains under the same tracing.
 pub fn gains(latest: &Installation) -> Result<()> {
-    let ((runtime, program), scratch) = (build(latest, "tests/programs/slow.cpp")?, tempfile::tempdir()?);
+    let ((platform, program), scratch) = (build(latest, "tests/programs/slow.cpp")?, tempfile::tempdir()?);
     let rules = "round-trip pageable-copy page-migration small-work-group wait-per-launch tiny-copies hot-allocation";
     for rule in rules.split(' ') {
         let (mut stated, mut measured) = (Vec::new(), Vec::new());
         for _ in 0..rounds(5) {
             let run = |how| {
                 anyhow::Ok(
-                    record(&runtime, &scratch.path().join("rec"), &program, &[rule, how])?.trim().parse::<f64>()?,
+                    record(&platform, &scratch.path().join("rec"), &program, &[rule, how])?.trim().parse::<f64>()?,
                 )
             };
             let mended = run("mended")?;
             measured.push(run("wrong")? - mended);
-            let report = json(&["report", "--format=json", "rec"], scratch.path())?;
+            let report = report(&scratch.path().join("rec"))?;
             let advice = report["advice"].as_array().context("no advice")?.iter().find(|it| it["rule"] == rule);
             stated.push(advice.and_then(|it| it["gain_ns"].as_f64()).unwrap_or(0.0));
         }
@@ -54,14 +48,14 @@ pub fn gains(latest: &Installation) -> Result<()> {
 
 /// Five runs a side, and a threshold of 10%.
 pub fn gate(latest: &Installation) -> Result<()> {
-    let ((runtime, program), scratch) = (build(latest, "benches/process/steady.cpp")?, tempfile::tempdir()?);
+    let ((platform, program), scratch) = (build(latest, "benches/process/steady.cpp")?, tempfile::tempdir()?);
     let sides =
         [("base", ["100", "100"]), ("equal", ["100", "100"]), ("host", ["130", "100"]), ("kernel", ["100", "130"])];
     let mut verdicts = [const { Vec::new() }; 3];
     let names = |side: &str| (0..5).map(|run| format!("{side}-{run}")).collect::<Vec<_>>();
     for _ in 0..rounds(20) {
         for (run, (side, arguments)) in (0..5).flat_map(|run| sides.map(|side| (run, side))) {
-            record(&runtime, &scratch.path().join(&names(side)[run]), &program, &arguments)?;
+            record(&platform, &scratch.path().join(&names(side)[run]), &program, &arguments)?;
         }
         for ((side, _), verdicts) in sides[1..].iter().zip(&mut verdicts) {
             let line = format!(

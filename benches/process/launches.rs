@@ -1,100 +1,39 @@
-//! What a SYCL program pays for each tiny launch. It runs on an NVIDIA GPU if `URSCOPE_TEST_CUDA_ADAPTER` is set.
+//! What a SYCL program pays for each tiny launch.
 
-use crate::{URSCOPE, median, rounds, two_numbers, way::cpu_ns};
+use crate::ways::{DEFAULT, OFF, Platform, SAMPLED, Way, take_turns};
+use crate::{median, rounds, two_numbers, way::cpu_ns};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
-use std::{env, ffi::OsString, path::Path, path::PathBuf};
-use xtask::{compile, runtime::Installation};
+use std::{path::Path, path::PathBuf, process::Stdio};
+use xtask::runtime::Installation;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    Untraced,
-    /// With these flags.
-    Recorded(&'static str),
-    BareCupti,
-    OwnEvents,
-    EmptySubscriber,
-}
-
-const DEFAULT: Way = Way::Recorded("");
-const OFF: Way = Way::Recorded("--device off");
 const EVENTS: Way = Way::Recorded("--device events");
-const SAMPLED: Way = Way::Recorded("--device sampled");
 const STACKS: Way = Way::Recorded("--device off --stacks");
 const SYCL: Way = Way::Recorded("--device off --sycl");
 
-impl Way {
-    fn label(self) -> &'static str {
-        match self {
-            Self::Untraced => "untraced",
-            DEFAULT => "the default flags",
-            Self::Recorded(flags) => flags,
-            Self::BareCupti => "a bare CUPTI client",
-            Self::OwnEvents => "reading its own events",
-            Self::EmptySubscriber => "an empty subscriber",
-        }
-    }
-}
-
 pub struct Program {
-    runtime: Installation,
-    path: PathBuf,
-    cuda_adapter: Option<OsString>,
+    pub platform: Platform,
+    pub path: PathBuf,
 }
 
 impl Program {
     pub fn build(latest: &Installation) -> Result<Self> {
-        let (source, cuda_adapter) = ("benches/process/launches.cpp", env::var_os("URSCOPE_TEST_CUDA_ADAPTER"));
-        let (runtime, path) = match cuda_adapter {
-            Some(_) => (Installation::of(compile::GPU_RELEASE)?, compile::for_nvidia(source)?),
-            None => (latest.clone(), compile::compile(latest, source, &[compile::SYCL, &["-O2"]].concat())?),
-        };
-        Ok(Self { runtime, path, cuda_adapter })
+        let platform = Platform::find(latest)?;
+        Ok(Self { path: platform.build("benches/process/launches.cpp")?, platform })
     }
 
     pub fn record(&self, output: &Path, launches: u64) -> Result<()> {
-        let mut child = self.command(DEFAULT, output)?.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+        let mut command = self.platform.command(DEFAULT, &self.path, output)?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
         writeln!(child.stdin.take().context("no pipe")?, "1 {launches}")?;
         ensure!(child.wait()?.success());
         Ok(())
     }
 
-    fn command(&self, way: Way, output: &Path) -> Result<Command> {
-        let mut command =
-            self.runtime.command(if matches!(way, Way::Recorded(_)) { URSCOPE.as_ref() } else { &*self.path })?;
-        if let Some(adapter) = &self.cuda_adapter {
-            command.env("UR_ADAPTERS_FORCE_LOAD", adapter).env("ONEAPI_DEVICE_SELECTOR", "cuda:*");
-        }
-        match way {
-            Way::Untraced => &mut command,
-            Way::Recorded(flags) => {
-                command.arg("record").args(flags.split_whitespace()).arg("-o").arg(output).arg(&self.path)
-            }
-            Way::OwnEvents => command.arg("events"),
-            Way::BareCupti => {
-                let client =
-                    compile::compile(&self.runtime, "tests/programs/cupti_client.c", &["-O2", "-shared", "-fPIC"])?;
-                let cupti = ur_host::CUPTI.candidates(&[]).into_iter().find(|path| path.exists());
-                command
-                    .env("LD_PRELOAD", client)
-                    .env("CLIENT_CUPTI", cupti.context("found no CUPTI")?)
-                    .stderr(Stdio::null())
-            }
-            Way::EmptySubscriber => {
-                let flags = ["-O2", "-shared", "-fPIC", "-lxptifw"];
-                let subscriber = compile::compile(&self.runtime, "benches/process/empty_subscriber.cpp", &flags)?;
-                command.env("XPTI_TRACE_ENABLE", "1").env("XPTI_FRAMEWORK_DISPATCHER", "libxptifw.so");
-                command.env("XPTI_SUBSCRIBERS", subscriber)
-            }
-        };
-        Ok(command)
-    }
-
     /// In a new process: the wall time of a thread's launch, and the CPU time of a launch in the program and in `record`.
     fn measure(&self, way: Way, threads: u64, launches: u64) -> Result<[f64; 3]> {
         let scratch = tempfile::tempdir()?;
-        let mut command = self.command(way, &scratch.path().join("rec"))?;
+        let mut command = self.platform.command(way, &self.path, &scratch.path().join("rec"))?;
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut answers = BufReader::new(child.stdout.take().context("no pipe")?).lines();
         let mut ask = |launches| {
@@ -103,19 +42,16 @@ impl Program {
             anyhow::Ok([wall, cpu, if matches!(way, Way::Recorded(_)) { cpu_ns(&child) as f64 } else { 0.0 }])
         };
         let ([.., before], [wall, cpu, record]) = (ask(launches / 10)?, ask(launches)?);
-        ensure!(child.wait()?.success());
+        // Nsight Systems fails at the end where it can record but not make its report.
+        ensure!(child.wait()?.success() || way == Way::Nsight);
         let all = (threads * launches) as f64;
         Ok([wall / launches as f64, cpu / all, (record - before).max(0.0) / all])
     }
 
     /// Each way may name a peer, against whose added time its own is set.
     fn compare(&self, threads: u64, launches: u64, ways: &[(Way, Option<Way>)]) -> Result<()> {
-        let mut samples = vec![Vec::new(); ways.len()];
-        for _ in 0..rounds(15) {
-            for ((way, _), samples) in ways.iter().zip(&mut samples) {
-                samples.push(self.measure(*way, threads, launches)?);
-            }
-        }
+        let all: Vec<_> = ways.iter().map(|(way, _)| *way).collect();
+        let samples = take_turns(&all, rounds(15), |way| self.measure(way, threads, launches))?;
         let of = |way: Way, part: fn(&[f64; 3]) -> f64| {
             samples[ways.iter().position(|it| it.0 == way).expect("it is listed")].iter().map(part).collect::<Vec<_>>()
         };
@@ -140,14 +76,15 @@ impl Program {
 pub fn modes(latest: &Installation) -> Result<()> {
     let program = Program::build(latest)?;
     let plain = [(Way::Untraced, None), (SAMPLED, None), (OFF, None)];
-    if program.cuda_adapter.is_none() {
+    if !program.platform.is_cuda() {
         return program.compare(
             1,
             50_000,
             &[&plain[..], &[(DEFAULT, Some(Way::OwnEvents)), (Way::OwnEvents, None)]].concat(),
         );
     }
-    let ways = [&plain[..], &[(DEFAULT, Some(Way::BareCupti)), (Way::BareCupti, None)]].concat();
+    let mut ways = [&plain[..], &[(DEFAULT, Some(Way::BareCupti))]].concat();
+    ways.extend(program.platform.peers().into_iter().map(|way| (way, None)));
     program.compare(1, 50_000, &ways)?;
     program.compare(8, 10_000, &ways)
 }
@@ -156,7 +93,7 @@ pub fn extras(latest: &Installation) -> Result<()> {
     let program = Program::build(latest)?;
     let mut ways = vec![(Way::Untraced, None), (OFF, None), (STACKS, None)];
     ways.extend([(SYCL, Some(Way::EmptySubscriber)), (Way::EmptySubscriber, None)]);
-    if program.cuda_adapter.is_some() {
+    if program.platform.is_cuda() {
         ways.extend([(EVENTS, Some(Way::OwnEvents)), (Way::OwnEvents, None)]);
     }
     program.compare(1, 20_000, &ways)

@@ -5,9 +5,11 @@ mod launches;
 mod programs;
 mod reading;
 mod recording;
+mod stacks;
 #[path = "../../src/bench/way.rs"]
 #[allow(dead_code)]
 mod way;
+mod ways;
 
 use anyhow::{Context, Result};
 use std::{fs, path::Path, process::Command};
@@ -17,13 +19,15 @@ const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
 type Section = fn(&Installation) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 14] = [
+const SECTIONS: [(&str, Section); 16] = [
     ("gains", advice::gains),
     ("gate", advice::gate),
     ("launches", launches::modes),
     ("extras", launches::extras),
+    ("stencils", programs::stencils),
     ("solver", programs::solver),
     ("program", programs::given),
+    ("stacks", stacks::run),
     ("runs", recording::whole_runs),
     ("entrances", recording::entrances),
     ("start", recording::start_up),
@@ -38,6 +42,12 @@ fn recorded(runtime: &Installation, output: &Path, program: &Path) -> Result<Com
     let mut command = runtime.command(URSCOPE)?;
     command.args(["record", "--device", "off", "-o"]).arg(output).arg("--").arg(program);
     Ok(command)
+}
+
+fn report(recording: &Path) -> Result<serde_json::Value> {
+    Ok(serde_json::from_slice(
+        &Command::new(URSCOPE).args(["report", "--format=json"]).arg(recording).output()?.stdout,
+    )?)
 }
 
 fn two_numbers(line: &str) -> Result<[f64; 2]> {
