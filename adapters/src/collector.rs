@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io, process, ptr::null_mut, thread, time::Duration};
 use ur_host::foreign::guarded;
 
@@ -16,36 +16,22 @@ pub struct Collector {
     pid: AtomicU32,
     stopped: AtomicBool,
     round: Mutex<()>,
-    requests: Mutex<Requests>,
-    changed: Condvar,
-}
-
-/// For a round ahead of its time.
-#[derive(Default)]
-struct Requests {
-    made: u64,
-    /// By a round that began after they were made.
-    met: u64,
 }
 
 impl Collector {
-    /// Does nothing the second time. `work` is told whether its round was asked for.
-    pub fn start(&'static self, work: impl Fn(bool) + Send + 'static) -> io::Result<()> {
+    /// Does nothing the second time.
+    pub fn start(&'static self, work: impl Fn() + Send + 'static) -> io::Result<()> {
         if self.pid.compare_exchange(0, process::id(), Relaxed, Relaxed).is_err() {
             return Ok(());
         }
         let run = move || {
             while !is_last_thread() {
-                let is_idle = |it: &mut Requests| it.met == it.made;
-                let Requests { made, met } =
-                    *self.changed.wait_timeout_while(self.requests.lock().unwrap(), PERIOD, is_idle).unwrap().0;
+                thread::sleep(PERIOD);
                 let _round = self.hold();
                 if self.stopped.load(Relaxed) {
                     return;
                 }
-                guarded(|| work(made > met));
-                self.requests.lock().unwrap().met = made;
-                self.changed.notify_all();
+                guarded(&work);
             }
         };
         let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -57,19 +43,6 @@ impl Collector {
             libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
             spawned.map(drop).inspect_err(|_| self.stopped.store(true, Relaxed))
         }
-    }
-
-    /// Has the thread do a round now, and waits for that no longer than `patience`. Returns whether there is a thread.
-    pub fn hurry(&self, patience: Duration) -> bool {
-        if self.pid.load(Relaxed) != process::id() || self.stopped.load(Relaxed) {
-            return false;
-        }
-        let mut requests = self.requests.lock().unwrap();
-        requests.made += 1;
-        let ours = requests.made;
-        self.changed.notify_all();
-        drop(self.changed.wait_timeout_while(requests, patience, |it| it.met < ours));
-        true
     }
 
     /// Waits for the round in progress, and keeps the next from starting.
@@ -89,18 +62,4 @@ fn is_last_thread() -> bool {
     // The folder has two links, and one for each thread. A main thread that has ended still counts, and has no `exe`.
     fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4)
         && fs::read_link("/proc/self/exe").is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-}
-
-#[test]
-fn a_hurried_round_is_waited_for_unless_it_is_stuck() {
-    static ROUNDS: AtomicU32 = AtomicU32::new(0);
-    static GATE: Mutex<()> = Mutex::new(());
-    let (collector, long): (&Collector, _) = (Box::leak(Box::default()), Duration::from_secs(600));
-    assert!(!collector.hurry(long));
-    collector.start(|_| _ = GATE.lock().map(|_open| ROUNDS.fetch_add(1, Relaxed))).unwrap();
-    let (closed, before) = (GATE.lock(), ROUNDS.load(Relaxed));
-    assert!(collector.hurry(Duration::from_millis(1)) && ROUNDS.load(Relaxed) == before);
-    drop(closed);
-    assert!(collector.hurry(long) && ROUNDS.load(Relaxed) > before);
-    collector.stop();
 }

@@ -7,7 +7,6 @@ use ur_host::foreign::{Importer, invoke, is_named, loaded_paths};
 pub const FILE: &str = "libcuda.so";
 const ERROR_NOT_READY: u32 = 600;
 const STREAM_NON_BLOCKING: u64 = 1;
-const EVENT_DISABLE_TIMING: u64 = 2;
 const CAPTURE_MODE_RELAXED: u32 = 2;
 
 #[derive(Clone, Copy)]
@@ -103,8 +102,8 @@ impl Driver {
         self.make(Function::NewStream, STREAM_NON_BLOCKING)
     }
 
-    pub fn new_event(&self, is_timed: bool) -> Option<u64> {
-        self.make(Function::NewEvent, if is_timed { 0 } else { EVENT_DISABLE_TIMING })
+    pub fn new_event(&self) -> Option<u64> {
+        self.make(Function::NewEvent, 0)
     }
 
     /// # Safety

@@ -3,20 +3,16 @@
 use crate::events::{Events, calls, streams::Streams};
 use crate::host::{Host, Options};
 use crate::source::{ActivitySource, Backend, Hooked, Next};
-use crate::{choice, collector::Collector, cupti, estimates, hook::Hook, sampler::Sampler};
+use crate::{choice, collector::Collector, cupti, estimates, faults::Faults, hook::Hook, sampler::Sampler};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
-use std::{sync::Mutex, sync::OnceLock, time::Duration};
+use std::{sync::Mutex, sync::OnceLock};
 use ur_abi::{Schema, Work};
 use ur_host::foreign::{guarded, load};
 use ur_host::{Stopwatch, monotonic_ns};
 use ur_trace::format::notes::Note;
 use ur_trace::format::spans::{Operation, Origin, Stratum};
 use ur_trace::settings::DeviceSource;
-
-/// How long the program waits for a round of the collector, before it makes a kernel and in `urscope_collect`.
-const BEFORE_LOAD: Duration = Duration::from_millis(2);
-const COLLECTING: Duration = Duration::from_secs(1);
 
 /// The sources of a process. There can be only one, since CUPTI and PTI serve one client.
 pub struct Devices {
@@ -35,6 +31,8 @@ pub struct Devices {
     has_only_cupti: AtomicBool,
     follows_events: AtomicBool,
     events: OnceLock<Events>,
+    /// From the first allocation of shared USM on CUDA.
+    faults: OnceLock<Faults>,
     collector: Collector,
     /// The lock also makes a second thread wait until the source is ready for its work.
     backends: Mutex<Vec<Backend>>,
@@ -58,6 +56,7 @@ impl Devices {
             has_only_cupti,
             follows_events,
             events,
+            faults: OnceLock::new(),
             collector,
             backends,
             nodes,
@@ -85,9 +84,6 @@ impl Devices {
             Hook::NewQueue(new) => _ = unsafe { self.start_for(new.device.of(head)) },
             Hook::ReleaseAdapter(adapter) => self.release_adapter(adapter.map(|word| word.of(head))),
             Hook::Search => choice::prepare_libraries(&self.options),
-            Hook::NewKernel(_) if self.sources().any(ActivitySource::is_held_up_by_loads) => {
-                self.collector.hurry(BEFORE_LOAD);
-            }
             _ => {}
         }
     }
@@ -141,8 +137,14 @@ impl Devices {
         };
         let call = Hooked { hook, operation: hook.operation(origin, head), untimed, backend: backend.as_ref() };
         let result = self.through(0, &call, head, &mut |head| watch.pause(|| invoke(head)));
-        let is_followed_up =
-            matches!(hook, Hook::NewContext { .. } | Hook::Append { .. } | Hook::Finalize { .. } | Hook::NewKernel(_));
+        let is_followed_up = matches!(
+            hook,
+            Hook::NewContext { .. }
+                | Hook::Append { .. }
+                | Hook::Finalize { .. }
+                | Hook::NewKernel(_)
+                | Hook::NewShared { .. }
+        );
         if result == 0 && (is_followed_up || call.operation.work == Work::Prefetch) {
             guarded(|| self.follow_up(&call, head));
         }
@@ -170,11 +172,7 @@ impl Devices {
             if last {
                 self.collector.stop();
             }
-            for source in self.sources() {
-                if last || !source.is_held_up_by_loads() || !self.collector.hurry(COLLECTING) {
-                    source.collect(last);
-                }
-            }
+            self.sources().for_each(|source| source.collect(last));
         }
     }
 
@@ -209,6 +207,11 @@ impl Devices {
             // SAFETY: the adapter has written it.
             Hook::NewKernel(output) => {
                 self.sampler?.forget(Stratum::new(Work::Kernel, unsafe { load::<u64>(output.of(head)) }, 0))
+            }
+            Hook::NewShared { owner, .. }
+                if self.faults.get().is_none() && self.backend_of(owner.of(head))?.name == "cuda" =>
+            {
+                self.faults.get_or_init(Faults::default).review(self.host);
             }
             Hook::Finalize { graph } => {
                 self.sampler.inspect(|sampler| sampler.forget(Stratum::new(Work::Graph, graph.of(head), 0)));
@@ -328,8 +331,9 @@ impl Devices {
         EXITING.get_or_init(|| self);
         // SAFETY: a plain call. Made now, it runs before the handlers with which the drivers shut down.
         unsafe { libc::atexit(at_exit) };
-        let round = |is_awaited| {
-            self.sources().for_each(|source| source.keep_up(is_awaited));
+        let round = || {
+            self.sources().for_each(|source| source.keep_up());
+            self.faults.get().inspect(|faults| faults.review(self.host));
             self.sampler.inspect(|sampler| sampler.review(monotonic_ns()));
         };
         if self.host.is_recording()

@@ -201,7 +201,7 @@ pub enum Hook {
         devices: Handles,
     },
     NewQueue(NewQueue),
-    /// The driver may load its code now. The word is where its handle goes.
+    /// The word is where its handle goes.
     NewKernel(Word),
     /// An allocation of shared USM, whose pages a driver may move. `owner` is its context.
     NewShared {
@@ -295,7 +295,7 @@ impl Hook {
     /// Whether its calls are for [`Devices::prepare`](crate::Devices::prepare) too.
     #[inline]
     pub fn needs_preparing(&self) -> bool {
-        matches!(self, Self::NewQueue(_) | Self::ReleaseAdapter(_) | Self::Search | Self::NewKernel(_))
+        matches!(self, Self::NewQueue(_) | Self::ReleaseAdapter(_) | Self::Search)
     }
 
     /// Whether the sources must see the call even while recording is paused, to keep track of queues and graphs.

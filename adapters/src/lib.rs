@@ -58,6 +58,7 @@ mod cupti;
 mod devices;
 mod estimates;
 mod events;
+mod faults;
 mod hook;
 mod host;
 mod library;

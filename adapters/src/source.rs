@@ -34,17 +34,10 @@ pub trait ActivitySource: Sync {
     fn collect(&self, last: bool);
 
     /// A round of the collector, on its thread. It must not disturb the program, whatever that is doing.
-    /// `is_awaited` says that the program is waiting for it, so nothing may be left for the next.
-    fn keep_up(&self, is_awaited: bool);
+    fn keep_up(&self);
 
     /// Whether, with `--counters`, it gives the spans of kernels their [`Counters`](ur_trace::format::spans::Counters).
     fn has_counters(&self) -> bool {
-        false
-    }
-
-    /// Whether it can record nothing while new code waits behind a running kernel to be loaded. Then a round is due
-    /// before each load, and no thread of the program is to do one.
-    fn is_held_up_by_loads(&self) -> bool {
         false
     }
 

@@ -2,6 +2,7 @@
 // the nanoseconds that the work took.
 #include "launcher.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <thread>
@@ -51,6 +52,15 @@ int main(int, char **argv) {
       if (!wrong) queue.prefetch(shared, 4 * items);
       queue.parallel_for<class gather>(items, [=](sycl::id<1> at) { data[at] += shared[at]; }).wait();
     }
+    sycl::free(shared, queue);
+  }
+  if (rule == "first-touch") {
+    constexpr size_t many = 32 * items;
+    float *shared = sycl::malloc_shared<float>(many, queue);
+    if (!wrong) queue.prefetch(shared, 4 * many);
+    for (int round = 0; round < 3; round++) queue.parallel_for<class stamp>(many, [=](sycl::id<1> at) { shared[at] = round; }).wait();
+    // The host takes the pages back, and no kernel waits for them again.
+    if (std::count(shared, shared + many / 4, 2.0f) != many / 4) return 1;
     sycl::free(shared, queue);
   }
 #endif

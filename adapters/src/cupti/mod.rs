@@ -6,7 +6,6 @@ mod calls;
 mod counters;
 mod driver;
 mod layouts;
-mod loads;
 mod migrations;
 mod profiler;
 mod records;
@@ -22,7 +21,6 @@ use calls::Calls;
 use counters::Counting;
 use driver::DriverFunction;
 use layouts::*;
-use loads::Loads;
 use migrations::Migrations;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -49,7 +47,6 @@ struct Cupti {
     nodes: Mutex<Ledger<Operation>>,
     /// A bit for each of CUDA's devices that has been noted.
     devices: AtomicU64,
-    loads: Loads,
     /// Bytes of records, since the collector's last round.
     handed_over: AtomicUsize,
     /// CUPTI may have shut down.
@@ -161,7 +158,7 @@ impl Cupti {
             return;
         }
         for _ in 0..2 {
-            if self.finished.load(Relaxed) || !self.loads.have_ended() {
+            if self.finished.load(Relaxed) {
                 return;
             }
             // SAFETY: a plain call, which CUPTI allows on any thread.
@@ -202,7 +199,6 @@ impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let _inside = Inside::call(call.operation);
         match (call.hook, &self.counting) {
-            (Hook::NewKernel(_), _) => self.loads.during(|| next(head)),
             (Hook::Submit(submit), Some(counting)) if submit.work == Work::Kernel => {
                 counting.measure(&self.library, self.host, &call.operation, || next(head))
             }
@@ -241,19 +237,13 @@ impl ActivitySource for Cupti {
         }
     }
 
-    /// CUDA loads a kernel when it is first asked for, unless `CUDA_MODULE_LOADING` is `EAGER`.
-    fn is_held_up_by_loads(&self) -> bool {
-        true
-    }
-
     fn end_adapter(&self, backend: Option<&str>) {
         if backend.is_none_or(|it| it == "cuda") && !self.finished.load(Relaxed) {
-            self.loads.forget();
             self.counting.iter().for_each(|it| it.close(&self.library));
         }
     }
 
-    fn keep_up(&self, is_awaited: bool) {
-        self.read_finished(is_awaited);
+    fn keep_up(&self) {
+        self.read_finished(false);
     }
 }

@@ -1,6 +1,6 @@
 //! Finds a CUPTI that works, and asks it for records.
 
-use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, loads::Loads, on_buffer, on_callback, on_request};
+use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, on_buffer, on_callback, on_request};
 use super::{api::call, counters::Counting, migrations::Migrations};
 use crate::buffers::Buffers;
 use crate::host::{Host, Options};
@@ -16,6 +16,13 @@ const OLDEST_VERSION: u32 = 18; // CUDA 12.0
 /// More than the id of any driver function.
 const MAX_FUNCTIONS: u64 = 2048;
 const TRANSFERS: [u32; 3] = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET];
+const ATTRIBUTES: [u32; 2] = [
+    // Or CUPTI would clear each buffer again, on the thread that launches.
+    CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
+    // Or a flush would copy the times from the device. CUDA loads a kernel behind those that are running, and holds up
+    // every copy until it has. So a flush would wait as long as a hang lasts, with a lock that the program needs.
+    CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED,
+];
 
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
@@ -79,7 +86,6 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             calls: Calls::default(),
             nodes: <_>::default(),
             devices: <_>::default(),
-            loads: Loads::new(),
             handed_over: 0.into(),
             finished: false.into(),
         });
@@ -100,9 +106,10 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
                 return Ok(());
             }
             set_clock(library)?;
-            // Or CUPTI would clear each buffer again, on the thread that launches.
-            let (mut size, mut is_zeroed, zeroed) = (1_u64, 1_u8, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
-            call("cuptiActivitySetAttribute", &[zeroed.into(), &raw mut size as u64, &raw mut is_zeroed as u64])?;
+            for attribute in ATTRIBUTES {
+                let (mut size, mut is_on) = (1_u64, 1_u8);
+                call("cuptiActivitySetAttribute", &[attribute.into(), &raw mut size as u64, &raw mut is_on as u64])?;
+            }
             call("cuptiActivityRegisterCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
             let mut kinds = kinds().chain(options.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
             kinds.try_for_each(|kind| call("cuptiActivityEnable", &[kind.into()]))

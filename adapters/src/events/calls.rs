@@ -144,5 +144,5 @@ impl ActivitySource for Calls {
         }
     }
 
-    fn keep_up(&self, _is_awaited: bool) {}
+    fn keep_up(&self) {}
 }

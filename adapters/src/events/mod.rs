@@ -212,7 +212,7 @@ impl ActivitySource for Events {
         self.queues.settle(|_, _| true, |_| None);
     }
 
-    fn keep_up(&self, _is_awaited: bool) {
+    fn keep_up(&self) {
         self.capture_modes.lock().unwrap().iter().for_each(|mode| mode.relax());
         self.queues.collect_ripe();
     }

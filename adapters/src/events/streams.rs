@@ -156,7 +156,7 @@ impl Streams {
             self.pools.write().unwrap().push(pool);
             take()
         })?;
-        let new = || Some([driver.new_event(true)?, driver.new_event(true)?, driver.new_event(true)?]);
+        let new = || Some([driver.new_event()?, driver.new_event()?, driver.new_event()?]);
         let events = spare.or_else(new)?;
         let timer = Timer { context, events, called_ns: monotonic_ns() };
         // SAFETY: both are ours.
@@ -275,7 +275,7 @@ impl ActivitySource for Streams {
     }
 
     /// Finished samples may lie behind one that hangs on another stream.
-    fn keep_up(&self, _is_awaited: bool) {
+    fn keep_up(&self) {
         self.read(256);
     }
 

@@ -340,7 +340,7 @@ impl ActivitySource for Pti {
     }
 
     /// It does not flush: PTI would take a buffer from under a thread that is writing to it.
-    fn keep_up(&self, _is_awaited: bool) {
+    fn keep_up(&self) {
         self.look();
         let mut state = self.state.lock().unwrap();
         state.retry(self.host, false);

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod failures;
 mod own_time;
+mod paging;
 mod recipes;
 mod slow;
 mod stuck;

@@ -3,6 +3,7 @@
 use super::builds::Builds;
 use super::copies::{Copies, HostMemory, Stretch};
 use super::migrations::Migrations;
+use super::paging::Paging;
 use super::patterns::Patterns;
 use super::sizes::Sizes;
 use crate::breakdown::{Own, Part, Parts};
@@ -70,6 +71,7 @@ pub struct Advisor<'a> {
     pub copies: Copies,
     pub sizes: Sizes,
     migrations: Migrations<'a>,
+    paging: Paging,
     /// By device, as the program's own queries tell it.
     is_gpu: FxHashMap<u64, bool>,
     /// Of all spans.
@@ -100,6 +102,7 @@ impl<'a> Advisor<'a> {
             copies,
             sizes,
             migrations,
+            paging: Paging::new(process, has_all_calls),
             is_gpu,
             device_ns,
         }
@@ -109,6 +112,9 @@ impl<'a> Advisor<'a> {
     pub fn call(&mut self, call: &CallView, own: Own) {
         if self.is_watched[call.function] && call.result == Some(0) {
             self.watch(call, own);
+        }
+        if self.paging.is_watching && call.result == Some(0) {
+            self.paging.see(call);
         }
     }
 
@@ -139,6 +145,9 @@ impl<'a> Advisor<'a> {
         }
         self.device_ns =
             self.device_ns.saturating_add((span.end - span.start).saturating_mul(span.weight().unwrap_or(1)));
+        if self.paging.is_watching && span.span.work == Work::Kernel {
+            self.paging.time(span, subject);
+        }
         match span.span.work {
             Work::Kernel => self.sizes.time(span, subject),
             Work::Copy => self.copies.time(span),
@@ -272,6 +281,19 @@ impl<'a> Advisor<'a> {
         })
     }
 
+    /// Where migrations were not recorded.
+    fn signs_of_paging(&self) -> Advice {
+        let signs = self.paging.signs(self.process);
+        let sign = match signs.fault_ns > signs.first_touch_ns {
+            true => format!("the host took {} or more between them", count(signs.faults, "page fault")),
+            false => "the first to touch it take as long as its pages would to come".into(),
+        };
+        let message = format!(
+            "kernels seem to wait for pages of shared memory: {sign}. Run with --migrations to see which memory, and how long"
+        );
+        self.advice("page-migration", signs.fault_ns.saturating_add(signs.first_touch_ns), 0, message)
+    }
+
     /// `repeated_ns` has advice of its own.
     fn jit(&self, repeated_ns: u64) -> Advice {
         let (ns, longest) = (self.builds.total_ns.saturating_sub(repeated_ns), self.builds.longest.as_ref());
@@ -309,6 +331,7 @@ impl<'a> Advisor<'a> {
             self.round_trips().chain(self.pageable_copies()).chain(self.page_migrations()).map(at_most(Part::Transfer)),
         );
         all.extend(self.small_groups().map(at_most(Part::Kernel)));
+        all.push(at_most(Part::Kernel)(self.signs_of_paging()));
         all.push(at_most(Part::Build)(self.jit(repeated_ns)));
         all
     }

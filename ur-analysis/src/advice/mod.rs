@@ -4,6 +4,7 @@ mod advisor;
 mod builds;
 mod copies;
 mod migrations;
+mod paging;
 mod patterns;
 mod sizes;
 

@@ -26,43 +26,27 @@ impl Own {
     }
 }
 
-/// Picks the estimates inside a call and outside it, beyond those of any call.
-type Pick = fn(&Estimates) -> (u32, u32);
-
 pub struct OwnTimes {
     all: Estimates,
     /// In the order of the process's back ends.
     backends: Vec<Estimates>,
-    /// By function.
-    picks: Vec<Option<Pick>>,
     total_ns: u64,
     estimated_ns: u64,
 }
 
 impl OwnTimes {
     pub fn new(process: &Process) -> Self {
-        let picks = process.release.schema.functions.iter().map(|function| -> Option<Pick> {
-            match function.kind_of(function.effects.creates.as_ref()) {
-                _ if function.launches() => Some(|it| (it.launch, it.before_launch)),
-                Some("kernel") => Some(|it| (it.kernel, 0)),
-                Some("context") => Some(|it| (it.context, 0)),
-                _ => None,
-            }
-        });
         let backends = process.backends.iter().map(|name| process.estimates.get(name).copied().unwrap_or_default());
-        let all = process.runtime.estimates;
-        Self { all, backends: backends.collect(), picks: picks.collect(), total_ns: 0, estimated_ns: 0 }
+        Self { all: process.runtime.estimates, backends: backends.collect(), total_ns: 0, estimated_ns: 0 }
     }
 
     /// For each call in turn.
     #[inline(always)]
     pub fn of(&mut self, call: &CallView) -> Own {
         let (mut inside, mut outside) = (u64::from(self.all.call), u64::from(self.all.between));
-        if let Some(pick) = self.picks[call.function] {
-            for (more_inside, more_outside) in
-                call.backend().map(|at| &self.backends[at]).into_iter().chain([&self.all]).map(pick)
-            {
-                (inside, outside) = (inside + u64::from(more_inside), outside + u64::from(more_outside));
+        if call.process.release.roles[call.function].launches {
+            for it in call.backend().map(|at| &self.backends[at]).into_iter().chain([&self.all]) {
+                (inside, outside) = (inside + u64::from(it.launch), outside + u64::from(it.before_launch));
             }
         }
         // An estimate is for a usual machine. On a quicker one it must not take the whole call.

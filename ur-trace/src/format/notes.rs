@@ -82,6 +82,11 @@ pub enum Note {
     },
     /// From now on, the migrations of shared USM are recorded.
     Migrations,
+    /// By this reading of `CLOCK_MONOTONIC_RAW`, the host had taken so many page faults that may be on shared USM.
+    PageFaults {
+        ns: u64,
+        total: u64,
+    },
     /// With `--data`.
     Capture(super::capture::Progress),
     /// Something that the user was told.
@@ -163,9 +168,6 @@ pub struct Estimates {
     /// Before a call that gives a device work, and inside it.
     pub before_launch: u32,
     pub launch: u32,
-    /// Inside a call that makes such an object.
-    pub kernel: u32,
-    pub context: u32,
 }
 
 impl Runtime {

@@ -55,6 +55,8 @@ pub struct Process {
     pub bypass: Option<String>,
     /// See [`Note::Migrations`].
     pub has_migrations: bool,
+    /// See [`Note::PageFaults`].
+    page_faults: Vec<(u64, u64)>,
     /// With `--data`, the latest word on the capture.
     pub capture: Option<crate::format::capture::Progress>,
     pub status: Status,
@@ -192,6 +194,7 @@ impl Process {
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Bypass { library } => self.bypass = Some(library),
             Note::Migrations => self.has_migrations = true,
+            Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),
             Note::Capture(progress) => self.capture = Some(progress),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => {
@@ -245,6 +248,11 @@ impl Process {
     /// When each pause began and ended. The last may never have.
     pub fn pauses(&self) -> impl Iterator<Item = (u64, u64)> {
         self.pauses.iter().map(|&(from, to)| (self.clock.at_ns(from), to.map_or(u64::MAX, |to| self.clock.at_ns(to))))
+    }
+
+    /// How many page faults that may be on shared USM the host is known to have taken by then.
+    pub fn page_faults_by(&self, ns: u64) -> u64 {
+        self.page_faults.iter().rfind(|(at, _)| self.clock.at_ns(*at) <= ns).map_or(0, |(_, total)| *total)
     }
 
     pub fn is_paused_at(&self, ns: u64) -> bool {

@@ -131,7 +131,11 @@ pub const CUPTI: Wanted = Wanted {
              CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT",
         ),
         ("CUpti_ActivityUnifiedMemoryMigrationCause", "u32", "CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER"),
-        ("CUpti_ActivityAttribute", "u32", "CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER"),
+        (
+            "CUpti_ActivityAttribute",
+            "u32",
+            "CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED",
+        ),
         ("CUpti_ApiCallbackSite", "u32", "CUPTI_API_ENTER"),
         ("CUpti_CallbackDomain", "u32", "CUPTI_CB_DOMAIN_DRIVER_API CUPTI_CB_DOMAIN_RESOURCE"),
         (
