@@ -19,10 +19,10 @@ const FIRST_PACE: f64 = 4096.0;
 /// For work that is longer than this on average, the pace keeps the standard error of the total near `ERROR`.
 const LONG_NS: f64 = 50e3;
 const ERROR: f64 = 0.01;
-/// The budget gains a sample in this much time, and spends about half of that. On CUDA a sample costs 8 µs.
-const CREDIT_NS: f64 = 500e3;
+/// The budget gains a sample in this much time, and spends about half of that. On CUDA a sample costs about 10 µs.
+const CREDIT_NS: f64 = 1e6;
 /// How many samples it starts with, and how many it can save up.
-const FIRST_CREDIT: f64 = 128.0;
+const FIRST_CREDIT: f64 = 64.0;
 const MAX_CREDIT: f64 = 4096.0;
 /// With nothing left, a stratum still gets a second sample, since the first launch is seldom like the others.
 const POOREST_PACE: f64 = 1.0 / 32.0;
@@ -231,7 +231,7 @@ mod tests {
                 let allowed = FIRST_CREDIT + 1.3 * kernels as f64 + span.start as f64 / CREDIT_NS;
                 assert!(count as f64 <= allowed, "{count} samples of {kernels} kernels after {} ns", span.start);
             }
-            assert!(spans.len() as u64 > kernels + launches / 400, "{} of {kernels} kernels", spans.len());
+            assert!(spans.len() as u64 > kernels + launches / 800, "{} of {kernels} kernels", spans.len());
         }
     }
 

@@ -8,11 +8,11 @@ use crate::source::{ActivitySource, Hooked, Next};
 use crate::{cuda, cuda::Driver, host::Host, library::Latest, sampler::Sampler};
 use anyhow::{Context, Result, ensure};
 use crossbeam_queue::SegQueue;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use std::{cell::Cell, collections::VecDeque, ptr::null_mut, sync::Mutex, sync::RwLock};
 use ur_abi::{OwnCall, Schema, Work};
 use ur_host::foreign::{Address, Record, guarded};
-use ur_host::monotonic_ns;
+use ur_host::{Stopwatch, monotonic_ns};
 use ur_trace::format::spans::Device;
 use ur_trace::settings::DeviceSource;
 
@@ -86,31 +86,44 @@ pub struct Streams {
     unfinished: Mutex<VecDeque<(Timer, Device)>>,
 }
 
-#[allow(clippy::too_many_arguments)]
-unsafe extern "C" fn on_submission<const AT: usize>(
-    a: u64,
-    b: u64,
-    c: u64,
-    d: u64,
-    e: u64,
-    f: u64,
-    g: u64,
-    h: u64,
-    i: u64,
-    j: u64,
-    k: u64,
-) -> u32 {
-    // SAFETY: they are the adapter's own arguments. Those that the function does not take do no harm.
+/// How many threads are in a chosen launch. Nearly always none is, and then a submission only passes through.
+static CHOSEN: AtomicUsize = AtomicUsize::new(0);
+
+macro_rules! submissions {
+    ($($argument:ident)*) => {
+        // SAFETY (both blocks): they are the adapter's own arguments. Those that the function does not take do no harm.
+        #[allow(clippy::too_many_arguments)]
+        unsafe extern "C" fn on_submission<const AT: usize>($($argument: u64),*) -> u32 {
+            let next = if CHOSEN.load(Relaxed) == 0 { real(AT) } else { between_events::<AT> };
+            unsafe { next($($argument),*) }
+        }
+
+        #[allow(clippy::too_many_arguments)]
+        #[inline(never)]
+        unsafe extern "C" fn between_events<const AT: usize>($($argument: u64),*) -> u32 {
+            unsafe { time(AT, &[$($argument),*], &|| real(AT)($($argument),*)) }
+        }
+    };
+}
+submissions!(a b c d e f g h i j k);
+
+#[inline(always)]
+fn real(function: usize) -> Submission {
+    // SAFETY: it is set before any call is led here.
+    unsafe { std::mem::transmute::<*mut (), Submission>(REAL[function].load(Relaxed)) }
+}
+
+/// # Safety
+/// The adapter has passed these arguments to that one of the [`FUNCTIONS`].
+unsafe fn time(function: usize, arguments: &[u64], submit: &dyn Fn() -> u32) -> u32 {
+    let (Timing::Wanted | Timing::Running(_), Some(streams)) = (TIMING.get(), STREAMS.get()) else { return submit() };
+    // SAFETY: as for the caller.
     unsafe {
-        let real = std::mem::transmute::<*mut (), Submission>(REAL[AT].load(Relaxed));
-        let (Timing::Wanted | Timing::Running(_), Some(streams)) = (TIMING.get(), STREAMS.get()) else {
-            return real(a, b, c, d, e, f, g, h, i, j, k);
-        };
-        let stream = [a, b, c, d, e, f, g, h, i].get(FUNCTIONS[AT].1).copied();
-        let stream = stream.unwrap_or_else(|| Record(a as *const u8).get(STREAM_IN_CONFIG) as u64);
-        let mut watch = ur_host::Stopwatch::start();
+        let stream = arguments.get(FUNCTIONS[function].1).copied();
+        let stream = stream.unwrap_or_else(|| Record(arguments[0] as *const u8).get(STREAM_IN_CONFIG) as u64);
+        let mut watch = Stopwatch::start();
         guarded(|| streams.open(stream));
-        let result = watch.pause(|| real(a, b, c, d, e, f, g, h, i, j, k));
+        let result = watch.pause(submit);
         guarded(|| streams.close(stream));
         OWN_NS.set(OWN_NS.get() + watch.stop(false).1);
         result
@@ -192,7 +205,9 @@ impl Streams {
 
     fn submit(&self, submit: &Submit, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let outer = TIMING.replace(Timing::Wanted);
+        CHOSEN.fetch_add(1, Relaxed);
         let (result, adapter, operation) = (next(head), &self.adapter, &call.operation);
+        CHOSEN.fetch_sub(1, Relaxed);
         let (timing, ns) = (TIMING.replace(outer), OWN_NS.take());
         guarded(|| if operation.origin.call != 0 { adapter.host.charge(ns, 0) } else { adapter.host.charge(0, ns) });
         guarded(|| match timing {

@@ -81,10 +81,14 @@ pub fn install() {
     let followed = follows_events();
     for (position, (function, plans)) in in_use.schema.functions.iter().zip(&tracing.plans).enumerate() {
         let slot = slots::slot(&function.name).expect("each name was given a slot");
-        let (real, any) = (slots::real(slot), (interpreter::fast as Address, interpreter::general as Address));
-        let (fast, general) = generated.map(|it| it.wrappers[position]).map_or(any, |it| (it.fast, it.general));
+        let (real, any) = (slots::real(slot), interpreter::general as Address);
+        let wrapper = generated.map(|it| it.wrappers[position]);
+        let [fast, timed, general] =
+            wrapper.map_or([interpreter::fast as Address, any, any], |it| [it.fast, it.timed, it.general]);
         let target = |plan: &Plan| match plan.record {
-            _ if plan.has_observers() => general,
+            _ if plan.has_other_observers() => general,
+            true if plan.is_shown_to_devices() => timed,
+            false if plan.is_shown_to_devices() => general,
             true if clock::uses_cycles() => fast,
             true => general,
             false => real,
