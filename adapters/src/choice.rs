@@ -11,10 +11,10 @@ type Start = fn(&'static dyn Host, &Options) -> Result<&'static dyn ActivitySour
 pub fn prepare_libraries(options: &Options) {
     if !options.wants_events()
         && (options.source == DeviceSource::Cupti || cupti::SEARCH.rival().is_none())
-        && !cupti::has_our_clock()
+        && !cupti::is_set_up()
         && !cuda::adapters().is_empty()
     {
-        cupti::set_clock_early();
+        cupti::set_up_early();
     }
 }
 

@@ -227,9 +227,7 @@ impl Devices {
             }
             Hook::Submit(submit) if submit.work == Work::Prefetch => {
                 match self.backend_of(call.operation.queue)?.source {
-                    DeviceSource::Cupti => self.host.explain(
-                        "CUPTI does not time a prefetch (--device events does, and --migrations shows the pages that it moves)",
-                    ),
+                    DeviceSource::Cupti => self.host.explain("CUPTI does not time a prefetch (--device events does)"),
                     DeviceSource::Pti => self.host.explain("PTI does not time prefetches (--device events does)"),
                     _ => {}
                 }

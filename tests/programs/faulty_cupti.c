@@ -5,6 +5,7 @@ int cuptiGetResultString(int result, const char **text) { return *text = "CUPTI_
 #define REFUSES(name) int name(void) { return 15; }
 REFUSES(cuptiSubscribe)
 REFUSES(cuptiActivityRegisterTimestampCallback)
+REFUSES(cuptiActivitySetAttribute)
 REFUSES(cuptiActivityFlushAll)
 REFUSES(cuptiActivityGetNumDroppedRecords)
 REFUSES(cuptiActivityGetNextRecord)

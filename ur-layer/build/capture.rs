@@ -78,6 +78,7 @@ impl Capture<'_> {
                 arms.collect::<Vec<_>>().join(" else ")
             }
             _ if ty.is_followed() => self.pointee(scope, ty, &self.load(ty, address)),
+            Type::Handle(_) => format!("w.push_varying({});", self.load(ty, address)),
             _ => format!("w.push({});", self.load(ty, address)),
         }
     }

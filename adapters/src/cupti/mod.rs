@@ -12,7 +12,7 @@ mod records;
 mod start;
 
 pub use layouts::launch_config::hStream as STREAM_IN_CONFIG;
-pub use start::{SEARCH, give_clock_back, has_our_clock, set_clock_early, start};
+pub use start::{SEARCH, give_clock_back, is_set_up, set_up_early, start};
 
 use crate::host::{DriverStream, Host};
 use crate::source::{ActivitySource, Hooked, Next};

@@ -16,13 +16,6 @@ const OLDEST_VERSION: u32 = 18; // CUDA 12.0
 /// More than the id of any driver function.
 const MAX_FUNCTIONS: u64 = 2048;
 const TRANSFERS: [u32; 3] = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET];
-const ATTRIBUTES: [u32; 2] = [
-    // Or CUPTI would clear each buffer again, on the thread that launches.
-    CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
-    // Or a flush would copy the times from the device. CUDA loads a kernel behind those that are running, and holds up
-    // every copy until it has. So a flush would wait as long as a hang lasts, with a lock that the program needs.
-    CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED,
-];
 
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
@@ -41,17 +34,29 @@ fn check_version(library: &Module) -> Result<()> {
     Ok(())
 }
 
-fn set_clock(library: &Module) -> Result<()> {
+fn switch_on(library: &Module, attribute: u32) -> Result<()> {
+    let (mut size, mut is_on) = (1_u64, 1_u8);
+    // SAFETY: the attributes that are passed take one byte.
+    unsafe {
+        call(library, "cuptiActivitySetAttribute", &[attribute.into(), &raw mut size as u64, &raw mut is_on as u64])
+    }
+}
+
+/// What must be set before CUDA makes a context.
+fn set_up(library: &Module) -> Result<()> {
+    // Or a flush would copy the times from the device. CUDA loads a kernel behind those that are running, and holds up
+    // every copy until it has. So a flush would wait as long as a hang lasts, with a lock that the program needs.
+    switch_on(library, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED)?;
     // SAFETY: it takes such a function, which is never unloaded.
     unsafe { call(library, "cuptiActivityRegisterTimestampCallback", &[timestamp as *const () as u64]) }
 }
 
-/// CUPTI wants its clock before CUDA starts. What fails here fails again in [`start`], which says why.
-pub fn set_clock_early() {
-    EARLY.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_clock(library))));
+/// Before CUDA starts. What fails here fails again in [`start`], which says why.
+pub fn set_up_early() {
+    EARLY.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_up(library))));
 }
 
-pub fn has_our_clock() -> bool {
+pub fn is_set_up() -> bool {
     EARLY.is_completed()
 }
 
@@ -105,11 +110,9 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             if options.stream_only {
                 return Ok(());
             }
-            set_clock(library)?;
-            for attribute in ATTRIBUTES {
-                let (mut size, mut is_on) = (1_u64, 1_u8);
-                call("cuptiActivitySetAttribute", &[attribute.into(), &raw mut size as u64, &raw mut is_on as u64])?;
-            }
+            set_up(library)?;
+            // Or CUPTI would clear each buffer again, on the thread that launches.
+            switch_on(library, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER)?;
             call("cuptiActivityRegisterCallbacks", &[on_request as *const () as u64, on_buffer as *const () as u64])?;
             let mut kinds = kinds().chain(options.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
             kinds.try_for_each(|kind| call("cuptiActivityEnable", &[kind.into()]))

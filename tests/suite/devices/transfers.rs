@@ -102,11 +102,5 @@ fn cuda_times_native_commands_too() {
     let native = json!(["urEnqueueNativeCommandExp", "native", null]);
     assert_eq!(record("--device events"), with_native(timed_by_events(), native));
     assert_eq!(record(""), with_native(timed_by_a_library(), json!(["urEnqueueNativeCommandExp", "fill", 256])));
-    assert_eq!(
-        unmeasured(&gpu.lab),
-        json!([
-            1,
-            ["CUPTI does not time a prefetch (--device events does, and --migrations shows the pages that it moves)"]
-        ])
-    );
+    assert_eq!(unmeasured(&gpu.lab), json!([1, ["CUPTI does not time a prefetch (--device events does)"]]));
 }

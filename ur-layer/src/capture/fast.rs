@@ -51,7 +51,7 @@ unsafe fn enter(signature: &impl Signature, buffer: &ThreadBuffer, at: *mut u8, 
     unsafe {
         let at = buffer.stamp(at, ops::ENTER | slots::position(shape.slot), now);
         let mut words = Words::begin(buffer, at, shape.inputs);
-        head[..shape.head].iter().for_each(|&word| words.push(word));
+        words.head(&head[..shape.head]);
         if shape.follows_inputs {
             // If a pointer is wild, the recording already shows this call.
             buffer.commit(words.at, true);

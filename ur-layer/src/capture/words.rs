@@ -114,6 +114,27 @@ impl Words {
         self.index += 1;
     }
 
+    /// The same, for a word that changes in many calls. There a branch that the processor has forgotten costs more
+    /// than the work that it might spare.
+    #[inline(always)]
+    pub fn push_varying(&mut self, word: u64) {
+        if self.index >= self.remembered {
+            return self.push(word);
+        }
+        // SAFETY: the fields are as `begin` made them, and the index is in the history.
+        self.at = unsafe { set(self.at, self.history, self.index, word) };
+        self.index += 1;
+    }
+
+    /// A call's arguments, as they were passed.
+    #[inline(always)]
+    pub fn head(&mut self, head: &[u64]) {
+        for (at, &word) in head.iter().enumerate() {
+            // A short call starts with its object and what it sets or asks. A launch has its kernel second.
+            if at == 1 || (at < 4 && head.len() <= 6) { self.push_varying(word) } else { self.push(word) }
+        }
+    }
+
     /// Starts a pointer to `count` things of `size` bytes, and returns whether to follow it.
     #[inline(always)]
     fn follow(&mut self, address: u64, count: u64, max: u64, size: u64) -> bool {
@@ -125,7 +146,9 @@ impl Words {
         let within_limits = count <= max && self.index + len.div_ceil(8) as usize <= MAX_WORDS;
         // A length this large may be a bug that the adapter would refuse without reading.
         let follow = within_limits && (len <= PAGE || is_readable(address, len));
-        if follow {
+        if follow && size == 1 {
+            self.push_varying(count + 1);
+        } else if follow {
             self.push(count + 1);
         } else {
             *self = self.cut(address);
@@ -174,7 +197,7 @@ impl Words {
         }
         if len > 0 {
             // SAFETY: no load passes the last byte. Loads that overlap cover the odd lengths.
-            self.push(unsafe {
+            self.push_varying(unsafe {
                 match len {
                     8.. => load::<u64>(address),
                     4.. => load::<u32>(address) | load::<u32>(address + len - 4) << (8 * (len - 4)),
