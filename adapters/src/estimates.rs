@@ -7,7 +7,7 @@ use ur_trace::{format::notes::Estimates, settings::DeviceSource};
 pub fn of(source: DeviceSource, backend: &str, is_sampled: bool) -> Estimates {
     let launch = |launch| Estimates { launch, ..Estimates::default() };
     match (source, backend) {
-        (DeviceSource::Cupti, _) => launch(1_400),
+        (DeviceSource::Cupti, _) => launch(1_900),
         (DeviceSource::Events, "cuda") => launch(16_000),
         (DeviceSource::Events, "opencl") if !is_sampled => launch(1_000),
         _ => Estimates::default(),

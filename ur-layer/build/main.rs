@@ -44,8 +44,7 @@ fn wrapper(capture: &mut Capture, function: &Function, slot: usize, history: [us
     let ([start, middle, end], head) = (history, schema.head_len(function));
     let follows = !inputs.is_empty();
     let places: u64 = function.params.iter().filter(|param| param.out).map(|param| 1 << param.offset).sum();
-    let launches = function.launches();
-    let constants = format!("{slot}, {head}, {places}, {follows}, {launches}, ({start}, {middle}), ({middle}, {end})");
+    let constants = format!("{slot}, {head}, {places}, {follows}, ({start}, {middle}), ({middle}, {end})");
     format!("{constants}, ({}), |w, a| {{ {inputs} }}, {{ {outputs} }}", params.join(", "))
 }
 

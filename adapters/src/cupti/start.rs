@@ -70,6 +70,8 @@ pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn 
 
 fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
     check_version(library)?;
+    // Before CUPTI learns of the contexts that there are. If it fails, it does so again below.
+    _ = switch_on(library, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED);
     // To time kernels that overlap, CUPTI adds instructions to them, which the counters would count.
     let kernels = if options.counters { CUPTI_ACTIVITY_KIND_KERNEL } else { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL };
     let kinds = || [kernels].into_iter().chain(TRANSFERS);

@@ -63,6 +63,16 @@ fn cuda_names_what_hangs_and_what_faults() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
+fn on_cuda_spans_survive_in_a_context_that_is_older_than_ur() {
+    let Some(gpu) = Gpu::find() else { return };
+    let (lab, program) = (&gpu.lab, xtask::compile::for_nvidia("tests/programs/stuck.cpp").unwrap());
+    let preload = format!("LD_PRELOAD={LAYER}:{}", lab.build("early_context.c", xtask::compile::SHARED).display());
+    gpu.select(lab.record("", "env")).arg(preload).arg(program).arg("killed").exits(137);
+    assert_eq!(kernels(&lab.report()), ["await", "third"]);
+}
+
+#[test]
 fn without_device_times_all_since_the_last_wait_is_listed() {
     for lab in entrances().map(Lab::new) {
         lab.record("--device off --stacks", lab.sycl("stuck.cpp")).arg("killed").exits(137);

@@ -30,6 +30,7 @@ pub struct OwnTimes {
     all: Estimates,
     /// In the order of the process's back ends.
     backends: Vec<Estimates>,
+    last_end: u64,
     total_ns: u64,
     estimated_ns: u64,
 }
@@ -37,7 +38,7 @@ pub struct OwnTimes {
 impl OwnTimes {
     pub fn new(process: &Process) -> Self {
         let backends = process.backends.iter().map(|name| process.estimates.get(name).copied().unwrap_or_default());
-        Self { all: process.runtime.estimates, backends: backends.collect(), total_ns: 0, estimated_ns: 0 }
+        Self { all: process.runtime.estimates, backends: backends.collect(), last_end: 0, total_ns: 0, estimated_ns: 0 }
     }
 
     /// For each call in turn.
@@ -49,8 +50,10 @@ impl OwnTimes {
                 (inside, outside) = (inside + u64::from(it.launch), outside + u64::from(it.before_launch));
             }
         }
-        // An estimate is for a usual machine. On a quicker one it must not take the whole call.
+        // An estimate is for a usual program. In a tight loop it must not take all of a call, or of the time before it.
         inside = inside.min(call.duration().unwrap_or(0) / 4 * 3);
+        outside = outside.min(call.start.saturating_sub(self.last_end) / 4 * 3);
+        self.last_end = call.end.unwrap_or(call.start);
         self.estimated_ns += inside + outside;
         let own = Own {
             inside: inside.saturating_add(call.own_inside),

@@ -20,7 +20,6 @@ pub trait Steps {
 
 // SAFETY (all blocks): as for the caller.
 impl<S: Signature> Steps for S {
-    #[inline(always)]
     unsafe fn enter<'a>(&self, buffer: &'a ThreadBuffer, head: &[u64]) -> (Option<&'a ThreadBuffer>, u64) {
         let (claimed, now) = (buffer.claim(buffer::room(self.shape().inputs), true), clock::now());
         let Some((buffer, at)) = claimed else { return (None, now) };
@@ -28,12 +27,10 @@ impl<S: Signature> Steps for S {
         (Some(buffer), now)
     }
 
-    #[inline(always)]
     unsafe fn call(&self, real: Address, head: &[u64]) -> u32 {
         unsafe { self.invoke(real, head) }
     }
 
-    #[inline(always)]
     unsafe fn exit(&self, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]) {
         unsafe { exit(self, buffer, now, result, head) }
     }

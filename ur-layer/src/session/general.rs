@@ -2,7 +2,7 @@
 
 use super::plan::{Intrusions, Plan};
 use super::{state::STATE, tracing::Tracing};
-use crate::capture::{call::LiveCall, call::Observer, failure::Failure, fast::Steps, own_time};
+use crate::capture::{call::LiveCall, failure::Failure, fast::Steps, own_time};
 use crate::observe::stacks;
 use crate::{sys::owed, sys::own_work, ur::slots};
 use ur_host::Stopwatch;
@@ -27,29 +27,6 @@ pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
     result
 }
 
-/// [`call`], for a plan that has no observer but the devices'. It is made part of the wrapper, since the runtime pushes
-/// our code out of the processor's caches between two launches, and each jump to another function then costs.
-///
-/// # Safety
-/// As for [`call`].
-#[inline(always)]
-pub unsafe fn launch(slot: usize, steps: &impl Steps, head: &mut [u64]) -> u32 {
-    let [plan, _] = &Tracing::in_use().plans[usize::from(slots::position(slot))];
-    // SAFETY (both blocks): as for the caller.
-    if own_work::is_on() {
-        return unsafe { call(slot, steps, head) };
-    }
-    let mut call = unsafe { LiveCall::new(slot, steps, head, true) };
-    call.begin(&Unobserved);
-    let result = call.invoke(&plan.device);
-    call.finish(result, &Unobserved);
-    result
-}
-
-struct Unobserved;
-
-impl Observer for Unobserved {}
-
 #[cold]
 #[inline(never)]
 fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data }: &Intrusions) -> u32 {
@@ -70,7 +47,7 @@ fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data }: &Intrusi
 #[inline(never)]
 fn unobserved(mut call: LiveCall) -> u32 {
     call.forgo();
-    call.invoke(&Unobserved)
+    call.invoke(&Plan::default())
 }
 
 /// Records a call that someone else makes: its entry, or with a `result` its exit.

@@ -33,7 +33,7 @@ pub struct Plan {
     pub stack: Option<Box<StackObserver>>,
     pub intrusions: Option<Box<Intrusions>>,
     xpti: Option<Box<XptiObserver>>,
-    pub device: Option<Box<DeviceObserver>>,
+    device: Option<Box<DeviceObserver>>,
     adapters: Option<Box<AdapterObserver>>,
     objects: Option<Box<ObjectObserver>>,
 }
@@ -93,16 +93,13 @@ impl Plan {
         }
     }
 
-    pub fn is_shown_to_devices(&self) -> bool {
-        self.device.as_ref().is_some_and(|device| device.is_needed())
-    }
-
-    /// Besides the devices'.
-    pub fn has_other_observers(&self) -> bool {
+    /// Whether a call needs more than to be recorded, or left alone.
+    pub fn has_observers(&self) -> bool {
         (self.source.is_some() && STATE.locations.are_wanted())
             || self.stack.is_some()
             || self.intrusions.is_some()
             || self.xpti.is_some()
+            || self.device.as_ref().is_some_and(|device| device.is_needed())
             || self.adapters.is_some()
             || self.objects.is_some()
     }

@@ -14,7 +14,7 @@ use ur_host::foreign::{Address, is_named, loaded_paths};
 use ur_trace::{format::notes, settings::Globs};
 
 /// What recording adds to a call of a real program, on either side of the time that it reads.
-const HALF_A_CALL_NS: u32 = 30;
+const HALF_A_CALL_NS: u32 = 45;
 /// What SYCL takes to tell of a launch in its own stream.
 const SYCL_STREAM_NS: u32 = 5_000;
 
@@ -81,14 +81,10 @@ pub fn install() {
     let followed = follows_events();
     for (position, (function, plans)) in in_use.schema.functions.iter().zip(&tracing.plans).enumerate() {
         let slot = slots::slot(&function.name).expect("each name was given a slot");
-        let (real, any) = (slots::real(slot), interpreter::general as Address);
-        let wrapper = generated.map(|it| it.wrappers[position]);
-        let [fast, timed, general] =
-            wrapper.map_or([interpreter::fast as Address, any, any], |it| [it.fast, it.timed, it.general]);
+        let (real, any) = (slots::real(slot), (interpreter::fast as Address, interpreter::general as Address));
+        let (fast, general) = generated.map(|it| it.wrappers[position]).map_or(any, |it| (it.fast, it.general));
         let target = |plan: &Plan| match plan.record {
-            _ if plan.has_other_observers() => general,
-            true if plan.is_shown_to_devices() => timed,
-            false if plan.is_shown_to_devices() => general,
+            _ if plan.has_observers() => general,
             true if clock::uses_cycles() => fast,
             true => general,
             false => real,

@@ -17,8 +17,6 @@ pub struct Wrapper {
     pub fast: Address,
     /// Leads to the general path.
     pub general: Address,
-    /// Records the call, and shows it to the sources of device activity. Only a launch has code of its own for that.
-    pub timed: Address,
     pub steps: &'static dyn Steps,
 }
 
@@ -49,8 +47,8 @@ macro_rules! fields {
 }
 
 macro_rules! wrapper {
-    ($module:ident, $slot:literal, $head:literal, $places:literal, $follows:literal, $launches:literal,
-     $inputs:expr, $outputs:expr, ($($arg:ident @ $offset:literal: $ty:ty),*), |$w:ident, $a:ident| $in:block, $out:block) => {
+    ($module:ident, $slot:literal, $head:literal, $places:literal, $follows:literal, $inputs:expr, $outputs:expr,
+     ($($arg:ident @ $offset:literal: $ty:ty),*), |$w:ident, $a:ident| $in:block, $out:block) => {
         mod $module {
             use super::*;
 
@@ -97,16 +95,7 @@ macro_rules! wrapper {
                 unsafe { crate::session::general::call($slot, &This, &mut head($($arg),*)) }
             }
 
-            unsafe extern "C-unwind" fn launch($($arg: $ty),*) -> u32 {
-                unsafe { crate::session::general::launch($slot, &This, &mut head($($arg),*)) }
-            }
-
-            pub static WRAPPER: Wrapper = Wrapper {
-                fast: fast as Address,
-                general: general as Address,
-                timed: if $launches { launch as Address } else { general as Address },
-                steps: &This,
-            };
+            pub static WRAPPER: Wrapper = Wrapper { fast: fast as Address, general: general as Address, steps: &This };
         }
     };
 }
