@@ -5,6 +5,7 @@ use std::cell::Cell;
 use ur_host::foreign::{Importer, invoke, is_named, loaded_paths};
 
 pub const FILE: &str = "libcuda.so";
+const ERROR_NOT_INITIALIZED: u32 = 3;
 const ERROR_NOT_READY: u32 = 600;
 const STREAM_NON_BLOCKING: u64 = 1;
 const CAPTURE_MODE_RELAXED: u32 = 2;
@@ -78,6 +79,12 @@ impl Driver {
     fn make(&self, function: Function, flags: u64) -> Option<u64> {
         let mut handle = 0_u64;
         (unsafe { self.call(function, &[&raw mut handle as u64, flags]) }? == 0 && handle != 0).then_some(handle)
+    }
+
+    pub fn has_started(&self) -> bool {
+        let mut context = 0_u64;
+        unsafe { self.call(Function::CurrentContext, &[&raw mut context as u64]) }
+            .is_some_and(|it| it != ERROR_NOT_INITIALIZED)
     }
 
     pub fn current_context(&self) -> Option<u64> {

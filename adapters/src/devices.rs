@@ -84,6 +84,7 @@ impl Devices {
             Hook::NewQueue(new) => _ = unsafe { self.start_for(new.device.of(head)) },
             Hook::ReleaseAdapter(adapter) => self.release_adapter(adapter.map(|word| word.of(head))),
             Hook::Search => choice::prepare_libraries(&self.options),
+            Hook::NewKernel(_) => self.sources().for_each(ActivitySource::prepare_for_load),
             _ => {}
         }
     }

@@ -295,7 +295,7 @@ impl Hook {
     /// Whether its calls are for [`Devices::prepare`](crate::Devices::prepare) too.
     #[inline]
     pub fn needs_preparing(&self) -> bool {
-        matches!(self, Self::NewQueue(_) | Self::ReleaseAdapter(_) | Self::Search)
+        matches!(self, Self::NewQueue(_) | Self::ReleaseAdapter(_) | Self::Search | Self::NewKernel(_))
     }
 
     /// Whether the sources must see the call even while recording is paused, to keep track of queues and graphs.

@@ -41,6 +41,9 @@ pub trait ActivitySource: Sync {
         false
     }
 
+    /// The program is about to make a kernel, whose code the driver may then load.
+    fn prepare_for_load(&self) {}
+
     /// The adapter of this back end, or with `None` every adapter, is about to end. The collector is held meanwhile.
     fn end_adapter(&self, _backend: Option<&str>) {}
 }

@@ -6,6 +6,7 @@ mod calls;
 mod counters;
 mod driver;
 mod layouts;
+mod loads;
 mod migrations;
 mod profiler;
 mod records;
@@ -21,6 +22,7 @@ use calls::Calls;
 use counters::Counting;
 use driver::DriverFunction;
 use layouts::*;
+use loads::Loads;
 use migrations::Migrations;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -47,6 +49,8 @@ struct Cupti {
     nodes: Mutex<Ledger<Operation>>,
     /// A bit for each of CUDA's devices that has been noted.
     devices: AtomicU64,
+    /// Only if CUDA started before CUPTI did.
+    loads: Option<Loads>,
     /// Bytes of records, since the collector's last round.
     handed_over: AtomicUsize,
     /// CUPTI may have shut down.
@@ -151,6 +155,13 @@ impl Cupti {
         }
     }
 
+    fn flush_unless_held_up(&self) {
+        if self.loads.as_ref().is_none_or(Loads::have_ended) {
+            // SAFETY: a plain call, which CUPTI allows on any thread.
+            unsafe { (self.flush)(0) };
+        }
+    }
+
     /// A flush withholds each buffer that has an unfinished record, but completes the other records in it. While
     /// buffers fill and come back by themselves, only `thorough` reads those where they lie.
     fn read_finished(&self, thorough: bool) {
@@ -161,8 +172,7 @@ impl Cupti {
             if self.finished.load(Relaxed) {
                 return;
             }
-            // SAFETY: a plain call, which CUPTI allows on any thread.
-            unsafe { (self.flush)(0) };
+            self.flush_unless_held_up();
             self.handed_over.store(0, Relaxed);
             let mut calls = self.calls.sorted();
             // SAFETY: it is one of CUPTI's records.
@@ -199,6 +209,10 @@ impl ActivitySource for Cupti {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let _inside = Inside::call(call.operation);
         match (call.hook, &self.counting) {
+            (Hook::NewKernel(_), _) => match &self.loads {
+                Some(loads) => loads.during(|| next(head)),
+                None => next(head),
+            },
             (Hook::Submit(submit), Some(counting)) if submit.work == Work::Kernel => {
                 counting.measure(&self.library, self.host, &call.operation, || next(head))
             }
@@ -237,8 +251,16 @@ impl ActivitySource for Cupti {
         }
     }
 
+    /// It may be the last chance, if the load waits behind a kernel that hangs.
+    fn prepare_for_load(&self) {
+        if self.loads.is_some() && !self.finished.load(Relaxed) {
+            self.flush_unless_held_up();
+        }
+    }
+
     fn end_adapter(&self, backend: Option<&str>) {
         if backend.is_none_or(|it| it == "cuda") && !self.finished.load(Relaxed) {
+            self.loads.iter().for_each(Loads::forget);
             self.counting.iter().for_each(|it| it.close(&self.library));
         }
     }

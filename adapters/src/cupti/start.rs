@@ -1,14 +1,14 @@
 //! Finds a CUPTI that works, and asks it for records.
 
-use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, on_buffer, on_callback, on_request};
+use super::{CUPTI, Cupti, calls::Calls, driver, layouts::*, loads::Loads, on_buffer, on_callback, on_request};
 use super::{api::call, counters::Counting, migrations::Migrations};
-use crate::buffers::Buffers;
 use crate::host::{Host, Options};
 use crate::library::Search;
 use crate::source::ActivitySource;
+use crate::{buffers::Buffers, cuda::Driver};
 use anyhow::{Result, ensure};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Once, OnceLock};
 use std::{ffi::c_char, ptr::null};
 use ur_host::foreign::{Module, c_text};
 
@@ -20,7 +20,8 @@ const TRANSFERS: [u32; 3] = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEM
 pub static SEARCH: Search = Search::new(&ur_host::CUPTI);
 /// CUPTI is another client's after all, and that one expects CUPTI's own clock.
 static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-static EARLY: Once = Once::new();
+/// The copy that has been set up before CUDA started, if any, once that has been tried.
+static EARLY: OnceLock<Option<usize>> = OnceLock::new();
 
 extern "C" fn timestamp() -> u64 {
     if IS_GIVEN_UP.load(Relaxed) { ur_host::unix_ns() } else { ur_host::monotonic_ns() }
@@ -44,8 +45,7 @@ fn switch_on(library: &Module, attribute: u32) -> Result<()> {
 
 /// What must be set before CUDA makes a context.
 fn set_up(library: &Module) -> Result<()> {
-    // Or a flush would copy the times from the device. CUDA loads a kernel behind those that are running, and holds up
-    // every copy until it has. So a flush would wait as long as a hang lasts, with a lock that the program needs.
+    // Or a flush would copy the times from the device, and could wait for that as long as a hang lasts. See `Loads`.
     switch_on(library, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED)?;
     // SAFETY: it takes such a function, which is never unloaded.
     unsafe { call(library, "cuptiActivityRegisterTimestampCallback", &[timestamp as *const () as u64]) }
@@ -53,11 +53,15 @@ fn set_up(library: &Module) -> Result<()> {
 
 /// Before CUDA starts. What fails here fails again in [`start`], which says why.
 pub fn set_up_early() {
-    EARLY.call_once(|| _ = SEARCH.first(|library| check_version(library).and_then(|()| set_up(library))));
+    let set_up = |library: &Module| check_version(library).and_then(|()| set_up(library)).map(|()| library.id());
+    EARLY.get_or_init(|| {
+        let is_in_time = !Driver::find().has_started();
+        SEARCH.first(set_up).ok().filter(|_| is_in_time)
+    });
 }
 
 pub fn is_set_up() -> bool {
-    EARLY.is_completed()
+    EARLY.get().is_some()
 }
 
 pub fn give_clock_back() {
@@ -70,8 +74,6 @@ pub fn start(host: &'static dyn Host, options: &Options) -> Result<&'static dyn 
 
 fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> Result<&'static dyn ActivitySource> {
     check_version(library)?;
-    // Before CUPTI learns of the contexts that there are. If it fails, it does so again below.
-    _ = switch_on(library, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED);
     // To time kernels that overlap, CUPTI adds instructions to them, which the counters would count.
     let kernels = if options.counters { CUPTI_ACTIVITY_KIND_KERNEL } else { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL };
     let kinds = || [kernels].into_iter().chain(TRANSFERS);
@@ -93,6 +95,7 @@ fn start_with(library: &Module, host: &'static dyn Host, options: &Options) -> R
             calls: Calls::default(),
             nodes: <_>::default(),
             devices: <_>::default(),
+            loads: (EARLY.get() != Some(&Some(library.id()))).then(Loads::new),
             handed_over: 0.into(),
             finished: false.into(),
         });

@@ -68,8 +68,12 @@ fn on_cuda_spans_survive_in_a_context_that_is_older_than_ur() {
     let Some(gpu) = Gpu::find() else { return };
     let (lab, program) = (&gpu.lab, xtask::compile::for_nvidia("tests/programs/stuck.cpp").unwrap());
     let preload = format!("LD_PRELOAD={LAYER}:{}", lab.build("early_context.c", xtask::compile::SHARED).display());
-    gpu.select(lab.record("", "env")).arg(preload).arg(program).arg("killed").exits(137);
-    assert_eq!(kernels(&lab.report()), ["await", "third"]);
+    let record = |how| gpu.select(lab.record("", "env")).arg(&preload).arg(&program).arg(how).ran().code;
+    assert_eq!(record("killed"), Some(137));
+    // The first may not have ended by the time that the third is made.
+    assert!(kernels(&lab.report()).ends_with(&["await", "third"]));
+    assert_eq!(of_kind(&lab.events("rec"), "device")[0]["name"], "plain");
+    assert_eq!((record("released"), of_kind(&lab.events("rec"), "device").len()), (Some(0), 14));
 }
 
 #[test]

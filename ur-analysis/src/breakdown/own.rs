@@ -45,13 +45,15 @@ impl OwnTimes {
     #[inline(always)]
     pub fn of(&mut self, call: &CallView) -> Own {
         let (mut inside, mut outside) = (u64::from(self.all.call), u64::from(self.all.between));
+        let ns = call.duration().unwrap_or(0);
         if call.process.release.roles[call.function].launches {
             for it in call.backend().map(|at| &self.backends[at]).into_iter().chain([&self.all]) {
-                (inside, outside) = (inside + u64::from(it.launch), outside + u64::from(it.before_launch));
+                inside += (ns.saturating_mul(it.launch_percent.into()) / 100).min(it.launch.into());
+                outside += u64::from(it.before_launch);
             }
         }
         // An estimate is for a usual program. In a tight loop it must not take all of a call, or of the time before it.
-        inside = inside.min(call.duration().unwrap_or(0) / 4 * 3);
+        inside = inside.min(ns / 4 * 3);
         outside = outside.min(call.start.saturating_sub(self.last_end) / 4 * 3);
         self.last_end = call.end.unwrap_or(call.start);
         self.estimated_ns += inside + outside;
@@ -62,6 +64,13 @@ impl OwnTimes {
         };
         self.total_ns = self.total_ns.saturating_add(own.inside).saturating_add(own.outside);
         own
+    }
+
+    /// What belongs to no call. To be taken once.
+    pub fn of_process(&mut self) -> u64 {
+        let ns = self.backends.iter().map(|it| u64::from(it.once)).sum();
+        (self.estimated_ns, self.total_ns) = (self.estimated_ns + ns, self.total_ns.saturating_add(ns));
+        ns
     }
 
     /// Of all so far, from 0 to 1.

@@ -348,7 +348,9 @@ impl<'a> Sweep<'a> {
         self.spans.iter_mut().for_each(|it| it.end = 0);
         self.end_spans();
         // Some of our work is recorded only after the host's time that holds it.
-        let owed = self.owed_ns.min(self.parts[self.outside]);
+        let is_whole = from == 0 && self.until == u64::MAX;
+        let owed =
+            self.owed_ns.saturating_add(if is_whole { self.own.of_process() } else { 0 }).min(self.parts[self.outside]);
         self.parts[self.outside] -= owed;
         self.parts[Part::Tracing] += owed;
         // Nobody saw what the program did in a pause, or before the start of its ring.

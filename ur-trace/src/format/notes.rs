@@ -165,9 +165,13 @@ pub struct Estimates {
     /// Between any two calls, and inside any call.
     pub between: u32,
     pub call: u32,
-    /// Before a call that gives a device work, and inside it.
+    /// Before a call that gives a device work.
     pub before_launch: u32,
+    /// Inside such a call: this share of its time, which so follows the host's speed, but no more than `launch`.
+    pub launch_percent: u32,
     pub launch: u32,
+    /// As the driver starts and ends.
+    pub once: u32,
 }
 
 impl Runtime {

@@ -36,7 +36,8 @@ fn floats<'a>(kernel: &Kernel<'a>) -> FxHashMap<&'a str, Option<bool>> {
 
 impl<'a> Module<'a> {
     pub fn read(text: &'a str) -> Self {
-        Self { kernels: text::kernels(text), globals: text::globals(text) }
+        let (kernels, globals) = rayon::join(|| text::kernels(text), || text::globals(text));
+        Self { kernels, globals }
     }
 
     /// `None` if the module has no such kernel, or it cannot be followed.

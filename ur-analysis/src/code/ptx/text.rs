@@ -1,5 +1,6 @@
 //! Splits PTX into kernels, and a kernel into blocks of statements.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Such as `@!%p1 ld.global.v2.u32 {%r1, %r2}, [%rd1+8]`.
@@ -23,7 +24,7 @@ pub struct Kernel<'a> {
 
 /// Without comments, and without the directives that end with their line.
 pub fn cleaned(text: &str) -> String {
-    let lines = text.lines().map(|line| line.split("//").next().unwrap_or("").trim());
+    let lines = text.par_lines().map(|line| line.split("//").next().unwrap_or("").trim());
     let is_for_debuggers = |line: &&str| matches!(line.split_whitespace().next(), Some(".loc" | ".file"));
     lines.filter(|line| !is_for_debuggers(line)).collect::<Vec<_>>().join(" ")
 }
