@@ -28,3 +28,11 @@ fn on_cuda_only_a_program_that_waits_for_pages_is_told_to() {
         check(&gpu.lab, "rec", sign);
     }
 }
+
+/// The archive has a recording of each case but the last, made on an NVIDIA GPU.
+#[test]
+fn recordings_from_a_gpu_give_the_same_advice() {
+    let lab = Lab::latest();
+    lab.unpack("gpu-paging");
+    CASES[..4].iter().for_each(|(rule, how, sign)| check(&lab, &format!("{rule}-{how}.rec"), *sign));
+}

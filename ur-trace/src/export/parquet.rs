@@ -15,7 +15,7 @@ use std::{fs::File, ops::Range};
 /// Each table's name and its own columns, of which those with a `$` are text, and those with a `%` floats.
 /// All start with [`COMMON`].
 pub const TABLES: [(&str, &str); 3] = [
-    ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id"),
+    ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id tracing_ns"),
     (
         "device",
         "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight \
@@ -170,6 +170,7 @@ pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
                 row.text(call.said.as_ref().and_then(|it| it.message.as_deref().or(it.build_log.as_deref())));
                 row.text(Some(str::from_utf8(&args)?).filter(|_| !call.declaration().opaque))
                     .place(call.source(), call.scope())
+                    .number(Some(call.own_inside).filter(|&ns| ns > 0))
             }
             Event::Device(span) => {
                 let row = tables[1].row(span.process, &span.name(), span.start, Some(span.end));
