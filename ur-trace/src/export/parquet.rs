@@ -15,7 +15,10 @@ use std::{fs::File, ops::Range};
 /// Each table's name and its own columns, of which those with a `$` are text, and those with a `%` floats.
 /// All start with [`COMMON`].
 pub const TABLES: [(&str, &str); 3] = [
-    ("calls", "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id tracing_ns"),
+    (
+        "calls",
+        "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id tracing_ns",
+    ),
     (
         "device",
         "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight \
