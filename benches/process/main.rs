@@ -66,7 +66,9 @@ fn median(mut samples: Vec<f64>) -> (f64, f64) {
     samples.sort_by(f64::total_cmp);
     let count = samples.len();
     let quartile = |at: usize| (samples[(count - 1) * at / 4] + samples[((count - 1) * at).div_ceil(4)]) / 2.0;
-    (quartile(2), 0.93 * (quartile(3) - quartile(1)) / (count as f64).sqrt())
+    // Two samples have the same quartiles, however far apart they are.
+    let spread = if count == 2 { samples[1] - samples[0] } else { quartile(3) - quartile(1) };
+    (quartile(2), 0.93 * spread / (count as f64).sqrt())
 }
 
 fn size_on_disk(path: &Path) -> Result<u64> {
