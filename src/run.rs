@@ -93,11 +93,11 @@ fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
         trace.display()
     ));
     let outcome = reading::with_progress(&recording, || Outcome::of(&recording, &filter, &[]));
-    let more = if outcome.findings.is_empty() && outcome.limits.is_empty() {
+    let more = if outcome.findings.is_empty() && outcome.limits.is_empty() && outcome.has_checked_everything() {
         ""
     } else {
         &format!(". For more, run: urscope check {quoted}")
     };
-    say(&format!("the checks found {}{more}", check::tally(&outcome)));
+    say(&format!("the checks found {}. {}{more}", check::tally(&outcome), check::extent(&outcome)));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 mod text;
 
-pub use text::tally;
+pub use text::{extent, tally};
 
 use crate::reading::{Reading, with_progress};
 use crate::record::{Record, exit_code};
@@ -39,10 +39,10 @@ struct Judging {
     /// Switch these rules off
     #[arg(long, value_name = "RULE,…", value_delimiter = ',', value_parser = Rule::parse)]
     disable: Vec<Rule>,
-    /// Make errors of these rules' warnings, or with `warnings`, of all
+    /// Make errors of these rules' warnings, or with `warnings`, of all. With `unchecked`, fail unless everything was checked
     #[arg(long, value_name = "RULE,…", value_delimiter = ',', value_parser = denied)]
-    deny: Vec<Box<[Rule]>>,
-    /// List every entry point, with how often it was called, and what each kernel does with its pointers
+    deny: Vec<Denied>,
+    /// List what each kernel does with its pointers, and every entry point with how often it was called
     #[arg(long)]
     coverage: bool,
 }
@@ -57,10 +57,18 @@ const USAGE: &str = "urscope check [OPTIONS] <REC>\n       urscope check [OPTION
 /// The hidden name of [`CheckProgram`].
 pub const OF_PROGRAM: &str = "check-program";
 
-fn denied(text: &str) -> Result<Box<[Rule]>, String> {
-    match text.trim().eq_ignore_ascii_case("warnings") {
-        true => Ok(Rule::ALL.into()),
-        false => Ok([Rule::parse(text).map_err(|rules| format!("{rules}; or give `warnings`"))?].into()),
+#[derive(Clone, Copy, PartialEq)]
+enum Denied {
+    Rule(Rule),
+    Warnings,
+    Unchecked,
+}
+
+fn denied(text: &str) -> Result<Denied, String> {
+    match text.trim().to_lowercase().as_str() {
+        "warnings" => Ok(Denied::Warnings),
+        "unchecked" => Ok(Denied::Unchecked),
+        _ => Rule::parse(text).map(Denied::Rule).map_err(|rules| format!("{rules}; or give `warnings` or `unchecked`")),
     }
 }
 
@@ -85,16 +93,22 @@ pub fn route(mut words: Vec<OsString>) -> Vec<OsString> {
 }
 
 impl Judging {
-    /// Prints the outcome. The status is 1 if that has errors.
+    /// Prints the outcome. The status is 1 if that has errors, or leaves unchecked what must not be.
     fn judge(&self, recording: &Recording, filter: &Filter) -> Result<ExitCode> {
         let mut outcome = with_progress(recording, || Outcome::of(recording, filter, &self.disable));
-        outcome.deny(&self.deny.concat());
+        let is_denied = |rule: &Rule| self.deny.contains(&Denied::Warnings) || self.deny.contains(&Denied::Rule(*rule));
+        outcome.deny(&Rule::ALL.iter().copied().filter(is_denied).collect::<Vec<_>>());
         let mut printed = Vec::new();
         match self.format {
             Format::Text => text::write(&outcome, self.coverage, &mut printed)?,
             Format::Json => writeln!(printed, "{}", serde_json::to_string_pretty(&outcome)?)?,
         }
-        crate::output::conclude(&printed, outcome.count(Severity::Error) > 0)
+        let is_short = self.deny.contains(&Denied::Unchecked) && !outcome.has_checked_everything();
+        let status = crate::output::conclude(&printed, is_short || outcome.count(Severity::Error) > 0);
+        if is_short {
+            crate::output::say("not everything was checked, and --deny unchecked makes that a failure");
+        }
+        status
     }
 }
 

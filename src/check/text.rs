@@ -1,9 +1,9 @@
 //! The findings for people.
 
 use crate::table::table;
-use std::collections::HashMap;
 use std::io::{self, Write};
-use ur_analysis::check::{Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
+use std::{cmp::Reverse, collections::HashMap};
+use ur_analysis::check::{Checked, Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
 use ur_analysis::count;
 use ur_trace::{format::touches::Given, names::printable, recording::Frame};
 
@@ -58,26 +58,50 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
     }
     outcome.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
-
-    let coverage = || outcome.coverage.iter();
-    writeln!(
-        out,
-        "The run called {} of {} entry points.",
-        coverage().filter(|(_, it)| it.calls > 0).count(),
-        coverage().len()
-    )?;
-    let unsupported: Vec<_> =
-        coverage().filter(|(_, it)| it.unsupported > 0 && it.succeeded == 0).map(|(name, _)| name.as_str()).collect();
-    if !unsupported.is_empty() {
-        writeln!(out, "Unsupported: {}.", unsupported.join(", "))?;
+    if with_coverage {
+        coverage(outcome, out)?;
     }
-    let rows = coverage().filter(|_| with_coverage).map(|(name, it)| {
-        [name.clone()].into_iter().chain([it.calls, it.succeeded, it.unsupported].map(|it| it.to_string())).collect()
+    writeln!(out, "{}.\n{}.", tally(outcome), extent(outcome))?;
+    doubts(outcome, out)
+}
+
+fn coverage(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    table(out, "Kernels", &["Kernel", "Pointer", "Use", "Element"], 4, outcome.kernels.values().flat_map(kernel_rows))?;
+    let functions = || outcome.coverage.iter();
+    let rows = functions().map(|(name, counts)| {
+        let counts = [counts.calls, counts.succeeded, counts.unsupported].map(|count| count.to_string());
+        [name.clone()].into_iter().chain(counts).collect()
     });
     table(out, "Coverage", &["Function", "Calls", "Succeeded", "Unsupported"], 1, rows)?;
-    let kernels = outcome.kernels.values().filter(|_| with_coverage).flat_map(kernel_rows);
-    table(out, "Kernels", &["Kernel", "Pointer", "Use", "Element"], 4, kernels)?;
-    writeln!(out, "{}.", tally(outcome))
+    let called = functions().filter(|(_, counts)| counts.calls > 0).count();
+    writeln!(out, "\nThe run called {called} of {} entry points.", functions().len())?;
+    let unsupported = functions().filter(|(_, counts)| counts.unsupported > 0 && counts.succeeded == 0);
+    let names: Vec<_> = unsupported.map(|(name, _)| name.as_str()).collect();
+    if names.is_empty() { Ok(()) } else { writeln!(out, "Unsupported: {}.", names.join(", ")) }
+}
+
+/// Why launches were not checked wholly, most common first, and the one step that would check most.
+fn doubts(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    let mut doubts = Vec::from_iter(&outcome.checked.doubts);
+    doubts.sort_by_key(|&(doubt, &launches)| Reverse((doubt.hides_all(), launches)));
+    for (doubt, launches) in &doubts {
+        writeln!(out, "  {launches} {}: {}.", if doubt.hides_all() { "not" } else { "partly" }, doubt.reason())?;
+    }
+    let step = doubts.iter().find_map(|(doubt, _)| doubt.next_step(outcome.has_data));
+    let step = outcome.lacks_arguments.then_some("record with --ur-header").or(step);
+    step.into_iter().try_for_each(|step| writeln!(out, "To check more, {step}."))
+}
+
+/// Such as `Of 3 launches, urscope checked 2 wholly, 1 partly and 0 not at all`.
+pub fn extent(outcome: &Outcome) -> String {
+    let Checked { launches, whole, partly, not, .. } = outcome.checked;
+    match launches {
+        0 => "No launch of a kernel was seen".into(),
+        _ => format!(
+            "Of {}, urscope checked {whole} wholly, {partly} partly and {not} not at all",
+            count(launches, "launch")
+        ),
+    }
 }
 
 fn kernel_rows(kernel: &KernelUse) -> Vec<Vec<String>> {

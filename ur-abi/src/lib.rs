@@ -35,6 +35,3 @@ pub use release::*;
 pub use roles::*;
 pub use schema::*;
 pub use work::*;
-
-#[deprecated = "it is now `OwnCall`"]
-pub type Steady = OwnCall;

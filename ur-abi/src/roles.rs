@@ -69,6 +69,17 @@ impl Function {
         self.work().is_some_and(|work| work != Work::Other) && self.effects.graph.is_none()
     }
 
+    /// Whether its work is to call a function of the program's. That is the one address that it takes and does not use
+    /// as memory.
+    pub fn calls_back(&self) -> bool {
+        let effects = &self.effects;
+        self.work() == Some(Work::Other)
+            && effects.queue.is_some()
+            && effects.frees.is_none()
+            && effects.regions().iter().all(Option::is_none)
+            && self.params.iter().any(|param| matches!(param.ty, Type::Address))
+    }
+
     /// The head words whose product is the number of bytes that it copies, fills or allocates. There are none where
     /// its inputs do not say.
     pub fn size_words(&self) -> Vec<usize> {
@@ -127,5 +138,14 @@ impl Function {
 
     pub fn param(&self, name: &str) -> Option<&Member> {
         self.params.iter().find(|param| param.name == name)
+    }
+}
+
+#[test]
+fn only_a_host_task_calls_back() {
+    for schema in crate::RELEASES.iter().map(crate::Release::schema) {
+        for function in &schema.functions {
+            assert_eq!(function.calls_back(), function.name == "urEnqueueHostTaskExp", "{}", function.name);
+        }
     }
 }

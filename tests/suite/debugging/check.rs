@@ -130,7 +130,8 @@ fn injected_faults_are_caught() {
     }
     let code = "int main() { urQueueFlush(64); result = UR_RESULT_ERROR_UNSUPPORTED_FEATURE; urQueueFinish(64); }";
     lab.record("", caller(&lab, code)).ok();
-    let text = lab.urscope("check rec").ok().out;
+    assert_eq!(lab.urscope("check rec").ok().out, "0 errors, 0 warnings.\nNo launch of a kernel was seen.\n");
+    let text = lab.urscope("check rec --coverage").ok().out;
     assert_has(&text, "The run called 2 of ");
     assert_has(&text, "Unsupported: urQueueFinish.");
 }

@@ -1,6 +1,7 @@
 //! The answers to what went wrong: `check`, `diff`, the reasons for failures, and the recipes.
 
 mod check;
+mod checked;
 mod diff;
 mod failures;
 mod own_time;

@@ -1,6 +1,7 @@
 //! Applies every rule to one process.
 
 use super::adapter::Adapter;
+use super::checked::Checked;
 use super::findings::{Finding, Findings};
 use super::{data, handles, kernels::KernelUses, memory, work::WorkRules};
 use crate::code::Kernels;
@@ -65,9 +66,9 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The findings, the limits, and what the kernels do.
-    pub fn finish(mut self) -> (Vec<Finding>, Vec<String>, KernelUses) {
-        let known = self.model.finish();
+    /// The findings, the limits, what the kernels do, and how much of their launches was checked.
+    pub fn finish(mut self) -> (Vec<Finding>, Vec<String>, KernelUses, Checked) {
+        let (known, checked) = (self.model.finish(), std::mem::take(&mut self.work.checked));
         if known.process.exit.is_some() {
             memory::check_leaks(&known, &mut self.findings);
             handles::check_leaks(&known, &mut self.findings);
@@ -76,6 +77,6 @@ impl<'a> Checker<'a> {
         let (kernels, more) = self.work.finish(&known, &mut self.findings);
         let of_data = data::check(&mut self.findings, &self.kept);
         let of_data = of_data.unwrap_or_else(|error| vec![format!("data is not checked: {error:#}")]);
-        (self.findings.all, [limits(&known), more, of_data].concat(), kernels)
+        (self.findings.all, [limits(&known), more, of_data].concat(), kernels, checked)
     }
 }

@@ -5,8 +5,10 @@ use ur_trace::format::touches::Way;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verdict {
-    /// No byte was found that both take.
+    /// The bytes of one lie wholly before those of the other.
     Apart,
+    /// They lie among one another, and none of those that were tried is taken by both.
+    Interleaved,
     /// Their addresses depend on data.
     Unjudged,
     /// One takes an area from end to end, and the other uses it at addresses that are not known.
@@ -21,10 +23,11 @@ impl Verdict {
     pub fn rank(self) -> u8 {
         match self {
             Self::Apart => 0,
-            Self::Unjudged => 1,
-            Self::Somewhere(_) => 2,
-            Self::Likely(..) => 3,
-            Self::Sure(..) => 4,
+            Self::Interleaved => 1,
+            Self::Unjudged => 2,
+            Self::Somewhere(_) => 3,
+            Self::Likely(..) => 4,
+            Self::Sure(..) => 5,
         }
     }
 }
@@ -63,7 +66,7 @@ fn judge_uses(both: [(&Part, usize); 2], ways: [Way; 2], budget: &mut u64) -> Ve
         None if *budget == 0 => Verdict::Unjudged,
         None if (a && is_whole(both[1])) || (b && is_whole(both[0])) => Verdict::Somewhere(ways),
         None if a || b => Verdict::Unjudged,
-        None => Verdict::Apart,
+        None => Verdict::Interleaved,
     }
 }
 

@@ -1,11 +1,12 @@
 //! What one launch, copy or fill does to memory, from its arguments and its kernel's code.
 
+use super::checked::Doubt;
 use super::parts::{Area, Kind, Part, Reach};
 use crate::code::{Inputs, Launch};
 use crate::model::{Access, Buffer, Facts, Known, Mark, Mode, Place, State, Through};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use std::{hash::BuildHasher, rc::Rc};
+use std::{cell::Cell, hash::BuildHasher, rc::Rc};
 use ur_abi::{Meaning, Space, Work};
 use ur_trace::args::{KernelArg, Leaf, Setting};
 use ur_trace::format::touches::{Given, Term, Touches, Way};
@@ -25,6 +26,8 @@ pub struct Job<'a> {
     /// The keys of areas that it may write anywhere in, beside its parts.
     pub may_write: SmallVec<[u64; 2]>,
     pub writes_anywhere: bool,
+    /// For a kernel, what is left open wherever it runs.
+    pub doubt: Cell<Option<Doubt>>,
 }
 
 impl Job<'_> {
@@ -58,9 +61,12 @@ fn locate(known: &Known, place: Place) -> Option<(Area, u64)> {
     }
 }
 
+/// A device global has an instance for each context and device, and a call's work uses those of its queue or graph.
 /// Its address is made up, and starts with the bits 01.
-fn global(name: &[u8], held: bool) -> Area {
-    let start = 1 << 62 | FxBuildHasher.hash_one((name, held)) >> 34 << 32;
+fn global(facts: &Facts, call: &CallView, name: &[u8], held: bool) -> Area {
+    let device = call.process.noted(call.args().word(0), call.start).and_then(|owner| owner.object.device);
+    let home = (facts.context.map(|context| context.made_by), device);
+    let start = 1 << 62 | FxBuildHasher.hash_one((home, name, held)) >> 34 << 32;
     Area { kind: Kind::Global, start, size: 0, made: None }
 }
 
@@ -77,6 +83,8 @@ pub struct Jobs<'a> {
     sizes: FxHashMap<usize, Option<SizeParams>>,
     /// By a hash of the kernel and the inputs.
     launches: FxHashMap<u64, Rc<Launch<'a>>>,
+    /// By the address of what is known of a kernel's code.
+    doubts: FxHashMap<usize, Option<Doubt>>,
 }
 
 impl<'a> Jobs<'a> {
@@ -87,7 +95,7 @@ impl<'a> Jobs<'a> {
         let mut job = Job { mark: facts.mark, work, ..Job::default() };
         if work == Work::Kernel {
             job.kernel = call.noted_kernel().and_then(|it| known.process.noted(it.object.handle, call.start)?.name());
-            if facts.touches.and_then(|touches| self.read_code(known, call, touches, &mut job)).is_none() {
+            if facts.touches.and_then(|touches| self.read_code(known, facts, call, touches, &mut job)).is_none() {
                 Self::read_unknown(known, call, &mut job);
             }
         } else if work != Work::Graph {
@@ -111,8 +119,10 @@ impl<'a> Jobs<'a> {
         if let [access] = &facts.accesses[..] {
             call.args().meanings(|_, meaning, leaf| {
                 if let (Some(Meaning::GlobalName), Leaf::Text { bytes: name, .. }) = (meaning, leaf) {
-                    let (area, way) =
-                        (global(name, false), if access.mode == Mode::Read { Way::Write } else { Way::Read });
+                    let (area, way) = (
+                        global(facts, call, name, false),
+                        if access.mode == Mode::Read { Way::Write } else { Way::Read },
+                    );
                     let start = area.start.saturating_add(call.args().meant(Meaning::RegionOrigin).unwrap_or(0));
                     job.parts.extend(rows((area, start), way, access).map(|it| Part { through: None, ..it }));
                     job.writes_anywhere = false;
@@ -122,7 +132,7 @@ impl<'a> Jobs<'a> {
     }
 
     fn read_unknown(known: &Known, call: &CallView, job: &mut Job<'a>) {
-        job.writes_anywhere = true;
+        (job.writes_anywhere, job.doubt) = (true, Some(Doubt::UnknownCode).into());
         let write_only = call.args().schema.value("UR_MEM_FLAG_WRITE_ONLY");
         for it in known.kernels.settings(call) {
             let area = match it.value {
@@ -141,7 +151,14 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    fn read_code(&mut self, known: &Known, call: &CallView, touches: &'a Touches, job: &mut Job<'a>) -> Option<()> {
+    fn read_code(
+        &mut self,
+        known: &Known,
+        facts: &Facts,
+        call: &CallView,
+        touches: &'a Touches,
+        job: &mut Job<'a>,
+    ) -> Option<()> {
         let settings: SmallVec<[&Setting; 16]> = known.kernels.settings(call).collect();
         let argument =
             |index: u32| Some(&settings[settings.binary_search_by_key(&index.into(), |it| it.index).ok()?].value);
@@ -153,7 +170,7 @@ impl<'a> Jobs<'a> {
         };
         let value = |given: &Given| match given {
             &Given::Argument { argument, offset } => word(argument, offset, 8),
-            Given::Global { global: name, held } => Some(global(name.as_bytes(), *held).start),
+            Given::Global { global: name, held } => Some(global(facts, call, name.as_bytes(), *held).start),
         };
         let words = touches.terms.iter().filter_map(|term| match *term {
             Term::Bytes(index, offset, count) => Some(word(index, offset, count)),
@@ -173,6 +190,9 @@ impl<'a> Jobs<'a> {
             None => self.keep(id, Launch::new(touches, inputs)),
         };
         job.writes_anywhere = touches.writes_elsewhere;
+        let of_code = *self.doubts.entry(std::ptr::from_ref(touches).addr()).or_insert_with(|| Doubt::of_code(touches));
+        let lacks_inputs = launch.inputs.has_offset || launch.inputs.words.contains(&None);
+        job.doubt.set(of_code.max(lacks_inputs.then_some(Doubt::UnknownAddresses)));
         for (position, pointer) in touches.used() {
             let (anchor, address) = (launch.anchors[position as usize], value(&pointer.given));
             let usm = || {
@@ -187,7 +207,7 @@ impl<'a> Jobs<'a> {
                     Some(KernelArg::Pointer(_)) => (Some(Through::Argument(index.into())), usm()),
                     _ => (Some(Through::Member(index.into(), offset)), usm()),
                 },
-                Given::Global { global: name, held } => (None, Some(global(name.as_bytes(), *held))),
+                Given::Global { global: name, held } => (None, Some(global(facts, call, name.as_bytes(), *held))),
             };
             if pointer.escapes || touches.uses_of(position).any(|(_, it)| it.way.writes()) {
                 // It may be the end of an allocation, from which the kernel goes back.

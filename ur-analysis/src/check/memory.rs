@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::parts::{Part, Reach};
 use crate::count;
-use crate::model::{Access, Allocation, Facts, Known, Mark, Place, Through};
+use crate::model::{Access, Allocation, Facts, FreeWaits, Known, Place, Through};
 use crate::rules::{Rule, Severity};
 use ur_abi::{Space, Work};
 use ur_trace::timeline::CallView;
@@ -17,27 +17,25 @@ pub fn check_free(known: &Known, facts: &Facts, call: &CallView, findings: &mut 
     let effects = &call.declaration().effects;
     let address = call.args().value(&effects.frees)?;
     let it = known.memory.holding(address).filter(|it| it.space.is_usm())?;
-    let mut fault = |rule, message: String, more: Option<(&'static str, Mark)>| {
-        let history = || it.history().into_iter().chain(more).collect();
-        findings.fault(rule, Severity::Error, facts.mark, || (message, history()));
-    };
+    let mut fault = |rule, message| findings.fault(rule, Severity::Error, facts.mark, || (message, it.history()));
     match (it.freed, address - it.start) {
-        (Some(_), 0) => fault(Rule::DoubleFree, format!("{} are freed again", describe(it)), None),
+        (Some(_), 0) => fault(Rule::DoubleFree, format!("{} are freed again", describe(it))),
         (Some(_), _) => {}
         (None, 0) => {
             if let Some((own, used)) = it.context.zip(facts.context).filter(|(own, used)| own != used) {
                 let contexts = format!("belong to context#{}, and are freed in context#{}", own.number, used.number);
-                fault(Rule::WrongContext, format!("{} {contexts}", describe(it)), None);
+                fault(Rule::WrongContext, format!("{} {contexts}", describe(it)));
             }
-            // UR's free waits, and an enqueued one waits its turn. But `sycl::free` need not, so its caller must.
-            let is_safe = effects.queue.is_some() || (effects.waits.is_some() && !known.process.runtime.through_sycl);
-            let user = it.pending_user(&known.order).filter(|_| !is_safe)?;
-            let message = format!("{} are freed with no wait for work that uses them", describe(it));
-            fault(Rule::FreeWhilePending, message, Some(("used", user)));
+            // An enqueued free comes only after its own queue's work and its list of events, if those are followed.
+            let (waits, is_followed) = (FreeWaits::of(call), effects.queue.is_none() || facts.task.is_some());
+            let user =
+                it.pending_user(&known.order, &facts.after).filter(|_| is_followed && waits != FreeWaits::Yes)?;
+            findings.fault(Rule::FreeWhilePending, Severity::of(waits == FreeWaits::No), facts.mark, || {
+                let message = format!("{} are freed with no wait for work that uses them", describe(it));
+                (message, it.history().into_iter().chain([("used", user)]).collect())
+            });
         }
-        (None, offset) => {
-            fault(Rule::InvalidFree, format!("the address is {offset} bytes into {}", describe(it)), None)
-        }
+        (None, offset) => fault(Rule::InvalidFree, format!("the address is {offset} bytes into {}", describe(it))),
     }
     Some(())
 }

@@ -1,5 +1,6 @@
 //! What `check` says of a recording. Its fields are those of `--format json`.
 
+use super::checked::Checked;
 use super::checker::Checker;
 use super::crash;
 use super::findings::Finding;
@@ -14,6 +15,7 @@ use ur_trace::{Event, Filter, Recording, Timeline};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
+    pub checked: Checked,
     /// Errors first, then in the order of their calls.
     pub findings: Vec<Finding>,
     /// What could not be checked, and why.
@@ -24,6 +26,12 @@ pub struct Outcome {
     pub kernels: KernelUses,
     /// A process was recorded with no header, so only its end was checked.
     pub lacks_arguments: bool,
+    /// A process was recorded with `--data`.
+    #[serde(skip)]
+    pub has_data: bool,
+    /// A rule was left out somewhere, or calls are missing.
+    #[serde(skip)]
+    has_blind_spots: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -47,6 +55,8 @@ impl Outcome {
             .findings
             .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(&timeline, run)));
         outcome.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+        let lacks_calls = recording.lost_calls() > 0 || !recording.damage.list().is_empty();
+        outcome.has_blind_spots = lacks_calls || outcome.lacks_arguments || !outcome.limits.is_empty();
         outcome.limits.extend(recording.gaps());
         outcome.limits.extend(kernels::limit(&outcome.kernels));
         outcome
@@ -56,6 +66,10 @@ impl Outcome {
     pub fn deny(&mut self, rules: &[Rule]) {
         self.findings.iter_mut().filter(|it| rules.contains(&it.rule)).for_each(|it| it.severity = Severity::Error);
         self.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+    }
+
+    pub fn has_checked_everything(&self) -> bool {
+        self.checked.whole == self.checked.launches && !self.has_blind_spots
     }
 
     pub fn count(&self, severity: Severity) -> u64 {
@@ -80,15 +94,19 @@ impl Outcome {
             }
             Ok::<_, Infallible>(())
         });
-        let (mut findings, mut limits, kernels) = checker.finish();
+        let (mut findings, mut limits, kernels, mut checked) = checker.finish();
         // Damage is known only now, and may have hidden any call.
         if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
             findings.retain(|finding| !finding.rule.needs_every_call());
+            checked.doubt_all();
             limits.push("objects are not checked in a process whose recording is damaged".into());
         }
         let named = schema.functions.iter().map(|it| it.name.clone()).zip(coverage);
         let coverage = named.filter(|(name, _)| ur_abi::is_adapter_function(name)).collect();
         Self {
+            checked,
+            has_data: process.capture.is_some(),
+            has_blind_spots: false,
             findings,
             limits: limits.into_iter().collect(),
             coverage,
@@ -98,9 +116,11 @@ impl Outcome {
     }
 
     fn merge(mut self, other: Self) -> Self {
+        self.checked.add(&other.checked);
         self.findings.extend(other.findings);
         self.limits.extend(other.limits);
         other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
+        self.has_data |= other.has_data;
         self.lacks_arguments |= other.lacks_arguments;
         for (name, more) in other.coverage {
             let all = self.coverage.entry(name).or_default();

@@ -1,5 +1,6 @@
 //! The rule on work that uses the same memory with no order.
 
+use super::checked::Doubt;
 use super::clash::Verdict;
 use super::findings::Findings;
 use super::jobs::Job;
@@ -52,7 +53,7 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
         Verdict::Sure(ways, byte) => (ways, Some(byte), area.kind != Kind::Global),
         Verdict::Likely(ways, byte) => (ways, Some(byte), false),
         Verdict::Somewhere(ways) => (ways, None, false),
-        Verdict::Apart | Verdict::Unjudged => return,
+        Verdict::Apart | Verdict::Interleaved | Verdict::Unjudged => return,
     };
     let side = |it: &User| {
         (it.job.work as u8, it.job.kernel.map(|it| it.full.clone()), known.process.source(it.job.mark.origin))
@@ -90,7 +91,7 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
 }
 
 impl<'a> Races<'a> {
-    /// For every call. `jobs` are those that it submits or appends.
+    /// For every call. `jobs` are those that it submits or appends. `judged` gets each that runs, with what is left open.
     pub fn see(
         &mut self,
         known: &Known,
@@ -98,6 +99,7 @@ impl<'a> Races<'a> {
         call: &CallView,
         jobs: &[Rc<Job<'a>>],
         findings: &mut Findings,
+        mut judged: impl FnMut(&Job, Option<Doubt>),
     ) {
         let (args, effects) = (call.args(), &call.declaration().effects);
         if let Some(list) = &effects.after {
@@ -115,7 +117,10 @@ impl<'a> Races<'a> {
         } else if effects.action == Some(Action::Finalize) {
             self.users.unjudged += self.graphs.remove(&args.word(0)).map_or(0, |it| it.users.unjudged);
         }
-        let Some(task) = facts.task.filter(|_| !self.is_blind) else { return };
+        let Some(task) = facts.task.filter(|_| !self.is_blind) else {
+            let runs = effects.queue.is_some() && facts.captured_by.is_none();
+            return jobs.iter().filter(|_| runs).for_each(|job| judged(job, Some(Doubt::UnknownOrder)));
+        };
         let is_idle = effects.submits == Some(Work::Other) && facts.accesses.is_empty();
         let is_gate = (is_idle && effects.allocates.is_none() && effects.frees.is_none())
             || jobs.iter().any(|it| it.talks(Way::AtomicRead) && !it.talks(Way::AtomicUpdate));
@@ -126,7 +131,7 @@ impl<'a> Races<'a> {
                 self.gated.add(task);
             }
             self.users.unjudged += jobs.iter().filter(|it| !it.parts.is_empty()).count() as u64;
-            return;
+            return jobs.iter().for_each(|job| judged(job, Some(Doubt::UnknownOrder)));
         }
         let graph = args.value(&effects.runs).filter(|_| effects.submits == Some(Work::Graph)).unwrap_or(0);
         let turn = Turn { task, mark: facts.mark, queue: args.value(&effects.queue).unwrap_or(0), graph };
@@ -134,6 +139,7 @@ impl<'a> Races<'a> {
             let is_pending = |it| known.order.is_pending(it) && !self.told.holds(it);
             let clash = self.users.add(job, turn, is_pending, |it| facts.after.holds(it));
             clash.into_iter().for_each(|it| report(known, it, findings));
+            judged(job, self.users.is_in_doubt.then_some(Doubt::Overlap));
         }
         if jobs.iter().any(|it| it.talks(Way::AtomicWrite)) {
             self.told.join(&facts.after);
@@ -151,7 +157,9 @@ impl<'a> Races<'a> {
         let (task, frontier) = order.submit(&before);
         frontiers.push(frontier);
         let job = jobs.first()?;
-        users.add(job, Turn { task, mark: job.mark, queue: 0, graph: 0 }, |_| true, |it| before.holds(it))
+        let clash = users.add(job, Turn { task, mark: job.mark, queue: 0, graph: 0 }, |_| true, |it| before.holds(it));
+        job.doubt.set(job.doubt.get().max(users.is_in_doubt.then_some(Doubt::Overlap)));
+        clash
     }
 
     pub fn limits(&self) -> impl Iterator<Item = String> {

@@ -51,6 +51,8 @@ struct Lane<'a> {
     last: Task,
     users: Vec<User<'a>>,
     hull: OnceCell<Option<RangeInclusive<u64>>>,
+    /// The latest of those that there was no room for.
+    forgotten: Option<Task>,
 }
 
 impl<'a> Lane<'a> {
@@ -60,7 +62,8 @@ impl<'a> Lane<'a> {
 
     fn add(&mut self, new: User<'a>, is_pending: impl Fn(Task) -> bool) {
         self.users.retain(|it| it.part().id != new.part().id && is_pending(it.turn.task));
-        self.users.drain(..self.users.len().saturating_sub(MOST_IN_A_LANE - 1));
+        let excess = self.users.drain(..self.users.len().saturating_sub(MOST_IN_A_LANE - 1)).next_back();
+        self.forgotten = excess.map(|user| user.turn.task).or(self.forgotten);
         (self.last, self.hull) = (new.turn.task, OnceCell::new());
         self.users.push(new);
     }
@@ -84,6 +87,8 @@ pub struct Users<'a> {
     budget: u64,
     /// How many pieces of work may clash with earlier ones, for all that is known.
     pub unjudged: u64,
+    /// Whether a clash of the job that was added last is neither shown nor ruled out.
+    pub is_in_doubt: bool,
 }
 
 impl Default for Users<'_> {
@@ -94,6 +99,7 @@ impl Default for Users<'_> {
             verdicts: FxHashMap::default(),
             budget: FIRST_BUDGET,
             unjudged: 0,
+            is_in_doubt: false,
         }
     }
 }
@@ -108,7 +114,7 @@ impl<'a> Users<'a> {
         comes_after: impl Fn(Task) -> bool,
     ) -> Option<Clash<'a>> {
         let mut worst: Option<Clash> = None;
-        self.budget += 1;
+        (self.budget, self.is_in_doubt) = (self.budget + 1, false);
         for (position, part) in job.parts.iter().enumerate() {
             let new = User { turn, job: job.clone(), position, hull: OnceCell::new() };
             let (key, writes) = (part.area.key(), part.has(Way::writes));
@@ -118,6 +124,7 @@ impl<'a> Users<'a> {
                 let is_near =
                     |hull: Option<&RangeInclusive<u64>>| hull.zip(new.hull()).is_some_and(|(a, b)| overlap(a, b));
                 let is_beside = |task: Task| task.lane != turn.task.lane && is_pending(task) && !comes_after(task);
+                self.is_in_doubt |= list.iter().any(|lane| lane.forgotten.is_some_and(is_beside));
                 let lanes = list.iter().filter(|it| is_beside(it.last) && is_near(it.hull()));
                 let near = lanes.flat_map(|it| &it.users).filter(|it| is_near(it.hull()) && is_beside(it.turn.task));
                 // Runs of one graph take turns.
@@ -125,21 +132,30 @@ impl<'a> Users<'a> {
                     let judge = || judge([old.part(), part], &mut self.budget);
                     let verdict = *self.verdicts.entry([key, old.part().id, new.part().id]).or_insert_with(judge);
                     let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
-                    if verdict != Verdict::Apart
-                        && worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]))
-                        && !share_atomics([&old.job, job])
-                    {
+                    if verdict == Verdict::Apart {
+                        continue;
+                    }
+                    let is_worst = worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]));
+                    if verdict == Verdict::Interleaved || (is_worst && share_atomics([&old.job, job])) {
+                        self.is_in_doubt = true;
+                    } else if is_worst {
                         worst = Some(Clash(verdict, [old.clone(), new.clone()]));
                     }
                 }
             }
             let list = &mut lists[usize::from(writes)];
             let at = list.iter().position(|it| it.last.lane == turn.task.lane).unwrap_or(list.len());
-            list.extend((at == list.len()).then(|| Lane { last: turn.task, users: Vec::new(), hull: OnceCell::new() }));
+            list.extend((at == list.len()).then(|| Lane {
+                last: turn.task,
+                users: Vec::new(),
+                hull: OnceCell::new(),
+                forgotten: None,
+            }));
             list[at].add(new, &is_pending);
         }
         self.tidy(job.parts.len(), is_pending);
-        self.unjudged += u64::from(worst.as_ref().is_some_and(|it| it.0 == Verdict::Unjudged));
+        let is_unjudged = worst.as_ref().is_some_and(|it| it.0 == Verdict::Unjudged);
+        (self.unjudged, self.is_in_doubt) = (self.unjudged + u64::from(is_unjudged), self.is_in_doubt || is_unjudged);
         worst.filter(|it| it.0 != Verdict::Unjudged)
     }
 

@@ -1,10 +1,12 @@
 //! Applies the rules on what work does to memory.
 
+use super::checked::{Checked, Doubt};
 use super::findings::Findings;
+use super::graphs::Graphs;
 use super::jobs::{Job, Jobs};
 use super::kernels::{self, KernelUse, KernelUses};
 use super::{memory, pointers::Pointers, race::Races, unwritten::Unwritten};
-use crate::model::{Facts, Known, State};
+use crate::model::{Facts, Known};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use ur_abi::Work;
@@ -13,8 +15,7 @@ use ur_trace::{format::touches::Touches, names::KernelName, recording::Process, 
 #[derive(Default)]
 pub struct WorkRules<'a> {
     jobs: Jobs<'a>,
-    /// By handle: the call that made a graph, and the jobs of its nodes.
-    graphs: FxHashMap<u64, (u64, Vec<Rc<Job<'a>>>)>,
+    graphs: Graphs<'a>,
     races: Races<'a>,
     unwritten: Unwritten,
     pointers: Pointers,
@@ -22,6 +23,7 @@ pub struct WorkRules<'a> {
     kernels: FxHashMap<usize, (&'a KernelName, Option<&'a Touches>, u64)>,
     /// Runs of graphs whose nodes are not known.
     blind_runs: u64,
+    pub checked: Checked,
 }
 
 impl<'a> WorkRules<'a> {
@@ -46,30 +48,28 @@ impl<'a> WorkRules<'a> {
                 self.kernels.entry(std::ptr::from_ref(name).addr()).or_insert((name, facts.touches, 0)).2 += 1;
             }
         }
-        let mut jobs = own.as_slice();
-        if let Some(graph) = args.value(&effects.graph).filter(|_| facts.node.is_some()) {
-            let made = known.objects.get(graph).map_or(0, |it| it.made.id);
-            let nodes = self.graphs.entry(graph).or_default();
-            if nodes.0 != made {
-                *nodes = (made, Vec::new());
-            }
-            nodes.1.extend(own.clone());
-            return self.races.see(known, facts, call, jobs, findings);
-        }
-        if let Some(handle) =
-            args.value(&effects.runs).filter(|_| own.as_ref().is_some_and(|it| it.work == Work::Graph))
-        {
-            let graph = known.objects.get(handle).filter(|it| matches!(&it.state, State::Graph(it) if !it.is_updated));
-            match self.graphs.get(&handle).filter(|nodes| graph.is_some_and(|it| it.made.id == nodes.0)) {
-                Some((_, nodes)) => jobs = nodes,
+        let is_node = self.graphs.see(known, facts, call, own.as_ref());
+        let (mut jobs, checked) = (own.as_slice(), &mut self.checked);
+        let mut count = |doubt| checked.count(doubt, facts.mark.is_kept.into());
+        let launched = effects.submits.filter(|_| effects.queue.is_some() && !is_node && !call.failed());
+        match (launched, args.value(&effects.runs)) {
+            (Some(Work::Kernel | Work::Graph), _) if own.is_none() => count(Some(Doubt::MissingCalls)),
+            (Some(Work::Graph), Some(graph)) => match self.graphs.nodes(known, graph) {
+                Some(nodes) => jobs = nodes,
                 None => {
                     self.blind_runs += 1;
+                    count(Some(Doubt::UnknownGraph));
                     self.unwritten.run(&Job { writes_anywhere: true, ..Job::default() }, facts.mark, findings);
                 }
-            }
+            },
+            _ => {}
         }
-        self.races.see(known, facts, call, jobs, findings);
-        jobs.iter().for_each(|job| self.unwritten.run(job, facts.mark, findings));
+        self.races.see(known, facts, call, jobs, findings, |job, doubt| {
+            if job.work == Work::Kernel {
+                count(doubt.max(job.doubt.get()));
+            }
+        });
+        jobs.iter().filter(|_| !is_node).for_each(|job| self.unwritten.run(job, facts.mark, findings));
     }
 
     /// What the kernels do, and what could not be checked.
@@ -81,7 +81,8 @@ impl<'a> WorkRules<'a> {
         limits.extend(self.unwritten.bypass.map(bypass));
         let runs = crate::count(self.blind_runs, "run");
         limits.extend(
-            (self.blind_runs > 0).then(|| format!("races are not checked in {runs} of updated or native graphs")),
+            (self.blind_runs > 0)
+                .then(|| format!("races are not checked in {runs} of graphs that were updated, or made outside UR")),
         );
         let mut all = KernelUses::new();
         for (name, touches, launches) in self.kernels.into_values() {

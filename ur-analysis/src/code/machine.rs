@@ -62,13 +62,15 @@ pub struct Machine {
     pub declared: BTreeSet<Root>,
     /// See [`ur_trace::format::touches::Given::Global`].
     pub globals: Vec<(String, bool)>,
+    /// The size of a sub-group, if the kernel asks for one.
+    pub sub_group: Option<u32>,
     depth: usize,
 }
 
 impl Machine {
     pub fn new() -> Self {
         let (seen, escaped, declared, globals, depth) = Default::default();
-        Self { values: Values::new(), seen, escaped, declared, globals, depth }
+        Self { values: Values::new(), seen, escaped, declared, globals, sub_group: None, depth }
     }
 
     /// `None` when it is time to give up.
@@ -197,6 +199,13 @@ impl Machine {
             if let Some((_, held)) = state.variables.get_mut(variable as usize).filter(|it| it.1 != loaded) {
                 left.extend(self.values.roots(std::mem::replace(held, loaded)).iter());
             }
+        }
+    }
+
+    /// [`Self::escape`], for a number that was made from a pointer.
+    pub fn escape_if_declared(&mut self, state: &mut State, value: Value) {
+        if self.values.roots(value).iter().any(|root| self.declared.contains(root)) {
+            self.escape(state, value);
         }
     }
 

@@ -72,7 +72,7 @@ fn freed(known: &Known, call: &CallView) -> Vec<Field> {
     let address = call.args().value(&call.declaration().effects.frees).unwrap_or(0);
     let it = known.memory.last_seen(address).filter(|it| it.start == address && it.freed.is_none());
     let size = Field::text("size", it.map_or("unknown".into(), |it| it.size.to_string()), Scope::Given);
-    let early = it.and_then(|it| it.pending_user(&known.order));
+    let early = it.and_then(|it| it.pending_user(&known.order, &<_>::default()));
     let early = early.map(|_| Field::text("when", "before a wait for work that uses it", Scope::Given));
     [size].into_iter().chain(early).collect()
 }

@@ -21,6 +21,8 @@ pub struct Facts<'a> {
     pub touches: Option<&'a Touches>,
     /// The work that it submits. A marker or barrier is none: it only passes an order on.
     pub task: Option<Task>,
+    /// If its work goes into a native graph and does not run, the queue on which that capture began.
+    pub captured_by: Option<u64>,
     /// What its work, marker or barrier comes after: by its wait list, its queue's order, or an earlier barrier.
     pub after: Frontier,
     /// What has ended when it returns, because it blocks until then.

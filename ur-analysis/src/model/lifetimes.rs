@@ -1,5 +1,6 @@
 //! How calls make, retain, release and free things.
 
+use super::adapters::FreeWaits;
 use super::facts::Facts;
 use super::mark::{Context, Mark};
 use super::memory::Allocation;
@@ -38,7 +39,7 @@ impl<'a> Known<'a> {
 
     fn first_state(&self, args: &Args, kind: &str, facts: &Facts) -> State<'a> {
         match kind {
-            "event" => State::Event(facts.signal.clone()),
+            "event" => facts.captured_by.map_or_else(|| State::Event(facts.signal.clone()), State::Captured),
             "program" | "kernel" => State::Code(self.constants(args)),
             "command_buffer" => {
                 State::Graph(Graph { in_order: args.meant(Meaning::InOrder) > Some(0), ..Graph::default() }.into())
@@ -82,6 +83,10 @@ impl<'a> Known<'a> {
             args.values(param, |handle| {
                 let object = self.made(call, kind, handle, facts);
                 facts.objects.push((handle, object));
+                let queue = args.value(&effects.queue).filter(|_| kind.name == "event");
+                if let Some(queue) = queue.and_then(|queue| self.objects.live(queue)) {
+                    self.queue_ends.add_event(call, handle, queue.made.id);
+                }
             });
         }
         let is_plain =
@@ -147,15 +152,16 @@ impl<'a> Known<'a> {
         if let Some(it) = args.value(&effects.retains).and_then(|handle| self.objects.live_mut(handle)) {
             (it.references, it.last_retain) = (it.references + 1, Some(facts.mark));
         }
-        if let Some(it) = args.value(&effects.releases).and_then(|handle| self.objects.live_mut(handle)) {
-            (it.references, it.last_release) = (it.references - 1, Some(facts.mark));
-            // Most adapters wait at a queue's last release.
-            if it.references == 0
-                && let State::Queue(queue) = std::mem::take(&mut it.state)
-                && !self.needs_proof
-            {
-                self.order.take_as_ended(&queue.all);
-            }
+        if let Some(handle) = args.value(&effects.releases)
+            && let Some(object) = self.objects.live_mut(handle)
+        {
+            (object.references, object.last_release) = (object.references - 1, Some(facts.mark));
+            let waited = match (object.references == 0).then(|| std::mem::take(&mut object.state)) {
+                Some(State::Queue(queue)) => self.queue_ends.release_queue(call, object.made.id, queue.all),
+                Some(_) => self.queue_ends.release_event(handle),
+                None => None,
+            };
+            waited.filter(|_| !self.needs_proof).inspect(|work| self.order.take_as_ended(work));
         }
         if let Some(param) = effects.exposes.as_ref().filter(|_| !self.needs_proof) {
             // From now on the program can wait without our seeing it.
@@ -163,8 +169,7 @@ impl<'a> Known<'a> {
             self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|it| it.is_shared = true);
         }
         if let Some(start) = args.value(&effects.frees).filter(|_| effects.space != Some(Space::Image)) {
-            // UR's own free waits for the work that uses the memory.
-            let waits = effects.waits.is_some() && !self.needs_proof && !self.process.runtime.through_sycl;
+            let waits = FreeWaits::of(call) != FreeWaits::No && !self.needs_proof;
             let users = self.memory.live(start).into_iter().filter(|_| waits).flat_map(|it| &it.users);
             users.for_each(|&(task, _)| self.order.take_as_ended(&task.into()));
             self.memory.free(start, function.frees(), facts.mark);

@@ -1,7 +1,7 @@
 //! The addresses that UR gave out, their lifetimes, and the work that uses them.
 
 use super::mark::{Context, History, Mark};
-use super::order::{Order, Task};
+use super::order::{Frontier, Order, Task};
 use std::collections::BTreeMap;
 use ur_abi::Space;
 
@@ -38,9 +38,9 @@ impl Allocation {
         [("allocated", self.made)].into_iter().chain(self.freed.map(|freed| ("freed", freed))).collect()
     }
 
-    /// The latest call whose work uses it, and that no thread has seen end.
-    pub fn pending_user(&self, order: &Order) -> Option<Mark> {
-        self.users.iter().rfind(|(task, _)| order.is_pending(*task)).map(|(_, mark)| *mark)
+    /// The latest call whose work uses it, and that neither is among `awaited` nor has been seen to end.
+    pub fn pending_user(&self, order: &Order, awaited: &Frontier) -> Option<Mark> {
+        self.users.iter().rfind(|(task, _)| order.is_pending(*task) && !awaited.holds(*task)).map(|(_, mark)| *mark)
     }
 }
 

@@ -5,6 +5,7 @@
 //! address during the call that gives it to another, the old object ends and the new one lives.
 
 mod access;
+mod adapters;
 mod facts;
 mod lifetimes;
 mod mark;
@@ -16,6 +17,7 @@ mod state;
 mod work;
 
 pub use access::{Access, Mode, Place, Strides, Through};
+pub use adapters::FreeWaits;
 pub use facts::Facts;
 pub use mark::{Context, History, Mark};
 pub use memory::{Allocation, Memory};

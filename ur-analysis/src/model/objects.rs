@@ -13,8 +13,6 @@ const MAX_KNOWN: usize = 1 << 19;
 #[derive(Debug, Clone, Default)]
 pub struct Queue {
     pub in_order: bool,
-    /// It records its work into a graph, and does not run it.
-    pub is_capturing: bool,
     /// What all its later work waits for.
     pub gate: Frontier,
     /// All that it was given since the host last waited for it.
@@ -56,6 +54,8 @@ pub enum State<'a> {
     Plain,
     /// The work that has ended when it is signalled.
     Event(Frontier),
+    /// An event of work that was captured, with the queue on which that capture began.
+    Captured(u64),
     Queue(Box<Queue>),
     Graph(Box<Graph<'a>>),
     Buffer(Box<Buffer>),

@@ -1,5 +1,6 @@
 //! All that is known of a process at one moment.
 
+use super::adapters::QueueEnds;
 use super::memory::Memory;
 use super::objects::{Objects, Queue};
 use super::order::Order;
@@ -25,6 +26,9 @@ pub struct Known<'a> {
     pub(super) other_queues: FxHashMap<u64, Queue>,
     /// By the handle of a command: its graph, and the number of its node.
     pub(super) commands: FxHashMap<u64, (u64, u64)>,
+    pub(super) queue_ends: QueueEnds,
+    /// By each queue that records its work into a native graph and does not run it, the queue on which that began.
+    pub(super) captures: FxHashMap<u64, u64>,
     /// By thread and kind, how many objects it has made.
     ordinals: FxHashMap<(u32, &'a str), u64>,
 }
@@ -47,6 +51,8 @@ impl<'a> Known<'a> {
             times_waits: false,
             other_queues,
             commands,
+            queue_ends: QueueEnds::default(),
+            captures: FxHashMap::default(),
             ordinals,
         };
         known.trust_from(0);

@@ -70,17 +70,33 @@ impl<'a> Known<'a> {
         }
     }
 
+    /// A queue that waits for an event of a capture becomes part of it, until that ends.
+    fn join_capture(&mut self, queue: u64, event: u64) {
+        if !self.captures.is_empty()
+            && let Some(&State::Captured(origin)) = self.objects.get(event).map(|event| &event.state)
+            && self.captures.contains_key(&origin)
+        {
+            self.captures.entry(queue).or_insert(origin);
+        }
+    }
+
     fn submit(&mut self, args: &Args, handle: u64, facts: &mut Facts) {
         let effects = &args.function.effects;
         let is_barrier = effects.action == Some(Action::Barrier);
         let is_marker = is_barrier || effects.action == Some(Action::Marker);
         let mut listed = 0;
         if let Some(list) = &effects.after {
-            args.values(list, |_| listed += 1);
+            args.values(list, |event| {
+                listed += 1;
+                self.join_capture(handle, event);
+            });
             facts.after = self.behind(args, list);
         }
+        facts.captured_by = self.captures.get(&handle).copied();
+        if facts.captured_by.is_some() {
+            return;
+        }
         let mut queue = match self.queue(handle) {
-            Some(queue) if queue.is_capturing => return,
             Some(queue) => std::mem::take(queue),
             None => {
                 self.unknowns.unfollowed += u64::from(self.sight.order);
@@ -150,9 +166,10 @@ impl<'a> Known<'a> {
             (Some("queue"), _) if !self.times_waits => {
                 self.queue(args.word(0)).into_iter().for_each(|it| (it.gate, it.all) = Default::default())
             }
-            (_, Some(action @ (Action::BeginCapture | Action::EndCapture))) => {
-                self.queue(args.word(0)).into_iter().for_each(|it| it.is_capturing = action == Action::BeginCapture)
-            }
+            (_, Some(Action::BeginCapture)) => _ = self.captures.insert(args.word(0), args.word(0)),
+            (_, Some(Action::EndCapture)) => self.captures.retain(|_, origin| *origin != args.word(0)),
+            // The program's own function may tell any of its threads that the work before it has ended.
+            _ if function.calls_back() && !self.needs_proof => self.order.take_as_ended(&facts.after),
             (_, Some(Action::Update)) => self.update(&args),
             _ => _ = facts.node.as_ref().map(|(node, _)| self.append(&args, *node, facts)),
         }

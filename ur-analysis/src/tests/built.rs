@@ -1,14 +1,14 @@
 //! A process whose calls are built in memory, on the newest release.
 
-use crate::check::{Checker, Rule, Severity};
+use crate::check::{Checked, Checker, Rule, Severity};
 use crate::code::Kernels;
 use crate::diff::{Comparison, Reader, Run};
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
 use ur_abi::{Member, Schema, Type};
-use ur_trace::Filter;
 use ur_trace::recording::{CALLS_PER_THREAD, Process, Release};
 use ur_trace::timeline::{Call, CallView, for_each_built};
+use ur_trace::{Filter, format::notes::Object};
 
 static RELEASE: LazyLock<Arc<Release>> =
     LazyLock::new(|| Arc::new(Release::new(ur_abi::RELEASES.last().unwrap().schema())));
@@ -104,6 +104,12 @@ impl Built {
         std::mem::swap(inner, outer);
     }
 
+    /// Says which back end a context or a queue is of.
+    pub fn put_on(&mut self, backend: &str, handle: u64) {
+        let object = Object { kind: "queue".into(), handle, backend: Some(backend.into()), ..Object::default() };
+        self.process.add_object(object);
+    }
+
     pub fn handle(&mut self) -> u64 {
         self.handles += 0x10_0000;
         self.handles
@@ -174,13 +180,18 @@ impl Built {
 
     /// What the rules on the program find, and the limits. Built calls leave out much that the adapter's rules want.
     pub fn check(&self) -> (Vec<(Rule, Severity)>, Vec<String>) {
+        let (findings, limits, _) = self.check_and_count();
+        (findings, limits)
+    }
+
+    pub fn check_and_count(&self) -> (Vec<(Rule, Severity)>, Vec<String>, Checked) {
         let filter = Filter::default();
         let others: Vec<_> = Rule::ALL.iter().copied().filter(|&rule| rule > Rule::WrongContext).collect();
         let code = Kernels::of(&self.process);
         let mut checker = Checker::new(&self.process, &code, &filter, &others);
         self.for_each(|call| _ = checker.see(call));
-        let (findings, limits, _) = checker.finish();
-        (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits)
+        let (findings, limits, _, checked) = checker.finish();
+        (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits, checked)
     }
 
     pub fn findings(&self) -> Vec<(Rule, Severity)> {

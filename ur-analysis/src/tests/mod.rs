@@ -4,5 +4,6 @@ mod built;
 mod check;
 mod diff;
 mod naive;
+mod order;
 mod races;
 mod unfinished;

@@ -197,20 +197,7 @@ impl Process {
             Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),
             Note::Capture(progress) => self.capture = Some(progress),
             Note::Message { text } => self.messages.push(text),
-            Note::Object(object) => {
-                let backend = object.backend.as_ref().map(|name| {
-                    self.backends.iter().position(|known| known == name).unwrap_or_else(|| {
-                        self.backends.push(name.clone());
-                        self.backends.len() - 1
-                    })
-                });
-                let history = self.objects.entry(object.handle).or_default();
-                // An object is noted again when more is learnt about it.
-                if history.last().is_some_and(|it| it.object.number == object.number && it.object.kind == object.kind) {
-                    history.pop();
-                }
-                history.push(Noted { object, backend, name: OnceLock::new() });
-            }
+            Note::Object(object) => self.add_object(object),
             Note::Packed { bytes } => {
                 let path = self.folder.join(PACKED);
                 let len = fs::metadata(&path).map_or(0, |it| it.len());
@@ -221,6 +208,22 @@ impl Process {
             Note::SyncFailed { origin, result } => self.failed_syncs.push((origin, result)),
             Note::Run(_) | Note::Ended(_) | Note::Member { .. } | Note::Unknown => {}
         }
+    }
+
+    /// Takes a [`Note::Object`].
+    pub fn add_object(&mut self, object: Object) {
+        let backend = object.backend.as_ref().map(|name| {
+            self.backends.iter().position(|known| known == name).unwrap_or_else(|| {
+                self.backends.push(name.clone());
+                self.backends.len() - 1
+            })
+        });
+        let history = self.objects.entry(object.handle).or_default();
+        // An object is noted again when more is learnt about it.
+        if history.last().is_some_and(|it| it.object.number == object.number && it.object.kind == object.kind) {
+            history.pop();
+        }
+        history.push(Noted { object, backend, name: OnceLock::new() });
     }
 
     /// The symbol of each kernel, with the place for its name. A string that is mangled is that of a kernel from outside UR.

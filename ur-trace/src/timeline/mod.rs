@@ -35,11 +35,6 @@ use state::State;
 use std::{cmp::Reverse, collections::BTreeMap, collections::BinaryHeap, mem::replace};
 use thread::ThreadReader;
 
-#[deprecated = "it is now `AdapterMessage`"]
-pub type Said = AdapterMessage;
-#[deprecated = "it is now `ObjectName`"]
-pub type Object<'a> = ObjectName<'a>;
-
 /// What is known once a timeline has been read.
 #[derive(Debug, Default)]
 pub struct Outcome {

@@ -12,7 +12,9 @@ use ur_trace::spirv::{Instruction, Kind};
 impl<'a> Module<'a> {
     /// `None` if the module has no such kernel, or it cannot be followed.
     pub fn run(&'a self, machine: &mut Machine, kernel: &str) -> Option<()> {
-        let (function, mut state) = (self.functions.get(self.kernels.get(kernel.as_bytes())?)?, State::default());
+        let id = self.kernels.get(kernel.as_bytes())?;
+        let (function, mut state) = (self.functions.get(id)?, State::default());
+        machine.sub_group = self.sub_groups.get(id).copied();
         let mut arguments = Vec::new();
         for (&(_, ty), index) in function.parameters.iter().zip(0..) {
             let ty = self.types.get(ty);

@@ -3,8 +3,9 @@
 use super::super::machine::{Item, Machine, State};
 use super::super::values::{Node, Root, UNKNOWN, Value};
 use super::module::Frame;
-use spirv::{CLOp, MemoryAccess, Op};
-use ur_trace::format::touches::{Term, Way};
+use super::values::built_in;
+use spirv::{BuiltIn, CLOp, MemoryAccess, Op};
+use ur_trace::format::touches::{self, Term, Way};
 use ur_trace::spirv::{Instruction, Kind, Layout};
 
 fn is_pointer(ty: &Layout) -> bool {
@@ -43,6 +44,16 @@ impl Frame<'_> {
         Some(())
     }
 
+    /// A sub-group takes a block together, and each of its work-items one element. Those of a vector lie apart.
+    fn place_in_block(&self, machine: &mut Machine, block: u32, ty: &Layout) -> Value {
+        let (block, lane) = (self.address(machine, block), built_in(machine, BuiltIn::SubgroupLocalInvocationId));
+        let offset = match ty.kind {
+            Kind::Repeated(_) => UNKNOWN,
+            _ => machine.values.op_with(touches::Op::Mul, 64, lane, ty.size.into()),
+        };
+        machine.values.offset(block, offset)
+    }
+
     /// The loads and stores of vectors in OpenCL's library.
     fn access_in_library(&self, machine: &mut Machine, it: Instruction, state: &mut State) -> Option<Value> {
         let op = CLOp::from_u32(it.get(3)?)?;
@@ -50,6 +61,14 @@ impl Frame<'_> {
             CLOp::prefetch | CLOp::printf => return Some(UNKNOWN),
             CLOp::vloadn => (self.module.types.get(it.get(0)?)?, 4),
             CLOp::vstoren => (self.module.type_of(it.get(4)?)?, 5),
+            // Each has a second result, which it stores through its last operand.
+            CLOp::fract | CLOp::frexp | CLOp::lgamma_r | CLOp::modf | CLOp::remquo | CLOp::sincos => {
+                let pointer = it.from(4).last()?;
+                let item = self.item(self.module.pointee(self.module.type_of(pointer)?)?, false);
+                let at = self.address(machine, pointer);
+                machine.store(state, at, UNKNOWN, item);
+                return Some(UNKNOWN);
+            }
             _ => return None,
         };
         // A vector of three takes the room of four, and is stored as three. So only its first element is certain.
@@ -74,11 +93,19 @@ impl Frame<'_> {
                 let held = it.get(3).map_or(UNKNOWN, |id| self.value(machine, id));
                 state.declare(&mut machine.values, self.module.pointee(ty?).map_or(0, |it| it.size), held)
             }
-            Op::Load | Op::AtomicLoad | Op::SubgroupBlockReadINTEL => {
+            Op::SubgroupBlockReadINTEL => {
+                let at = self.place_in_block(machine, it.get(2)?, ty?);
+                self.load(machine, state, at, ty?, false)
+            }
+            Op::SubgroupBlockWriteINTEL => {
+                let at = self.place_in_block(machine, it.get(0)?, self.module.type_of(it.get(1)?)?);
+                return self.store(machine, state, at, it.get(1)?, false);
+            }
+            Op::Load | Op::AtomicLoad => {
                 let at = self.address(machine, it.get(2)?);
                 self.load(machine, state, at, ty?, op == Op::AtomicLoad || (op == Op::Load && is_volatile(3)))
             }
-            Op::Store | Op::AtomicStore | Op::SubgroupBlockWriteINTEL => {
+            Op::Store | Op::AtomicStore => {
                 let (at, is_atomic) = (self.address(machine, it.get(0)?), op == Op::AtomicStore);
                 let value = it.get(if is_atomic { 3 } else { 1 })?;
                 return self.store(machine, state, at, value, is_atomic || (op == Op::Store && is_volatile(2)));
@@ -123,6 +150,11 @@ impl Frame<'_> {
         for (id, &value) in operands.filter_map(|id| Some((id, self.values.get(&id)?))) {
             match self.module.type_of(id) {
                 Some(ty) if is_pointer(ty) => machine.hand_over(state, value),
+                // A function of another module may take addresses as integers, as ESIMD's do.
+                _ if it.code == Op::FunctionCall as u32 => {
+                    machine.escape_if_declared(state, value);
+                    others.push(value);
+                }
                 _ => others.push(value),
             }
         }

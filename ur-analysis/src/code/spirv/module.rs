@@ -2,7 +2,7 @@
 
 use super::super::{machine::element, values::Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-use spirv::{BuiltIn, Decoration, FunctionParameterAttribute, Op};
+use spirv::{BuiltIn, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
 use std::ops::Range;
 use ur_trace::spirv::{Instruction, Kind, Layout, Types, instructions};
 
@@ -29,6 +29,8 @@ pub struct Module<'a> {
     defined: FxHashMap<u32, usize>,
     pub built_ins: FxHashMap<u32, BuiltIn>,
     pub global_names: FxHashMap<u32, &'a [u8]>,
+    /// By the id of a kernel's function, the size that it requires of a sub-group.
+    pub sub_groups: FxHashMap<u32, u32>,
     pub by_value: FxHashSet<u32>,
     /// The id of OpenCL's extended instructions. The other sets are for debuggers.
     pub library: Option<u32>,
@@ -61,6 +63,9 @@ impl<'a> Module<'a> {
         }
         match op {
             Some(Op::EntryPoint) => _ = self.kernels.insert(it.text(2), it.get(1)?),
+            Some(Op::ExecutionMode) if it.get(1)? == ExecutionMode::SubgroupSize as u32 => {
+                self.sub_groups.insert(it.get(0)?, it.get(2)?);
+            }
             Some(Op::ExtInstImport) if it.text(1) == b"OpenCL.std" => self.library = it.get(0),
             Some(Op::Decorate | Op::DecorateString) => self.decorate(it)?,
             Some(Op::GroupDecorate) if self.by_value.contains(&it.get(0)?) => self.by_value.extend(it.from(1)),

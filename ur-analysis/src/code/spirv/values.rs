@@ -48,18 +48,18 @@ fn math(op: Op) -> Option<(Math, bool, bool)> {
 }
 
 /// Launches with an offset are not judged, so it is 0 here.
-fn built_in(machine: &mut Machine, which: BuiltIn) -> Value {
+pub(super) fn built_in(machine: &mut Machine, which: BuiltIn) -> Value {
     let ids = [0, 1, 2].map(|it| machine.values.term(Term::Id(it)));
     let [sizes, groups] = [Term::Size, Term::GroupSize].map(|term| [0, 1, 2].map(|it| machine.values.term(term(it))));
     let grouping = [0, 1, 2].map(|it| machine.grouping(it));
-    let (values, local) = (&mut machine.values, grouping.map(|it| it[0]));
+    let (values, local, required) = (&mut machine.values, grouping.map(|it| it[0]), machine.sub_group);
     let [linear, in_group, group_size] = [(ids, sizes), (local, groups), ([ZERO; 3], groups)].map(|(id, size)| {
         (0..3).rfold(if id == [ZERO; 3] { ONE } else { ZERO }, |all, at| {
             let scaled = values.op(Math::Mul, 64, all, size[at]);
             values.op(Math::Add, 64, scaled, id[at])
         })
     });
-    let lanes = values.term(Term::SubGroupSize);
+    let lanes = values.term(required.map_or(Term::SubGroupSize, |size| Term::Number(size.into())));
     let vector = match which {
         BuiltIn::GlobalInvocationId => ids,
         BuiltIn::GlobalSize => sizes,
