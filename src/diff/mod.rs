@@ -6,11 +6,10 @@ mod timing;
 use crate::output::say;
 use crate::reading::{Cut, with_progress};
 use anyhow::{Context, Result, ensure};
-use std::{io::Write, path::Path, path::PathBuf, process::ExitCode};
-use ur_analysis::data::DataComparison;
-use ur_analysis::diff::{Comparison, Judgement, Run, Threshold, Timing};
+use std::{io::Write, path::PathBuf, process::ExitCode};
+use ur_analysis::diff::{Differences, Judgement, Threshold, Timing, ensure_has_events};
 use ur_analysis::report::Summary;
-use ur_trace::{Filter, Recording, Timeline, settings::time};
+use ur_trace::{Recording, Timeline, settings::time};
 
 /// Show where two runs differ, whatever their addresses, threads and timing
 #[derive(clap::Args)]
@@ -71,21 +70,11 @@ fn mention_gaps(recording: &Recording) {
 }
 
 impl Diff {
-    fn open(&self, folder: &Path) -> Result<(Recording, Filter)> {
-        let (recording, filter) = self.cut.open(folder)?;
-        let name = recording.folder.display();
-        ensure!(recording.size() > 0, "{name} has nothing to compare. {}", recording.gaps().join(". "));
-        ensure!(
-            self.timing || !recording.processes.iter().any(|it| it.release.schema.has_only_names()),
-            "{name} has no arguments to compare. Record it again with --ur-header, or use --timing"
-        );
-        Ok((recording, filter))
-    }
-
     /// Returns whether anything is past the threshold.
     fn time(&self, out: &mut dyn Write) -> Result<bool> {
         let summary = |folder: &PathBuf| {
-            let (recording, filter) = self.open(folder)?;
+            let (recording, filter) = self.cut.open(folder)?;
+            ensure_has_events(&recording)?;
             let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), None));
             mention_gaps(&recording);
             Ok(summary)
@@ -104,22 +93,14 @@ impl Diff {
     /// Returns whether they differ.
     fn compare(&self, out: &mut dyn Write) -> Result<bool> {
         let (a, b) = self.a.as_ref().zip(self.b.as_ref()).context("name two recordings")?;
-        let (a, b) = (self.open(a)?, self.open(b)?);
-        let runs = with_progress(&a.0, || rayon::join(|| Run::read(&a.0, &a.1), || Run::read(&b.0, &b.1)));
-        let comparison = Comparison::of([&runs.0?, &runs.1?], self.strict)?;
-        let data = DataComparison::of([&a.0, &b.0], &a.1)?;
-        let differs = comparison.differs() || data.as_ref().is_some_and(DataComparison::differs);
+        let ((a, filter), (b, _)) = (self.cut.open(a)?, self.cut.open(b)?);
+        let found = with_progress(&a, || Differences::of([&a, &b], &filter, self.strict))?;
         match self.format {
-            Format::Text => text::write(&comparison, data.as_ref(), differs, out)?,
-            Format::Json => {
-                let mut json = serde_json::to_value(&comparison)?;
-                json["equal"] = (!differs).into();
-                json["data"] = serde_json::to_value(&data)?;
-                writeln!(out, "{json:#}")?
-            }
+            Format::Text => text::write(&found.steps, found.data.as_ref(), !found.equal, out)?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?,
         }
-        [a.0, b.0].iter().for_each(mention_gaps);
-        Ok(differs)
+        [a, b].iter().for_each(mention_gaps);
+        Ok(!found.equal)
     }
 
     pub fn run(self) -> Result<ExitCode> {

@@ -1,6 +1,7 @@
 //! How two runs differ: in what they asked of UR ([`Comparison`]), or in their times ([`Timing`]).
 
 mod comparison;
+mod differences;
 mod divergence;
 mod fields;
 mod normalise;
@@ -16,6 +17,7 @@ mod value;
 mod walk;
 
 pub use comparison::{Comparison, Uneven};
+pub use differences::{Differences, ensure_has_events};
 pub use divergence::{Divergence, Ignored, Line};
 #[cfg(test)]
 pub(crate) use run::Reader;

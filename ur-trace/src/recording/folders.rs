@@ -6,9 +6,12 @@ use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Read};
 use std::{fs, path::Path, path::PathBuf};
 
+#[derive(Debug, thiserror::Error)]
+#[error("it has format version {0}, and this urscope reads up to {known}: upgrade urscope", known = format::VERSION)]
+pub struct NewerFormat(pub u8);
+
 pub(super) fn check_version(version: u8) -> Result<()> {
-    let known = format::VERSION;
-    ensure!(version <= known, "it has format version {version}, and this urscope reads up to {known}: upgrade urscope");
+    ensure!(version <= format::VERSION, NewerFormat(version));
     Ok(())
 }
 

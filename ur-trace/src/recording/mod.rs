@@ -20,7 +20,7 @@ pub use chunks::Chunk;
 pub use clock::Clock;
 pub use contents::{Contents, is_process};
 pub use damage::Damage;
-pub use folders::{first_note, noted_objects, process_folders, rank_folders};
+pub use folders::{NewerFormat, first_note, noted_objects, process_folders, rank_folders};
 pub use frame::Frame;
 pub use pack::{Packer, gather};
 pub use process::{Missing, Noted, Process, Thread};
