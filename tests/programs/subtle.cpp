@@ -40,6 +40,11 @@ int main(int, char **argv) {
          });
          peek();
        }},
+      {"bfloat16", [&] {
+         auto *narrow = reinterpret_cast<ext::oneapi::bfloat16 *>(out);
+         q.parallel_for<class Widen>(GROUPS, [=](nd_item<1> item) { in[item.get_global_id(0)] = narrow[item.get_global_id(0)]; });
+         q.memset(narrow, 0, 2 * COUNT);
+       }},
       {"dropped-queue", [&] { number(queue(q.get_context(), q.get_device()), out), peek(); }},
       {"fine-lanes", [&] {
          for (float *to : {in, out})

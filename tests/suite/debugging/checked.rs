@@ -14,7 +14,7 @@ fn record(lab: &Lab, flags: &str, case: &str) -> Value {
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn races_are_found_where_they_are_and_nowhere_else() {
     let lab = Lab::new(GPU_RELEASE);
-    for case in ["built-in", "block-store", "dropped-queue", "fine-lanes", "fine-contexts"] {
+    for case in ["built-in", "block-store", "bfloat16", "dropped-queue", "fine-lanes", "fine-contexts"] {
         let outcome = record(&lab, "", case);
         let races = items(&outcome["findings"]).iter().filter(|finding| finding["rule"] == "race");
         let severities: Value = races.map(|race| race["severity"].clone()).collect();

@@ -126,6 +126,12 @@ impl Machine {
         }
     }
 
+    /// Notes an access of which nothing else is known.
+    pub fn note_anywhere(&mut self, state: &State, way: Way) {
+        let anywhere = self.values.opaque([Root::Loaded]);
+        self.note(state, anywhere, way, Item { size: 1, element: None, is_atomic: false });
+    }
+
     pub fn load(&mut self, state: &State, at: Value, item: Item) -> Value {
         if let Some(value) = self.load_own(state, at, 0, item.size, 3) {
             return value;
@@ -212,8 +218,7 @@ impl Machine {
     /// Code that is not read gets this pointer.
     pub fn hand_over(&mut self, state: &mut State, pointer: Value) {
         if self.values.roots(pointer).contains(&Root::Loaded) {
-            let anywhere = self.values.opaque([Root::Loaded]);
-            self.note(state, anywhere, Way::Write, Item { size: 1, element: None, is_atomic: false });
+            self.note_anywhere(state, Way::Write);
         }
         self.escape(state, pointer);
     }

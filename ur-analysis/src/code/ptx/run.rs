@@ -107,6 +107,10 @@ impl<'a> Frame<'a> {
 
     /// A statement that is not followed may do anything with its addresses.
     fn unknown(&self, machine: &mut Machine, state: &mut State, it: &Statement) -> Vec<Value> {
+        // These reach memory with no address.
+        if matches!(it.name, "call" | "tex" | "tld4" | "suld" | "sust" | "sured") {
+            machine.note_anywhere(state, Way::Read);
+        }
         for at in (0..it.operands.len()).filter(|_| !it.name.starts_with("prefetch")) {
             if let Some(address) = self.address(machine, state, it, at) {
                 machine.hand_over(state, address);
@@ -147,5 +151,20 @@ impl Blocks for Frame<'_> {
         }
         edges.push(Edge { to: next.unwrap_or(RETURN), condition: ONE, carried: Vec::new() });
         Some(edges)
+    }
+}
+
+#[test]
+fn a_call_or_a_texture_may_reach_any_memory() {
+    let statements = [
+        ("add.s32 %r1, %r2, 1", true),
+        ("call.uni other, ()", false),
+        ("suld.b.1d.b32.trap {%r1}, [%rd1, {%r2}]", false),
+    ];
+    for (statement, has_every_read) in statements {
+        let text = format!(".version 8.0\n.target sm_80\n.visible .entry kernel()\n{{\n{statement};\nret;\n}}\n");
+        let (text, mut machine) = (text_of(text.as_bytes()).unwrap(), Machine::new());
+        Module::read(&text).run(&mut machine, "kernel").unwrap();
+        assert_eq!(super::super::summary::summarize(&machine).has_every_read, has_every_read, "{statement}");
     }
 }

@@ -73,7 +73,9 @@ impl Frame<'_> {
     /// Whether it returns.
     fn call(&mut self, machine: &mut Machine, it: Instruction, state: &mut State) -> Option<bool> {
         let Some(function) = self.module.functions.get(&it.get(2)?).filter(|it| !it.blocks.is_empty()) else {
-            self.unknown(machine, it, 3, state);
+            if self.convert_bfloat16(machine, it, state).is_none() {
+                self.unknown(machine, it, 3, state);
+            }
             return Some(true);
         };
         let arguments = it.from(3).map(|id| self.value(machine, id)).collect();
@@ -127,7 +129,8 @@ impl Blocks for Frame<'_> {
                 Some(Op::FunctionCall) if !self.call(machine, it, state)? => return Some(Vec::new()),
                 Some(Op::FunctionCall | Op::Nop | Op::Line | Op::NoLine | Op::LifetimeStart | Op::LifetimeStop) => {}
                 Some(Op::LoopMerge | Op::SelectionMerge | Op::LoopControlINTEL) => {}
-                Some(Op::ExtInst) if it.get(2) != self.module.library => {}
+                Some(Op::ExtInst) if self.module.remarks.contains(&it.get(2)?) => {}
+                Some(Op::ExtInst) if it.get(2) != self.module.library => self.unknown(machine, it, 4, state),
                 op => {
                     let computed = op.and_then(|op| self.compute(machine, op, it, 2));
                     if let Some(value) = computed {

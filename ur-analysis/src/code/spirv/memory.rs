@@ -12,6 +12,22 @@ fn is_pointer(ty: &Layout) -> bool {
     matches!(ty.kind, Kind::Pointer { .. })
 }
 
+/// Whether an instruction can reach memory with no pointer: through an image, a pipe, or code that is not in sight.
+fn needs_no_pointer(code: u32) -> bool {
+    let ranges = [
+        [Op::ImageSampleImplicitLod, Op::ImageWrite],
+        [Op::ImageSparseSampleImplicitLod, Op::ImageSparseDrefGather],
+        [Op::ImageSparseRead; 2],
+        [Op::ReadPipe, Op::ReservedWritePipe],
+        [Op::ReadPipeBlockingINTEL, Op::WritePipeBlockingINTEL],
+        [Op::SubgroupImageBlockReadINTEL, Op::SubgroupImageMediaBlockWriteINTEL],
+        [Op::FunctionPointerCallINTEL; 2],
+        [Op::AsmCallINTEL; 2],
+        [Op::EnqueueKernel; 2],
+    ];
+    ranges.iter().any(|&[first, last]| (first as u32..=last as u32).contains(&code))
+}
+
 impl Frame<'_> {
     pub(super) fn item(&self, ty: &Layout, is_atomic: bool) -> Item {
         Item { size: ty.size, element: Some(self.module.element(ty)), is_atomic }
@@ -84,6 +100,31 @@ impl Frame<'_> {
         }
     }
 
+    /// A call of SYCL's device library that converts `bfloat16` to `float` or back. Each reads through its first pointer, and
+    /// those for vectors write through a second.
+    pub(super) fn convert_bfloat16(&self, machine: &mut Machine, it: Instruction, state: &mut State) -> Option<()> {
+        let name = str::from_utf8(self.module.global_names.get(&it.get(2)?)?).ok()?;
+        let (way, length) = name.strip_prefix("__devicelib_Convert")?.split_once("INTEL")?;
+        let types = match way {
+            "BF16ToF" => [(2, "bf16"), (4, "f32")],
+            "FToBF16" => [(4, "f32"), (2, "bf16")],
+            _ => return None,
+        };
+        let count: u8 = if length.is_empty() { 1 } else { length.strip_prefix("Vec")?.parse().ok()? };
+        let [read, written] = types.map(|(size, element)| Item {
+            size: size * u32::from(count),
+            element: Some(element),
+            is_atomic: false,
+        });
+        let from = self.address(machine, it.get(3)?);
+        machine.load(state, from, read);
+        if let Some(to) = it.get(4) {
+            let to = self.address(machine, to);
+            machine.store(state, to, UNKNOWN, written);
+        }
+        Some(())
+    }
+
     /// `None` for an instruction of another kind.
     pub(super) fn access(&mut self, machine: &mut Machine, it: Instruction, state: &mut State) -> Option<()> {
         let (op, ty) = (Op::from_u32(it.code)?, it.get(0).and_then(|id| self.module.types.get(id)));
@@ -147,6 +188,9 @@ impl Frame<'_> {
         let ty = it.get(0).and_then(|id| self.module.types.get(id));
         let operands = it.from(first.max(if ty.is_some() { 2 } else { 0 }));
         let mut others = Vec::new();
+        if needs_no_pointer(it.code) {
+            machine.note_anywhere(state, Way::Read);
+        }
         for (id, &value) in operands.filter_map(|id| Some((id, self.values.get(&id)?))) {
             match self.module.type_of(id) {
                 Some(ty) if is_pointer(ty) => machine.hand_over(state, value),

@@ -3,6 +3,8 @@
 mod calls;
 mod memory;
 mod module;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use module::Module;

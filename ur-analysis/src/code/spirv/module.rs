@@ -8,6 +8,8 @@ use ur_trace::spirv::{Instruction, Kind, Layout, Types, instructions};
 
 /// The decoration that has a device global's name, in the first and in the final form of its extension.
 const HOST_ACCESS: [u32; 2] = [6147, 6188];
+/// How the names of [`Module::remarks`] start.
+const REMARKS: [&str; 4] = ["NonSemantic.", "OpenCL.DebugInfo.", "DebugInfo", "SPIRV.debug"];
 
 #[derive(Default)]
 pub struct Function {
@@ -32,8 +34,10 @@ pub struct Module<'a> {
     /// By the id of a kernel's function, the size that it requires of a sub-group.
     pub sub_groups: FxHashMap<u32, u32>,
     pub by_value: FxHashSet<u32>,
-    /// The id of OpenCL's extended instructions. The other sets are for debuggers.
+    /// The id of OpenCL's extended instructions.
     pub library: Option<u32>,
+    /// The ids of the sets whose instructions do nothing, such as those for debuggers.
+    pub remarks: FxHashSet<u32>,
 }
 
 /// One call of a function.
@@ -67,6 +71,9 @@ impl<'a> Module<'a> {
                 self.sub_groups.insert(it.get(0)?, it.get(2)?);
             }
             Some(Op::ExtInstImport) if it.text(1) == b"OpenCL.std" => self.library = it.get(0),
+            Some(Op::ExtInstImport) if REMARKS.iter().any(|start| it.text(1).starts_with(start.as_bytes())) => {
+                self.remarks.insert(it.get(0)?);
+            }
             Some(Op::Decorate | Op::DecorateString) => self.decorate(it)?,
             Some(Op::GroupDecorate) if self.by_value.contains(&it.get(0)?) => self.by_value.extend(it.from(1)),
             Some(Op::Function) => *function = Some((it.get(1)?, Function::default())),
