@@ -54,3 +54,12 @@ fn a_recording_with_calls_left_out_is_not_wholly_checked() {
         assert_eq!(lab.urscope("check rec --deny unchecked").ran().code, Some(code), "{flags}");
     }
 }
+
+#[test]
+fn a_summary_that_does_not_say_what_it_missed_is_not_taken_as_whole() {
+    let lab = Lab::latest();
+    lab.unpack("gpu-paging");
+    let text = lab.urscope("check page-migration-mended.rec").ok().out;
+    assert_has(&text, "0 wholly, 31 partly");
+    assert_has(&text, "partly: an earlier urscope read their code");
+}

@@ -10,6 +10,8 @@ use ur_trace::format::touches::{Given, Term, Touches};
 pub enum Doubt {
     /// It runs beside work on the same memory, and neither a clash nor its absence was shown.
     Overlap,
+    /// The summary of its kernel does not say whether it has every read.
+    SilentSummary,
     UnknownAddresses,
     EscapingPointer,
     UnknownOrder,
@@ -26,7 +28,8 @@ impl Doubt {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Overlap => "they run beside other work on the same memory, and a race is neither shown nor ruled out",
-            Self::UnknownAddresses => "some addresses depend on data or on a loop",
+            Self::SilentSummary => "an earlier urscope read their code, and did not note what it missed",
+            Self::UnknownAddresses => "some addresses are not known, as when they depend on data or on a loop",
             Self::EscapingPointer => "a pointer is stored, or goes to code that urscope does not follow",
             Self::UnknownOrder => "their order depends on what UR does not see",
             Self::UnknownCode => "the recording has no SPIR-V or PTX for them that urscope can follow",
@@ -44,6 +47,7 @@ impl Doubt {
             Self::UnknownCode => {
                 Some("record with SYCL_CACHE_PERSISTENT=0 and without --no-code, on a build that has SPIR-V or PTX")
             }
+            Self::SilentSummary => Some("record the program again"),
             Self::UnknownGraph => Some("run their kernels once without a graph"),
             Self::MissingCalls => Some("record with no filter, pause or ring"),
             Self::Overlap | Self::UnknownOrder => None,
@@ -66,11 +70,15 @@ impl Doubt {
             });
         }
         let is_held = |given: &Given| matches!(given, Given::Global { held: true, .. });
-        let is_followed = touches.has_every_read
+        let is_followed = touches.has_every_read != Some(false)
             && !touches.writes_elsewhere
             && !touches.used().any(|(_, pointer)| is_held(&pointer.given))
             && !touches.uses.iter().any(|used| is_open[used.at as usize]);
-        (!is_followed).then_some(Self::UnknownAddresses)
+        if is_followed {
+            touches.has_every_read.is_none().then_some(Self::SilentSummary)
+        } else {
+            Some(Self::UnknownAddresses)
+        }
     }
 }
 

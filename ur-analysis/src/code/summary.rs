@@ -77,7 +77,9 @@ impl Summary<'_> {
             let is_anywhere = roots.is_empty() && self.machine.values.as_number(at).is_none();
             let is_elsewhere = is_anywhere || roots.iter().any(is_loose);
             self.touches.writes_elsewhere |= way.writes() && is_elsewhere;
-            self.touches.has_every_read &= !(way.reads() && is_elsewhere);
+            if way.reads() && is_elsewhere {
+                self.touches.has_every_read = Some(false);
+            }
             let through: Vec<_> = roots.iter().filter_map(|&root| self.pointer(root)).collect();
             if let ([only], 1) = (&through[..], roots.len()) {
                 self.touches.pointers[*only as usize].is_certain = true;
@@ -96,7 +98,7 @@ impl Summary<'_> {
 }
 
 pub fn summarize(machine: &Machine) -> Touches {
-    let touches = Touches { terms: vec![Term::Unknown], has_every_read: true, ..Touches::default() };
+    let touches = Touches { terms: vec![Term::Unknown], has_every_read: Some(true), ..Touches::default() };
     let (pointers, elements, terms) = Default::default();
     let mut summary = Summary { machine, touches, pointers, elements, terms };
     machine.declared.iter().for_each(|&root| _ = summary.pointer(root));

@@ -12,8 +12,8 @@ pub struct Touches {
     pub terms: Vec<Term>,
     /// It may write through a pointer that is none of these, such as one that it has read from memory.
     pub writes_elsewhere: bool,
-    /// It is known to read through these pointers alone.
-    pub has_every_read: bool,
+    /// It reads through these pointers alone. Not every recording says.
+    pub has_every_read: Option<bool>,
 }
 
 /// Where a kernel gets a pointer from.

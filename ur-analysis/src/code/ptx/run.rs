@@ -165,6 +165,6 @@ fn a_call_or_a_texture_may_reach_any_memory() {
         let text = format!(".version 8.0\n.target sm_80\n.visible .entry kernel()\n{{\n{statement};\nret;\n}}\n");
         let (text, mut machine) = (text_of(text.as_bytes()).unwrap(), Machine::new());
         Module::read(&text).run(&mut machine, "kernel").unwrap();
-        assert_eq!(super::super::summary::summarize(&machine).has_every_read, has_every_read, "{statement}");
+        assert_eq!(super::super::summary::summarize(&machine).has_every_read, Some(has_every_read), "{statement}");
     }
 }

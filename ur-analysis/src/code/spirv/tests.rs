@@ -60,7 +60,7 @@ fn seems_harmless(set: &str, code: u32, start: &[u32]) -> bool {
 #[test]
 fn an_instruction_uses_its_pointer_or_lets_it_escape() {
     let store = touches("OpenCL.std", Op::Store as u32, &[POINTER, ZERO]).unwrap();
-    assert!(store.has_every_read && store.uses.iter().map(|used| used.way).eq([Way::Write]));
+    assert!(store.has_every_read.unwrap() && store.uses.iter().map(|used| used.way).eq([Way::Write]));
 
     // Numbers that the grammar does not have yet are among them.
     let core = (0..8000)
@@ -83,7 +83,8 @@ fn only_a_set_that_is_known_to_do_nothing_is_passed_over() {
 
 #[test]
 fn memory_that_is_reached_with_no_pointer_is_not_taken_as_seen() {
-    let has_every_read = |op: Op| touches("OpenCL.std", op as u32, &[INT, RESULT, ZERO, ZERO]).unwrap().has_every_read;
+    let has_every_read =
+        |op: Op| touches("OpenCL.std", op as u32, &[INT, RESULT, ZERO, ZERO]).unwrap().has_every_read.unwrap();
     assert!(has_every_read(Op::FAdd));
     let images = [Op::ImageRead, Op::ImageWrite, Op::ImageSampleExplicitLod, Op::SubgroupImageBlockWriteINTEL];
     for op in images.into_iter().chain([Op::WritePipe, Op::FunctionPointerCallINTEL, Op::AsmCallINTEL]) {
