@@ -3,6 +3,7 @@
 mod built;
 mod check;
 mod diff;
+mod grammar;
 mod naive;
 mod order;
 mod races;

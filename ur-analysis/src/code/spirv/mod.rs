@@ -3,8 +3,6 @@
 mod calls;
 mod memory;
 mod module;
-#[cfg(test)]
-mod tests;
 mod values;
 
 pub use module::Module;

@@ -1,4 +1,4 @@
-//! No instruction of the grammar that can reach memory is taken to be harmless.
+//! No instruction of SPIR-V's grammar that can reach memory is taken to be harmless.
 
 use crate::code::read;
 use spirv::{AddressingModel, CLOp, MemoryModel, Op, StorageClass};
