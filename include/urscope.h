@@ -8,6 +8,7 @@
 #define URSCOPE_H
 
 #include <dlfcn.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -63,6 +64,9 @@ typedef struct urscope_api {
     void (*correlation_push)(uint64_t id);
     void (*correlation_pop)(void);
     int64_t (*collect)(uint64_t from_ns, uint64_t to_ns, urscope_visitor visit, void *data);
+    /* From version 2 on. */
+    void (*block_alloc)(const void *pointer, size_t size, const char *name);
+    void (*block_free)(const void *pointer);
 } urscope_api;
 
 /* The layer's functions, or null when the program is not being traced. */
@@ -121,6 +125,19 @@ static inline void urscope_correlation_push(uint64_t id) {
 static inline void urscope_correlation_pop(void) {
     const urscope_api *api = urscope_find();
     if (api) api->correlation_pop();
+}
+
+/* Says that the program's own pool has handed out these bytes of a USM allocation, so that `urscope check` holds kernels,
+ * copies and fills to them. It takes the place of each block that it overlaps. The name is copied, and may be null. */
+static inline void urscope_block_alloc(const void *pointer, size_t size, const char *name) {
+    const urscope_api *api = urscope_find();
+    if (api && api->version >= 2) api->block_alloc(pointer, size, name);
+}
+
+/* Says that the block that starts here goes back to its pool. Call it before the pool can hand the bytes out again. */
+static inline void urscope_block_free(const void *pointer) {
+    const urscope_api *api = urscope_find();
+    if (api && api->version >= 2) api->block_free(pointer);
 }
 
 /* Visits this process's finished events that began between two Unix times, in order. Zero leaves either end open.

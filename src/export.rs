@@ -1,12 +1,12 @@
 //! `urscope export`.
 
+use crate::partial::Partial;
 use crate::reading::{Reading, mention_gaps, with_progress};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
-use tempfile::NamedTempFile;
-use ur_trace::Timeline;
 use ur_trace::export::{chrome, is_export, kineto, parquet, perfetto};
+use ur_trace::{Timeline, format::private_file};
 
 /// Convert a recording for another tool
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ use ur_trace::export::{chrome, is_export, kineto, parquet, perfetto};
 pub struct Export {
     #[command(flatten)]
     reading: Reading,
-    /// [default: perfetto if OUT ends in .pftrace, and otherwise chrome]
+    /// [default: perfetto if OUT ends in .pftrace, parquet if it ends in .parquet, and otherwise chrome]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// The file to write, or - for stdout. For kineto and parquet, a folder
@@ -39,12 +39,27 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
+/// The format that a name stands for.
+fn implied(path: &Path) -> Result<Format> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match &*extension {
+        "pftrace" | "perfetto" | "perfetto-trace" | "perfetto_trace" | "pb" => Ok(Format::Perfetto),
+        "parquet" | "pq" => Ok(Format::Parquet),
+        "jsonl" | "ndjson" => bail!("no export is a .{extension} file: use `urscope print --format jsonl`"),
+        "csv" | "html" => bail!("no export is a .{extension} file: use `urscope report --format {extension}`"),
+        "gz" | "zst" | "xz" | "bz2" | "zip" | "tar" | "tsv" | "db" | "sqlite" | "duckdb" | "arrow" | "feather" => {
+            bail!("no export is a .{extension} file: end the name in .json, .pftrace or .parquet, or add --format")
+        }
+        _ => Ok(Format::Chrome),
+    }
+}
+
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
+        let format = self.format.map_or_else(|| implied(&self.output), Ok)?;
         let (recording, filter) = self.reading.open()?;
         ensure!(recording.size() > 0, "there is nothing to export. {}", recording.gaps().join(". "));
-        let implied = if has_extension(&self.output, "pftrace") { Format::Perfetto } else { Format::Chrome };
-        write(&Timeline::new(&recording, &filter), self.format.unwrap_or(implied), &self.output)?;
+        write(&Timeline::new(&recording, &filter), format, &self.output)?;
         mention_gaps(&recording);
         Ok(ExitCode::SUCCESS)
     }
@@ -61,30 +76,28 @@ fn spare(path: &Path) -> Result<()> {
 }
 
 /// An export that is already at `path` stays until the new one is whole.
-fn beside(path: &Path) -> Result<NamedTempFile> {
+fn beside(path: &Path) -> Result<(fs::File, Partial)> {
     spare(path)?;
-    let folder = std::path::absolute(path)?.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    Ok(NamedTempFile::new_in(folder)?)
+    Ok(Partial::file(path)?)
 }
 
-fn put_in_place(file: NamedTempFile, path: &Path) -> Result<()> {
+fn put_in_place(partial: Partial, path: &Path) -> Result<()> {
     spare(path)?;
-    Ok(file.persist(path).map(drop)?)
+    Ok(partial.finish()?)
 }
 
-fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
+pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
     if path == Path::new("-") {
         return Ok(write(&mut io::stdout().lock())?);
     }
-    // Such as a pipe, or /dev/stdout.
+    // Such as a pipe, a link, or /dev/stdout.
     if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
         spare(path)?;
-        return Ok(write(&mut fs::File::create(path)?)?);
+        return Ok(write(&mut private_file().create(true).truncate(true).open(path)?)?);
     }
-    let mut file = beside(path)?;
-    write(file.as_file_mut())?;
-    put_in_place(file, path)
+    let (mut file, partial) = beside(path)?;
+    write(&mut file)?;
+    put_in_place(partial, path)
 }
 
 /// What an earlier export left for ranks that this one lacks would be read as part of it.
@@ -123,9 +136,10 @@ fn by_rank(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
             refuse_other_ranks(&path.join("calls"), "rank=", |rank| ranks.contains_key(&rank))?;
             ranks.par_iter().try_for_each(|(rank, timeline)| {
                 let paths = parquet::TABLES.map(|(table, _)| path.join(format!("{table}/rank={rank}/data.parquet")));
-                let files = [beside(&paths[0])?, beside(&paths[1])?, beside(&paths[2])?];
-                parquet::write(timeline, [files[0].reopen()?, files[1].reopen()?, files[2].reopen()?])?;
-                files.into_iter().zip(paths).try_for_each(|(file, path)| put_in_place(file, &path))
+                let (calls, device, ranges) = (beside(&paths[0])?, beside(&paths[1])?, beside(&paths[2])?);
+                parquet::write(timeline, [calls.0, device.0, ranges.0])?;
+                let partials = [calls.1, device.1, ranges.1];
+                partials.into_iter().zip(paths).try_for_each(|(partial, path)| put_in_place(partial, &path))
             })
         }
     }

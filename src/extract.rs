@@ -1,9 +1,8 @@
 //! `urscope extract`.
 
-use crate::{output::say, replay::RuntimeFlags};
-use anyhow::{Context, Result};
-use std::{path::PathBuf, process::ExitCode};
-use ur_trace::Recording;
+use crate::{output::say, partial::Partial, reading, replay::RuntimeFlags};
+use anyhow::{Context, Result, ensure};
+use std::{fs, path::PathBuf, process::ExitCode};
 
 /// Write one launch of a capture as a small recording, with a C++ program that runs it without urscope
 #[derive(clap::Args)]
@@ -29,8 +28,15 @@ fn call(text: &str) -> Result<u64> {
 
 impl Extract {
     pub fn run(self) -> Result<ExitCode> {
-        let (recording, folder) = (Recording::open(&self.recording)?, self.output.components().collect::<PathBuf>());
-        let kernel = ur_replay::extract(&recording, self.call, &folder, &self.runtime.options(&recording)?)?;
+        let (recording, folder) = (reading::open(&self.recording)?, self.output.components().collect::<PathBuf>());
+        let is_free = folder.symlink_metadata().is_err()
+            || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(is_free, "{} exists and is not an empty folder: choose another name with -o", folder.display());
+        let cannot = || format!("cannot write to {}", folder.display());
+        let partial = Partial::folder(&folder).with_context(cannot)?;
+        let extracted = ur_replay::extract(&recording, self.call, partial.path(), &self.runtime.options(&recording)?)?;
+        let kernel = extracted.with_context(cannot)?;
+        partial.finish().with_context(cannot)?;
         say(&format!(
             "wrote launch #{} of {kernel} to {}. Its README says how to build and run it",
             self.call,

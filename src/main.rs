@@ -10,6 +10,8 @@ mod extract;
 mod gather;
 mod layer_path;
 mod output;
+mod partial;
+mod patterns;
 mod pause;
 mod print;
 mod reading;
@@ -22,9 +24,9 @@ mod table;
 mod view;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, error::ErrorKind};
 use output::say;
-use std::{io, process::ExitCode};
+use std::{env, ffi::OsString, io, process::ExitCode};
 
 /// Traces the oneAPI Unified Runtime calls of SYCL programs
 #[derive(Parser)]
@@ -68,8 +70,21 @@ enum Command {
     Schema(schema::PrintSchema),
 }
 
+/// In `urscope check ./app --size 8`, the missing `--` matters more than the word that is not understood.
+fn parse(words: Vec<OsString>) -> Result<Cli> {
+    Cli::try_parse_from(&words).or_else(|error| {
+        if error.kind() == ErrorKind::UnknownArgument && !words.iter().any(|word| word == "--") {
+            let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+            // A later word may be a flag's value, which only happens to be the name of a command.
+            words.iter().skip(2).take(1).try_for_each(|word| reading::refuse_program(word.as_ref(), &on_path))?;
+            words.iter().skip(3).try_for_each(|word| reading::refuse_program(word.as_ref(), &[]))?;
+        }
+        error.exit()
+    })
+}
+
 fn dispatch() -> Result<ExitCode> {
-    let Cli { verbose, command } = Cli::parse_from(check::route(std::env::args_os().collect()));
+    let Cli { verbose, command } = parse(check::route(env::args_os().collect()))?;
     if verbose {
         let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
         log.without_time().with_level(false).init();

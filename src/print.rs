@@ -28,7 +28,7 @@ enum Format {
 
 impl Print {
     pub fn run(self) -> Result<ExitCode> {
-        let (mut recording, filter) = self.reading.open()?;
+        let (mut recording, filter) = if self.follow { self.reading.open_to_follow()? } else { self.reading.open()? };
         let push = match self.format {
             Format::Text => text::push,
             Format::Jsonl => jsonl::push,

@@ -2,10 +2,11 @@
 
 use crate::record::{Record, exit_code};
 use crate::{check, export, export::Format, output::say, reading, report};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::{fs, io, path::Path, path::PathBuf, process::ExitCode};
-use ur_analysis::check::Outcome;
-use ur_trace::{Filter, Recording, Timeline, export::is_export};
+use ur_analysis::report::Review;
+use ur_trace::export::{Trace, chrome, is_export, perfetto};
+use ur_trace::{Filter, Recording, Timeline};
 
 /// Trace a program, print where the time went, and write a trace for Perfetto
 #[derive(clap::Args)]
@@ -65,6 +66,34 @@ fn quoted(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
 }
 
+/// Reviews a recording of one process, and draws it in the same pass. The review is whole even if the trace is not.
+fn review_and_draw(recording: &Recording, mut trace: impl Trace, review: &mut Option<Review>) -> io::Result<()> {
+    let mut drawn = Ok(());
+    trace.begin(0, &recording.processes[0]);
+    *review = Some(Review::beside(recording, &mut |event| {
+        if drawn.is_ok() {
+            drawn = trace.see(event);
+        }
+    }));
+    drawn.and_then(|()| trace.finish())
+}
+
+/// A trace is drawn one process after another. Several processes are reviewed sooner in parallel, in a pass of their own.
+fn review_and_export(timeline: &Timeline, format: Format, path: &Path) -> (Review, Result<()>) {
+    let (recording, mut review) = (timeline.recording(), None);
+    let written = match recording.processes.len() {
+        1 => reading::with_progress(recording, || {
+            let written = export::to_file(path, |out| match format {
+                Format::Perfetto => review_and_draw(recording, perfetto::trace(timeline, out)?, &mut review),
+                _ => review_and_draw(recording, chrome::trace(timeline, out), &mut review),
+            });
+            written.with_context(|| format!("cannot write {}", path.display()))
+        }),
+        _ => export::write(timeline, format, path),
+    };
+    (review.unwrap_or_else(|| reading::with_progress(recording, || Review::of(recording))), written)
+}
+
 fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
     let (recording, filter) = (Recording::open(folder)?, Filter::default());
     if recording.size() == 0 {
@@ -73,26 +102,25 @@ fn summarise(folder: &Path, [json, compact]: &[PathBuf; 2]) -> Result<()> {
         return Ok(());
     }
     let timeline = Timeline::new(&recording, &filter);
-    let summary = reading::with_progress(&recording, || ur_analysis::report::Summary::of(&timeline, None));
-    _ = report::text::write(&summary, false, &mut io::stderr().lock());
-    let events = summary.calls + summary.device.kernels.iter().map(|kernel| kernel.row.calls).sum::<u64>();
-    let (format, wanted) = if events > MAX_JSON_EVENTS { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
-    if format == Format::Perfetto {
-        say(&format!(
-            "{events} events would make JSON too large for the viewer, so the trace is in Perfetto's own format"
-        ));
-    }
+    let is_large = timeline.estimated_events() > MAX_JSON_EVENTS;
+    let (format, wanted) = if is_large { (Format::Perfetto, compact) } else { (Format::Chrome, json) };
     let trace = &names(wanted).find(|name| name.symlink_metadata().is_err()).expect("they never end");
+    let (Review { summary, outcome }, written) = review_and_export(&timeline, format, trace);
+    _ = report::text::write(&summary, false, &mut io::stderr().lock());
+    if is_large {
+        say("so many events would make JSON too large for the viewer, so the trace is in Perfetto's own format");
+    }
     if trace != wanted {
         say(&format!("{} is not urscope's to replace, so the trace has another name", wanted.display()));
     }
-    export::write(&timeline, format, trace)?;
     let quoted = quoted(folder);
-    say(&format!(
-        "open {} in https://ui.perfetto.dev, or list the calls with: urscope print {quoted}",
-        trace.display()
-    ));
-    let outcome = reading::with_progress(&recording, || Outcome::of(&recording, &filter, &[]));
+    say(&match written {
+        Ok(()) => format!(
+            "open {} in https://ui.perfetto.dev, or list the calls with: urscope print {quoted}",
+            trace.display()
+        ),
+        Err(error) => format!("{error:#}"),
+    });
     let more = if outcome.findings.is_empty() && outcome.limits.is_empty() && outcome.has_checked_everything() {
         ""
     } else {

@@ -1,13 +1,12 @@
 //! `urscope view`. Perfetto's page fetches the trace from a server here, so nothing is uploaded.
 
-use crate::export::{self, Format};
 use crate::output::say;
-use crate::reading::{Reading, mention_gaps};
-use anyhow::{Result, anyhow, ensure};
+use crate::reading::{Reading, mention_gaps, with_progress};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs, io::Read, thread};
 use tiny_http::{Header, Method, Response, Server};
-use ur_trace::Timeline;
+use ur_trace::{Timeline, export::perfetto};
 
 /// Open a recording in Perfetto, in the browser
 #[derive(clap::Args)]
@@ -49,11 +48,13 @@ impl View {
         })?;
         let port = server.server_addr().to_ip().map_or(self.port, |address| address.port());
 
-        // Once it is open the file needs no name, so Ctrl-C leaves nothing behind.
-        let scratch = tempfile::tempdir()?;
-        export::write(&Timeline::new(&recording, &filter), Format::Perfetto, &scratch.path().join("trace"))?;
-        let mut trace = fs::File::open(scratch.path().join("trace"))?;
-        drop(scratch);
+        // The file has no name, so Ctrl-C leaves nothing behind.
+        let write = || {
+            let mut trace = tempfile::tempfile()?;
+            perfetto::write(&Timeline::new(&recording, &filter), &mut trace).map(|()| trace)
+        };
+        let mut trace = with_progress(&recording, write)
+            .with_context(|| format!("cannot write the trace in {}", env::temp_dir().display()))?;
         mention_gaps(&recording);
 
         // Other users of this machine can reach the port, but cannot guess the path.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{fs, io, process, ptr::null_mut, thread, time::Duration};
+use std::{ffi::c_void, fs, io, process, ptr::null_mut, thread, time::Duration};
 use ur_host::foreign::guarded;
 
 /// Some records take two rounds.
@@ -39,9 +39,9 @@ impl Collector {
         unsafe {
             libc::sigfillset(all.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-            let spawned = thread::Builder::new().name("urscope".into()).stack_size(2 << 20).spawn(run);
+            let spawned = spawn(Box::new(run));
             libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-            spawned.map(drop).inspect_err(|_| self.stopped.store(true, Relaxed))
+            spawned.inspect_err(|_| self.stopped.store(true, Relaxed))
         }
     }
 
@@ -55,6 +55,28 @@ impl Collector {
         self.stopped.store(true, Relaxed);
         drop(self.hold());
     }
+}
+
+/// Rust's own way to start a thread takes a block from `malloc`, and at first keeps the only pointer to it in the
+/// layer's heap. LeakSanitizer does not look there, and would fail a program that exits soon after.
+fn spawn(work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+    extern "C" fn run(work: *mut c_void) -> *mut c_void {
+        // SAFETY: the name has fewer than 16 bytes, and the box was leaked for this thread.
+        unsafe {
+            libc::pthread_setname_np(libc::pthread_self(), c"urscope".as_ptr());
+            guarded(*Box::from_raw(work.cast::<Box<dyn FnOnce() + Send>>()));
+        }
+        null_mut()
+    }
+    let mut thread = 0;
+    // SAFETY: plain calls. The default stack has room for the program's thread-local variables, whatever their size.
+    let error = unsafe {
+        match libc::pthread_create(&mut thread, std::ptr::null(), run, Box::into_raw(Box::new(work)).cast()) {
+            0 => libc::pthread_detach(thread),
+            error => error,
+        }
+    };
+    if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }
 
 /// A process lives until its last thread ends. This opens no descriptor, whose number the program could be counting on.

@@ -131,8 +131,7 @@ impl Devices {
     ) -> u32 {
         let mut watch = Stopwatch::start();
         let backend = match hook {
-            // SAFETY: the adapter is about to use the device too.
-            Hook::NewQueue(new) => guarded(|| unsafe { self.start_for(new.device.of(head)) }).flatten(),
+            Hook::NewQueue(new) => guarded(|| self.backend_of(new.device.of(head))).flatten(),
             Hook::Perform { context, .. } => guarded(|| self.backend_of(context.of(head))).flatten(),
             _ => None,
         };
@@ -238,7 +237,7 @@ impl Devices {
         Some(())
     }
 
-    /// Of a context or a queue, once its source has started.
+    /// Of a device, a context or a queue, once its source has started.
     fn backend_of(&self, handle: u64) -> Option<Backend> {
         let name = self.host.object(handle)?.backend?;
         self.backends.lock().unwrap().iter().find(|known| known.name == name).cloned()
@@ -248,15 +247,15 @@ impl Devices {
     ///
     /// # Safety
     /// The device is null, or the program is using it.
-    unsafe fn start_for(&'static self, device: u64) -> Option<Backend> {
+    unsafe fn start_for(&'static self, device: u64) -> Option<()> {
         if device == 0 {
             return None;
         }
         // SAFETY: as for the caller.
         let name = unsafe { self.host.backend_of(device) }?;
         let mut backends = self.backends.lock().unwrap();
-        if let Some(known) = backends.iter().find(|known| known.name == name) {
-            return Some(known.clone());
+        if backends.iter().any(|known| known.name == name) {
+            return None;
         }
         let library = choice::start_library(&name, self.host, &self.options);
         if self.options.counters && !library.is_some_and(|(_, source)| source.has_counters()) {
@@ -303,7 +302,7 @@ impl Devices {
         backends.push(Backend { name, source });
         let is_plain = !self.options.counters && backends.iter().all(|it| it.source == DeviceSource::Cupti);
         self.has_only_cupti.store(is_plain, Relaxed);
-        backends.last().cloned()
+        Some(())
     }
 
     /// For samples on CUDA, where UR's events would cost every launch.

@@ -2,11 +2,11 @@
 
 mod text;
 
-pub use text::{extent, tally};
+pub use text::{extent, tally, write_finding};
 
 use crate::reading::{Reading, with_progress};
 use crate::record::{Record, exit_code};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use std::{ffi::OsString, io::Write, path::Path, process::ExitCode};
 use ur_analysis::check::{Outcome, Rule, Severity};
@@ -22,7 +22,7 @@ pub struct Check {
     judging: Judging,
 }
 
-/// Record a program and check it. Source lines are recorded, as with --stacks, and the recording is kept only with -o
+/// Record a program and check it. It is recorded with --stacks and --tables, and the recording is kept only with -o
 #[derive(clap::Args)]
 #[command(after_help = help(), override_usage = USAGE, mut_arg("output", |it| it.hide_default_value(true)))]
 pub struct CheckProgram {
@@ -96,6 +96,10 @@ impl Judging {
     /// Prints the outcome. The status is 1 if that has errors, or leaves unchecked what must not be.
     fn judge(&self, recording: &Recording, filter: &Filter) -> Result<ExitCode> {
         let mut outcome = with_progress(recording, || Outcome::of(recording, filter, &self.disable));
+        if outcome.calls_read == 0 && !outcome.has_data && outcome.findings.is_empty() {
+            let why = Vec::from_iter(recording.gaps()).join("; ");
+            bail!("nothing was checked, since no call in {} can be read. {why}", recording.folder.display());
+        }
         let is_denied = |rule: &Rule| self.deny.contains(&Denied::Warnings) || self.deny.contains(&Denied::Rule(*rule));
         outcome.deny(&Rule::ALL.iter().copied().filter(is_denied).collect::<Vec<_>>());
         let mut printed = Vec::new();
@@ -122,6 +126,7 @@ impl Check {
 impl CheckProgram {
     pub fn run(mut self) -> Result<ExitCode> {
         self.record.stacks |= std::env::var_os("URSCOPE_STACKS").is_none();
+        self.record.tables |= std::env::var_os("URSCOPE_TABLES").is_none();
         self.record.prints_to_stderr = self.judging.format == Format::Json;
         let temporary = (!self.record.has_output()).then(tempfile::tempdir).transpose()?;
         let folder = temporary.as_ref().map_or_else(|| self.record.output(), |it| it.path().join("check.rec"));

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::{cmp::Reverse, collections::HashMap};
 use ur_analysis::check::{Checked, Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
 use ur_analysis::count;
-use ur_trace::{format::touches::Given, names::printable, recording::Frame};
+use ur_kernel::Given;
+use ur_trace::{names::printable, recording::Frame};
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
@@ -30,7 +31,7 @@ fn step(out: &mut dyn Write, step: &Cited) -> io::Result<()> {
         .try_for_each(|frame| writeln!(out, "      {frame:.200}", frame = frame.to_string()))
 }
 
-fn finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+pub fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
     let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
     let rank = finding.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     writeln!(out, "{severity}[{}]: {rank}{}", finding.rule.name(), printable(&finding.message))?;
@@ -45,7 +46,7 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     let mut shown = HashMap::<_, usize>::new();
     for it in &outcome.findings {
         if *shown.entry(it.rule).and_modify(|shown| *shown += 1).or_insert(1) <= MAX_SHOWN {
-            finding(out, it)?;
+            write_finding(out, it)?;
         }
     }
     let mut hidden: Vec<_> = shown.into_iter().filter(|&(_, shown)| shown > MAX_SHOWN).collect();
@@ -67,6 +68,9 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
 
 fn coverage(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     table(out, "Kernels", &["Kernel", "Pointer", "Use", "Element"], 4, outcome.kernels.values().flat_map(kernel_rows))?;
+    let partly =
+        outcome.kernels.values().filter_map(|kernel| Some(vec![kernel.name.clone(), kernel.partly_because?.into()]));
+    table(out, "Kernels with launches that were checked partly", &["Kernel", "Because"], 2, partly)?;
     let functions = || outcome.coverage.iter();
     let rows = functions().map(|(name, counts)| {
         let counts = [counts.calls, counts.succeeded, counts.unsupported].map(|count| count.to_string());

@@ -11,6 +11,8 @@ use ur_analysis::diff::{Differences, Judgement, Threshold, Timing, ensure_has_ev
 use ur_analysis::report::Summary;
 use ur_trace::{Recording, Timeline, settings::time};
 
+const KEEPS_NOTHING: &str = "the filter keeps nothing that can be compared";
+
 /// Show where two runs differ, whatever their addresses, threads and timing
 #[derive(clap::Args)]
 #[command(
@@ -39,7 +41,8 @@ pub struct Diff {
     /// Rank the kernels, transfers and calls that got slower
     #[arg(long)]
     timing: bool,
-    /// With --timing, exit 1 if the run, its host code, a kernel or a transfer got slower by more than this, such as 10%
+    /// With --timing, exit 1 if the run, its host code, a kernel or a transfer got slower by more than this, such as 10%,
+    /// or if a run did not end as those before did
     #[arg(long, value_name = "PERCENT", requires = "timing", value_parser = percent)]
     threshold: Option<f64>,
     /// With --threshold, the least added time that counts
@@ -70,36 +73,42 @@ fn mention_gaps(recording: &Recording) {
 }
 
 impl Diff {
-    /// Returns whether anything is past the threshold.
+    /// Returns whether the gate fails.
     fn time(&self, out: &mut dyn Write) -> Result<bool> {
-        let summary = |folder: &PathBuf| {
-            let (recording, filter) = self.cut.open(folder)?;
-            ensure_has_events(&recording)?;
-            let summary = with_progress(&recording, || Summary::of(&Timeline::new(&recording, &filter), None));
-            mention_gaps(&recording);
+        let [before, after] =
+            [(&self.a, &self.before), (&self.b, &self.after)].map(|(one, more)| one.iter().chain(more));
+        let (recordings, filter) = self.cut.open_all(before.clone().chain(after))?;
+        let summary = |recording: &Recording| {
+            ensure_has_events(recording)?;
+            let summary = with_progress(recording, || Summary::of(&Timeline::new(recording, &filter), None));
+            mention_gaps(recording);
             Ok(summary)
         };
-        let side =
-            |one: &Option<PathBuf>, more: &[PathBuf]| one.iter().chain(more).map(summary).collect::<Result<Vec<_>>>();
+        let summaries = recordings.iter().map(summary).collect::<Result<Vec<_>>>()?;
+        let has_times =
+            |run: &Summary| run.calls > 0 || !run.device.kernels.is_empty() || !run.device.transfers.is_empty();
+        ensure!(!self.cut.keeps_only_some() || summaries.iter().any(has_times), KEEPS_NOTHING);
         let threshold = self.threshold.map(|percent| Threshold { percent, least_ns: self.min_time });
-        let timing = Timing::of([&side(&self.a, &self.before)?, &side(&self.b, &self.after)?], threshold);
+        let timing = Timing::of(summaries.split_at(before.count()).into(), threshold);
         match self.format {
             Format::Text => timing::write(&timing, threshold, out)?,
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&timing)?)?,
         }
-        Ok(timing.verdict == Judgement::TooSlow)
+        Ok(threshold.is_some() && matches!(timing.verdict, Judgement::TooSlow | Judgement::EndedDifferently))
     }
 
     /// Returns whether they differ.
     fn compare(&self, out: &mut dyn Write) -> Result<bool> {
         let (a, b) = self.a.as_ref().zip(self.b.as_ref()).context("name two recordings")?;
-        let ((a, filter), (b, _)) = (self.cut.open(a)?, self.cut.open(b)?);
-        let found = with_progress(&a, || Differences::of([&a, &b], &filter, self.strict))?;
+        let (recordings, filter) = self.cut.open_all([a, b])?;
+        let [a, b] = [&recordings[0], &recordings[1]];
+        let found = with_progress(a, || Differences::of([a, b], &filter, self.strict))?;
+        ensure!(!self.cut.keeps_only_some() || !found.equal || found.steps.steps > 0, KEEPS_NOTHING);
         match self.format {
             Format::Text => text::write(&found.steps, found.data.as_ref(), !found.equal, out)?,
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?,
         }
-        [a, b].iter().for_each(mention_gaps);
+        recordings.iter().for_each(mention_gaps);
         Ok(!found.equal)
     }
 

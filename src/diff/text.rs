@@ -54,7 +54,10 @@ fn data(DataComparison { results, copied, .. }: &DataComparison, out: &mut dyn W
         writeln!(out, "The first launch whose results differ is {kernel}, {calls}:\n  {}", printable(&it.result))?;
         match &it.input {
             Some(input) => writeln!(out, "  Its inputs differ too: {}", printable(input))?,
-            None => writeln!(out, "  Its inputs are equal, so the cause is in the kernel or the device.")?,
+            None if it.has_all_inputs => {
+                writeln!(out, "  Its inputs are equal, so the cause is in the kernel or the device.")?
+            }
+            None => writeln!(out, "  Its captured inputs are equal, but it may use memory that the captures lack.")?,
         }
         writeln!(out, "  The results of {} differ in all.\n", count(it.count, "launch"))?;
     }

@@ -4,7 +4,7 @@ use crate::table::{estimate, table};
 use std::io::{self, Write};
 use ur_analysis::count;
 use ur_analysis::diff::{Judgement, Slower, Threshold, Timing, Total};
-use ur_trace::export::text::duration;
+use ur_trace::{export::text::duration, names::printable};
 
 /// What is past the threshold, or may be, is never left out.
 const MAX_SHOWN: usize = 20;
@@ -21,7 +21,11 @@ fn spread(total: &Total) -> String {
 fn row(it: &Slower) -> Vec<String> {
     let [a, b] = &it.totals;
     let change = if a.calls == 0 { "new".into() } else { format!("+{:.1}%", it.percent()) };
-    let verdict = ["", "too noisy", "too slow"][it.verdict as usize];
+    let verdict = match it.verdict {
+        Judgement::TooNoisy => "too noisy",
+        Judgement::TooSlow => "too slow",
+        Judgement::Pass | Judgement::EndedDifferently => "",
+    };
     let names = [it.kind.into(), it.name.clone(), a.calls.to_string(), b.calls.to_string()];
     [names, [spread(a), spread(b), estimate((it.added_ns(), it.error_ns())), change]]
         .concat()
@@ -31,7 +35,14 @@ fn row(it: &Slower) -> Vec<String> {
 }
 
 pub fn write(timing: &Timing, threshold: Option<Threshold>, out: &mut dyn Write) -> io::Result<()> {
-    let [before, after] = &timing.run.totals;
+    let ([before, after], endings) = (&timing.run.totals, &timing.endings);
+    for odd in &endings.odd {
+        let recording = printable(&odd.recording);
+        writeln!(out, "{recording} {}, so its times show nothing. A usual run before {}.", odd.ending, endings.usual)?;
+    }
+    if endings.odd.is_empty() && !endings.are_usually_well() {
+        writeln!(out, "Every run {}.", endings.usual)?;
+    }
     writeln!(out, "The run time of {} became {}.", spread(before), spread(after))?;
     let all = || {
         [&timing.run].into_iter().filter(|it| it.added_ns() > 0 || it.verdict != Judgement::Pass).chain(&timing.slower)
@@ -42,13 +53,13 @@ pub fn write(timing: &Timing, threshold: Option<Threshold>, out: &mut dyn Write)
     let Some(Threshold { percent, least_ns }) = threshold else { return Ok(()) };
     let [slow, noisy] =
         [Judgement::TooSlow, Judgement::TooNoisy].map(|kind| all().filter(|it| it.verdict == kind).count() as u64);
+    if timing.verdict == Judgement::EndedDifferently {
+        return writeln!(out, "\nThe gate fails, since a run did not end as those before did.");
+    }
     writeln!(out, "\n{} failed the threshold of {percent}% and {}.", count(slow, "total"), duration(least_ns))?;
-    if noisy > 0 {
-        writeln!(
-            out,
-            "For {} the runs are too noisy to tell. Add runs, or use a quieter machine.",
-            count(noisy, "total")
-        )?;
+    if let Some(more) = timing.more_runs {
+        let (totals, runs) = (count(noisy, "total"), count(more, "more run"));
+        writeln!(out, "For {totals} the runs are too noisy to tell. About {runs} a side should settle that.")?;
     }
     if before.runs_ns.len().min(after.runs_ns.len()) < 3 {
         writeln!(out, "So few runs do not show their noise. Give five a side, with --before and --after.")?;

@@ -1,7 +1,9 @@
 //! Runs the program with the signals that it would have had without us, and outlives it.
 
 use super::witness::{Witness, take_pending};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
+use nix::sys::time::TimeValLike;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::{fmt, io, mem::MaybeUninit, ptr::null_mut, sync::OnceLock};
@@ -134,4 +136,10 @@ impl Program {
 pub fn restore_signals() {
     while take_pending(SigSet::all().as_ref(), 0) {}
     _ = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+}
+
+/// Of the program, once it has been waited for.
+pub fn cpu_ns() -> Option<u64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok()?;
+    (usage.user_time() + usage.system_time()).num_nanoseconds().try_into().ok()
 }

@@ -49,6 +49,9 @@ pub struct Record {
     /// Record the call stack of each allocation, launch and failure
     #[arg(long, env = "URSCOPE_STACKS", value_parser = settings::switch)]
     pub stacks: bool,
+    /// Record what small copies send, and small host and shared allocations hold, for kernels that take addresses from there
+    #[arg(long, env = "URSCOPE_TABLES", value_parser = settings::switch)]
+    pub tables: bool,
     /// Wait after each launch, to name the one that hangs or faults. It changes timing, hides races, and deadlocks a
     /// kernel that waits for the host
     #[arg(long, env = "URSCOPE_SYNC", value_parser = settings::switch)]
@@ -75,7 +78,7 @@ pub struct Record {
     /// Leave them out, even with --counters or --migrations
     #[arg(long, env = "URSCOPE_NO_MIGRATIONS", value_parser = settings::switch)]
     no_migrations: bool,
-    /// Keep neither device code nor what is read from it. `check` then cannot tell what kernels do
+    /// Leave the device code out of the recording. `check` then cannot tell what kernels do
     #[arg(long, env = "URSCOPE_NO_CODE", value_parser = settings::switch)]
     no_code: bool,
     /// Record nothing until `urscope resume`, or the program, says so
@@ -153,6 +156,7 @@ impl Record {
             ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_SYCL", self.sycl.to_string()),
             ("URSCOPE_STACKS", self.stacks.to_string()),
+            ("URSCOPE_TABLES", self.tables.to_string()),
             ("URSCOPE_SYNC", self.sync.to_string()),
             ("URSCOPE_DATA", self.data.to_string()),
             ("URSCOPE_DATA_LIMIT", self.data_limit.to_string()),
@@ -217,7 +221,8 @@ impl Record {
             lock
         });
         let status = child.wait()?;
-        let ending = Ending { pid, code: status.code(), signal: status.signal(), at: ur_host::pair(uses_cycles) };
+        let (at, cpu_ns) = (ur_host::pair(uses_cycles), child::cpu_ns());
+        let ending = Ending { pid, code: status.code(), signal: status.signal(), at, cpu_ns };
         tracing::info!(%status, "the program ended");
         drop(ended);
         let _lock = packing.join();
@@ -225,14 +230,17 @@ impl Record {
             say(&format!("cannot write to {}: {error}", output.display()));
         }
         child::restore_signals();
-        if let Err(error) = ur_analysis::code::digest(output) {
-            say(&format!("the device code stays in the recording, since its summary cannot be written: {error:#}"));
+        if let Err(error) = ur_trace::finish::pack_modules(output) {
+            say(&format!("the device code stays as the program gave it: {error:#}"));
         }
         if self.stacks || env::var_os("URSCOPE_STACKS").is_some() {
             let keep = |recording: Recording| Ok(recording.processes.iter().try_for_each(Process::keep_symbols)?);
             if let Err(error) = Recording::open(output).and_then(keep) {
                 say(&format!("cannot keep the source lines in the recording: {error:#}"));
             }
+        }
+        if let Err(error) = ur_trace::finish::seal(output) {
+            say(&format!("{error:#}"));
         }
         Ok(status)
     }

@@ -2,15 +2,15 @@
 
 mod text;
 
-use crate::{doctor, schema::HeaderFlag};
-use anyhow::{Context, Result};
+use crate::{doctor, patterns, reading, schema::HeaderFlag};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::process::{Command, ExitCode};
 use std::{env, path::PathBuf, time::Duration};
 use ur_replay::{Options, Outcome, Wanted, client::Client};
-use ur_trace::Recording;
 use ur_trace::settings::{self, Globs, Ranks};
+use ur_trace::{Recording, capture::Capture, names::KernelName};
 
 /// The subcommand of the process that runs the kernels.
 pub const WORKER: &str = "replay-worker";
@@ -105,9 +105,22 @@ impl RuntimeFlags {
 }
 
 impl Replay {
+    /// A recording that was extracted has its kernel in the capture alone, and one whose capture stopped has more outside it.
+    fn ensure_matches(&self, recording: &Recording, ranks: &Ranks) -> Result<()> {
+        let captures = if self.only.is_empty() { Vec::new() } else { Capture::all(recording, ranks)? };
+        let captured = captures.iter().flat_map(|capture| capture.kernels.values()).map(|(_, name)| name);
+        let kernels: Vec<_> = captured.chain(patterns::kernels(recording)).collect();
+        let forms: Vec<_> = kernels.iter().flat_map(|kernel| KernelName::forms(Some(kernel))).collect();
+        let Some(pattern) = Globs::new(&self.only, &[]).unmatched(&forms).into_iter().next() else { return Ok(()) };
+        let nearest = patterns::nearest(&pattern, kernels.iter().map(|kernel| kernel.short.as_str()));
+        bail!("--only {pattern:?} matches no kernel in {}{nearest}", recording.folder.display())
+    }
+
     pub fn run(self) -> Result<ExitCode> {
-        let recording = Recording::open(&self.recording)?;
+        let recording = reading::open(&self.recording)?;
         let (names, ranks) = (Globs::new(&self.only, &self.skip), Ranks::join(&self.rank));
+        reading::ensure_has_ranks(&recording, &self.rank)?;
+        self.ensure_matches(&recording, &ranks)?;
         let (tolerance, repeat) = (self.tolerance, self.repeat.unwrap_or(0));
         let options = Options { tolerance, repeat, names, ranks, ..self.runtime.options(&recording)? };
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} launches").expect("it is valid");

@@ -50,10 +50,13 @@ pub fn write(outcome: &Outcome, recording: &Path, out: &mut dyn Write) -> io::Re
         }
         (None, Some(it)) => writeln!(
             out,
-            "No launch that ran is wrong, but some did not run. The first is {}:\n  {}",
+            "No launch is known to be wrong, but some could not be run or judged. The first is {}:\n  {}",
             title(it),
             reason(it)
         )?,
+        (None, None) if with(Verdict::Unstable).next().is_some() => {
+            writeln!(out, "No launch is known to be wrong. The results of those that are unstable show nothing.")?
+        }
         (None, None) => writeln!(out, "No launch is wrong.")?,
     }
     writeln!(

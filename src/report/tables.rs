@@ -194,8 +194,10 @@ fn causes(summary: &Summary) -> [Table; 3] {
         (sizes[&it.kernel] > 1 && large.contains(&&it.kernel), cells)
     });
     let gaps = causes.device_gaps.iter().map(|it| {
-        let host =
-            format!("{}{}", it.part.title(), it.function.as_ref().map(|it| format!(", in {it}")).unwrap_or_default());
+        let filler = it.function.as_ref().zip(it.function_calls.zip(it.function_ns));
+        let filler =
+            filler.map(|(name, (calls, ns))| format!(", {} in {} of {name}", duration(ns), count(calls, "call")));
+        let host = format!("{}{}", it.part.title(), filler.unwrap_or_default());
         let next =
             format!("{}{}", it.next, it.source.as_ref().map(|it| format!(" at {}", place(it))).unwrap_or_default());
         (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])

@@ -5,6 +5,7 @@ use ur_analysis::{count, report::Summary, unfinished::Launch};
 use ur_trace::names::printable;
 
 const MAX_SHOWN: usize = 10;
+const MAX_CAUSES: usize = 3;
 
 fn line(launch: &Launch, is_one_of_several: bool) -> String {
     let Launch { call, queue, .. } = launch;
@@ -19,7 +20,16 @@ fn line(launch: &Launch, is_one_of_several: bool) -> String {
     printable(&format!("#{call} {what} on {queue}{owner}, after {:.6} s{source}{fault}", launch.start_ns as f64 / 1e9))
 }
 
+fn likely_causes(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let all = summary.likely_causes.len();
+    if all > 0 {
+        writeln!(out, "The checks found {} that can make a program crash or hang:", count(all as u64, "error"))?;
+    }
+    summary.likely_causes.iter().take(MAX_CAUSES).try_for_each(|cause| crate::check::write_finding(out, cause))
+}
+
 pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    likely_causes(summary, out)?;
     let (all, shown) = (summary.unfinished_count, &summary.unfinished[..summary.unfinished.len().min(MAX_SHOWN)]);
     match all {
         0 => return Ok(()),

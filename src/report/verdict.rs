@@ -55,6 +55,10 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
         Part::Tracing => {
             format!("in urscope's own tracing. Of that, {} is an estimate", duration(causes.tracing_estimated_ns))
         }
+        Part::Other if causes.not_running_ns > ns / 2 => format!(
+            "elsewhere, {} of it before a rank had started or after it had ended",
+            duration(causes.not_running_ns)
+        ),
         Part::Other => "in other calls, or in calls that are not shown".into(),
     };
     format!("{:.0}% of the run, {}, was spent {what}.", percent(ns, summary.run_ns), duration(ns))

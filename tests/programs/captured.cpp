@@ -152,6 +152,23 @@ int main(int count, char **arguments) {
             sycl::atomic_ref<float, sycl::memory_order::relaxed, sycl::memory_scope::device>(a[i % 64]) += values[i];
         });
         queue.parallel_for<class after>(N, [=](id<1> i) { a[i] += 1; });
+    } else if (name == "slots") {
+        // Each work-item takes the next free slot. The number says how many times N there are.
+        size_t items = N * size_t(number);
+        int *slots = sycl::malloc_device<int>(items, queue), *taken = sycl::malloc_shared<int>(1, queue);
+        for (float turn : {2, 5}) {
+            queue.memset(taken, 0, sizeof *taken);
+            queue.parallel_for<class take>(items, [=](id<1> i) {
+                slots[sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::device>(*taken)++] = (i + int(turn)) * 40503 % items;
+            });
+        }
+        queue.parallel_for<class use_slots>(N, [=](id<1> i) { a[i] += slots[i]; });
+    } else if (name == "offset") {
+        ptrdiff_t apart = floats(queue, N) - a;
+        queue.parallel_for<class by_offset>(N, [=](id<1> i) { a[i] += a[apart + ptrdiff_t(i)]; });
+    } else if (name == "twice") {
+        float *b = number == 1 ? a : floats(queue, N, sycl::usm::alloc::shared);
+        queue.parallel_for<class both>(N, [=](id<1> i) { a[i] += 1, b[i] *= 2; });
     } else if (name == "heap") {
         float *heap = new float[N]();
         queue.parallel_for<class on_heap>(N, [=](id<1> i) { a[i] += 1, heap[i] = 1; });

@@ -1,5 +1,6 @@
-// Stands before UR 2025.3's loader, and spoils the kernel whose name holds $SPOILED. $FAULT says how: with `crash` or
-// `hang`, its launch does that. With a number, its float argument is multiplied by that.
+// Stands before UR 2025.3's loader, and spoils the kernel whose name holds $SPOILED. $FAULT says how: with `crash`,
+// `null` or `hang`, its launch aborts, follows a null pointer or never ends.
+// With a number, its float argument is multiplied by that.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
@@ -24,6 +25,7 @@ int urKernelSetArgValue(void *kernel, uint32_t index, size_t size, void *propert
 
 int urQueueFinish(void *queue) {
     if (spoiled && !strcmp(getenv("FAULT"), "crash")) abort();
+    if (spoiled && !strcmp(getenv("FAULT"), "null")) *(volatile int *)0 = 1;
     while (spoiled && !strcmp(getenv("FAULT"), "hang")) pause();
     return REAL(urQueueFinish)(queue);
 }

@@ -64,6 +64,12 @@ int main(int, char **argv) {
     sycl::free(shared, queue);
   }
 #endif
+  if (rule == "filled-gap") {
+    for (int round = 0; round < 5000; round++) sycl::free(sycl::malloc_device(1 << 20, queue), queue);
+    add(256, 256);
+  }
+  if (rule == "long-kernels")
+    for (int round = 0; round < 100; round++) add(items, 256), queue.wait();
   if (rule == "two-queues") {
     sycl::queue other(queue.get_context(), queue.get_device());
     int *flag = sycl::malloc_host<int>(1, queue);

@@ -22,6 +22,11 @@ fn run_reports_and_leaves_a_trace() {
     }
     assert_eq!(lab.list(""), ["app.json", "app.rec"]);
     assert_eq!(named(items(&lab.json("app.json")["traceEvents"]), "urEnqueueUSMMemcpy").len(), 2);
+    // Its one pass gives what each command gives alone.
+    assert!(fs::read_to_string(lab.path("app.json")).unwrap() == lab.urscope("export app.rec -o -").ok().out);
+    assert_has(&ran.err, &lab.urscope("report app.rec").ok().out);
+    let checked = lab.urscope("check app.rec --format json").ok().json();
+    assert_has(&ran.err, &format!("{} launches", checked["checked"]["launches"]));
 }
 
 #[test]
@@ -82,8 +87,50 @@ fn readers_filter_without_changing_ids() {
     );
     assert_eq!(kept("--failed"), those(&|call| call["result"] != "UR_RESULT_SUCCESS"));
     assert_eq!(kept(&format!("--from {}ns --to {}ns", all[20]["start_ns"], all[30]["start_ns"])), all[20..=30]);
-    assert_has(&lab.urscope("print rec --only urEnqeue*").ok().err, "\"urEnqeue*\" matches nothing");
     assert_has(&lab.urscope("print rec --from 2s --to 1s").exits(2).err, "--to is before --from");
+}
+
+#[test]
+fn a_filter_that_matches_nothing_is_an_error_with_the_nearest_names() {
+    let lab = toured();
+    let readers = [
+        "print rec",
+        "print -f rec",
+        "report rec",
+        "check rec",
+        "export rec -o out",
+        "view rec",
+        "diff rec rec",
+        "diff --timing rec rec",
+    ];
+    for reader in readers {
+        assert_has(&lab.urscope(&format!("{reader} --only apxy")).exits(2).err, "The nearest names are axpy, ");
+    }
+    for (flags, cause) in [
+        ("--only axpy,urEnqeue*", "\"urEnqeue*\" matches nothing in rec. The nearest names are urEnqueue"),
+        ("--only urSamplerCreate", "matches nothing"),
+        ("--only axpy --skip *", "leaves nothing"),
+        ("--from 1h", "the run ended after"),
+    ] {
+        assert_has(&lab.urscope(&format!("check rec {flags}")).exits(2).err, cause);
+    }
+    assert_has(&lab.urscope("diff rec rec --only urDeviceGetInfo").exits(2).err, "keeps nothing that can be compared");
+    // One list may name the functions of several releases, and a pattern that skips nothing hides nothing.
+    assert_eq!(
+        lab.urscope("print rec --only urEnqueueKernelLaunch,urEnqueueKernelLaunchWithArgsExp,copy*").ok().err,
+        ""
+    );
+    assert_has(&lab.urscope("report rec --skip apxy").ok().err, "The nearest names are axpy, ");
+}
+
+#[test]
+fn a_program_in_place_of_a_recording_gets_the_command_to_type() {
+    let lab = Lab::latest();
+    fs::write(lab.path("app"), "#!/bin/sh").unwrap();
+    for command in ["check ./app", "check ./app --size 8", "report ./app", "replay ./app", "diff ./app ./app"] {
+        assert_has(&lab.urscope(command).exits(2).err, "`urscope check -- ./app`");
+    }
+    assert_has(&lab.urscope("check sh script.sh").exits(2).err, "`urscope check -- sh`");
 }
 
 #[test]

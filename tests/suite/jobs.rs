@@ -1,17 +1,22 @@
 //! Parallel jobs.
 
+use crate::debugging::slow::{adds_up, part};
 use crate::safety::{marks, signal};
 use crate::support::*;
 use serde_json::{Value, json};
-use std::{fs, process::Command};
+use std::{fs, path::PathBuf, process::Command};
+
+pub fn build_with_mpi(lab: &Lab, source: &str, flag: &str) -> Option<PathBuf> {
+    let shown = Command::new(needs_program("mpicc.mpich")?).arg("-show").ok().out;
+    let flags = shown.split_whitespace().filter(|flag| ["-I", "-L", "-l"].iter().any(|it| flag.starts_with(it)));
+    let flags: Vec<_> =
+        flags.chain(["-DMPICH_SKIP_MPICXX", flag]).chain(xtask::compile::SYCL.iter().copied()).collect();
+    Some(lab.build(source, &flags))
+}
 
 fn mpiexec(lab: &Lab) -> Option<Command> {
-    let (launcher, compiler) = (needs_program("mpiexec.mpich")?, needs_program("mpicc.mpich")?);
-    let shown = Command::new(compiler).arg("-show").ok().out;
-    let flags = shown.split_whitespace().filter(|flag| ["-I", "-L", "-l"].iter().any(|it| flag.starts_with(it)));
-    let flags: Vec<_> = flags.chain(["-DMPICH_SKIP_MPICXX"]).chain(xtask::compile::SYCL.iter().copied()).collect();
-    let mut command = lab.command(launcher);
-    command.args(["-n", "4", URSCOPE, "record", "-o", "rec", "--"]).arg(lab.build("ranks.cpp", &flags));
+    let mut command = lab.command(needs_program("mpiexec.mpich")?);
+    command.args(["-n", "4", URSCOPE, "record", "-o", "rec", "--"]).arg(build_with_mpi(lab, "ranks.cpp", "-fplt")?);
     Some(command)
 }
 
@@ -76,6 +81,21 @@ fn each_launchers_variable_gives_the_rank() {
         assert_eq!(lab.events(&format!("rec --rank {rank}"))[0]["rank"], rank);
     }
     assert_eq!(items(&lab.report()["job"]["ranks"]).len(), 7);
+}
+
+#[test]
+fn a_rank_is_not_padded_to_the_time_of_the_others() {
+    let lab = Lab::latest();
+    for rank in ["0", "1"] {
+        lab.record("", lab.direct("direct.cpp")).envs([("RANK", rank), ("WORLD_SIZE", "2")]).ok();
+    }
+    let whole = adds_up(lab.report());
+    let alone = [0, 1].map(|rank| adds_up(lab.urscope(&format!("report rec --rank {rank} --format json")).ok().json()));
+    assert_eq!(json!([alone[0]["run_ns"], alone[1]["run_ns"]]), column(&whole["job"]["ranks"], "run_ns"));
+    let mean = |of: &dyn Fn(&Value) -> u64| of(&alone[0]).midpoint(of(&alone[1]));
+    assert!(part(&whole, "host").abs_diff(mean(&|report| part(report, "host"))) < 100, "{whole}");
+    let not_running_ns = number(&whole["run_ns"]) - mean(&|report| number(&report["run_ns"]));
+    assert!(number(&whole["not_running_ns"]).abs_diff(not_running_ns) < 100, "{whole}");
 }
 
 /// Runs these ranks one after another. `variables` is as a shell has them, with `#` for the rank.

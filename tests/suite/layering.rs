@@ -9,8 +9,17 @@ use std::{fs, path::Path};
 use xtask::root;
 
 /// The source folders that have no circle.
-const CRATES: &[&str] =
-    &["adapters/src", "src", "ur-analysis/src", "ur-host/src", "ur-layer/src", "ur-replay/src", "ur-trace/src"];
+const CRATES: &[&str] = &[
+    "adapters/src",
+    "src",
+    "ur-analysis/src",
+    "ur-host/src",
+    "ur-kernel/src",
+    "ur-layer/src",
+    "ur-model/src",
+    "ur-replay/src",
+    "ur-trace/src",
+];
 /// Each part of the layer uses only those before it.
 const LAYERS: [&str; 8] = ["sys", "config", "store", "ur", "capture", "observe", "session", "entry"];
 

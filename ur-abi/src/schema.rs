@@ -253,6 +253,12 @@ impl Schema {
         self.structs.iter().filter_map(|item| Some((item.stype?, item)))
     }
 
+    /// The struct that has this `stype`. One that is not known is taken for a bare link, so that its chain goes on.
+    pub fn linked(&self, stype: u64) -> Option<&Struct> {
+        let known = self.chained().find(|&(known, _)| u64::from(known) == stype).map(|(_, item)| item);
+        known.or_else(|| self.structs.iter().find(|item| item.name == "ur_base_desc_t"))
+    }
+
     /// `sizeof` in C.
     pub fn size_of(&self, ty: &Type) -> usize {
         match ty {

@@ -1,5 +1,5 @@
-//! What a recording means: the [`model`] of a run, and the [`report`], [`check`] and [`diff`] on top of it. They return
-//! data, and print nothing.
+//! What a recording means: the [`report`], [`check`] and [`diff`], on top of the model of a run. They return data, and
+//! print nothing.
 //!
 //! ```
 //! use ur_analysis::check::{Outcome, Severity};
@@ -21,19 +21,13 @@
 pub mod advice;
 pub mod breakdown;
 pub mod check;
-pub mod code;
 pub mod data;
 pub mod diff;
 mod ending;
-pub mod model;
 pub mod report;
 mod rules;
 #[cfg(test)]
 mod tests;
 pub mod unfinished;
 
-/// Such as `1 launch` or `2 launches`.
-pub fn count(number: u64, thing: &str) -> String {
-    let ending = if thing.ends_with(['s', 'h']) { "es" } else { "s" };
-    format!("{number} {thing}{}", if number == 1 { "" } else { ending })
-}
+pub use ur_model::count;

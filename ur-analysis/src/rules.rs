@@ -35,7 +35,7 @@ rules! {
     OutOfBounds "out-of-bounds" "A copy, fill or kernel argument outside its allocation",
     FreeWhilePending "free-while-pending" "USM that is freed before any wait for work that uses it",
     Race "race" "Work that uses the same memory, with a write and no order",
-    UninitializedRead "uninitialized-read" "Device memory that is read before anything has written it",
+    UninitializedRead "uninitialized-read" "Device or local memory that is read before anything has written it",
     BadPointer "bad-pointer" "A kernel uses a pointer that is null, wild, or to the host's heap or stack",
     WrongContext "wrong-context" "Handles or memory of two contexts in one call",
     UnlistedResult "unlisted-result" "The adapter returned a result that the spec does not list for the function",
@@ -48,7 +48,9 @@ rules! {
     WaitPerLaunch "wait-per-launch" "Every launch is followed by a wait",
     TinyCopies "tiny-copies" "Many copies of a few bytes",
     Crash "crash" "The program crashed, or was killed",
-    KernelOutOfBounds "kernel-out-of-bounds" "With --data: a kernel wrote just outside an allocation",
+    KernelOutOfBounds "kernel-out-of-bounds" "A kernel reads or writes outside an allocation or an array",
+    KernelRace "kernel-race" "Two work-items of one launch use the same memory, with a write and no order",
+    DivergentBarrier "divergent-barrier" "A barrier or group algorithm that only some of a group come to",
     Nan "nan" "With --data: a launch or the host made the first NaN",
 }
 
@@ -76,6 +78,15 @@ impl Rule {
 
     /// Whether one missing call could make it wrong.
     pub(crate) fn needs_every_call(self) -> bool {
-        self <= Self::WrongContext || self == Self::ProfilingOrder
+        self <= Self::WrongContext || self == Self::ProfilingOrder || self.is_inside_kernel()
+    }
+
+    /// Whether its error can make a kernel fault, hang or damage the host's memory.
+    pub(crate) fn can_stop_a_run(self) -> bool {
+        matches!(self, Self::KernelOutOfBounds | Self::DivergentBarrier | Self::BadPointer | Self::UseAfterFree)
+    }
+
+    pub fn is_inside_kernel(self) -> bool {
+        matches!(self, Self::KernelOutOfBounds | Self::KernelRace | Self::DivergentBarrier)
     }
 }

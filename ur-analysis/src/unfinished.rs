@@ -1,10 +1,10 @@
 //! The launches that are not known to have ended. After a hang or a fault, the cause is among them.
 
-use crate::model::{Mark, Model, Task};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::convert::Infallible;
 use ur_abi::Work;
+use ur_model::{Mark, Model, Task};
 use ur_trace::args::{KernelArg, KernelArgs};
 use ur_trace::format::notes::Source;
 use ur_trace::recording::Process;
@@ -56,7 +56,7 @@ fn faults(process: &Process) -> FxHashMap<u64, u32> {
 
 impl<'a> Watch<'a> {
     pub fn new(process: &'a Process, filter: &'a Filter) -> Self {
-        let model = Model::new(process, filter).needing_proof();
+        let model = Model::new(process, filter);
         Self { model, open: FxHashMap::default(), sweep_at: 1024, faults: faults(process) }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Watch<'a> {
                 self.open.insert(call.id, (facts.mark, task, 0));
             }
             if self.open.len() >= self.sweep_at {
-                self.open.retain(|id, (_, task, _)| known.order.is_pending(*task) || self.faults.contains_key(id));
+                self.open.retain(|id, (_, task, _)| known.order.is_unproved(*task) || self.faults.contains_key(id));
                 self.sweep_at = self.sweep_at.max(2 * self.open.len());
             }
         });
@@ -93,7 +93,7 @@ impl<'a> Watch<'a> {
     pub fn finish(self) -> Vec<Mark> {
         let known = self.model.finish();
         let open = self.open.into_values();
-        let open = open.filter(|(mark, task, _)| known.order.is_pending(*task) || self.faults.contains_key(&mark.id));
+        let open = open.filter(|(mark, task, _)| known.order.is_unproved(*task) || self.faults.contains_key(&mark.id));
         let mut marks: Vec<_> = open.map(|(mark, ..)| mark).collect();
         marks.sort_by_key(|mark| (mark.start, mark.id));
         marks

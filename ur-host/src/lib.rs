@@ -50,6 +50,7 @@ pub fn start(uses_cycles: bool) -> Start {
         rank: rank().map(|(rank, _)| rank),
         ranks: rank().and_then(|(_, ranks)| ranks),
         job: job(),
+        needs_end: true,
         ..Start::default()
     }
 }

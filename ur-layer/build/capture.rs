@@ -1,4 +1,4 @@
-//! Generates the calls to `Words` that copy what a function's pointers lead to.
+//! Generates the calls to `Words` that copy what a function's pointers lead to. It unrolls `src/ur/walk.rs`.
 
 use crate::{Distinct, history::followed};
 use ur_abi::{Count, Function, Member, Ref, Schema, Struct, Type};
@@ -104,7 +104,7 @@ impl Capture<'_> {
     /// A function that records any struct of this release that follows a `pNext`.
     pub fn link(&mut self) -> String {
         let schema = self.schema;
-        let base = schema.structs.iter().find(|item| item.name == "ur_base_desc_t").expect("every release has it");
+        let base = schema.linked(u64::MAX).expect("every release has a bare link");
         let arms: String =
             schema.chained().map(|(stype, item)| format!("{stype} => s{}, ", self.structure(item))).collect();
         format!("|stype| match stype {{ {arms} _ => s{} }}", self.structure(base))

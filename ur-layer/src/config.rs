@@ -25,6 +25,7 @@ pub struct Config {
     pub sycl: bool,
     pub stacks: bool,
     pub sync: bool,
+    pub tables: bool,
     pub paused: bool,
     pub no_code: bool,
     /// With `--data`.
@@ -117,6 +118,7 @@ impl Config {
         let mut is_on = |name| parsed(&mut complaints, name, settings::switch).unwrap_or(false);
         let [paused, driver, sycl, stacks, sync] =
             ["URSCOPE_PAUSED", "URSCOPE_DRIVER", "URSCOPE_SYCL", "URSCOPE_STACKS", "URSCOPE_SYNC"].map(&mut is_on);
+        let tables = is_on("URSCOPE_TABLES");
         let [no_code, counters, migrations, no_migrations] =
             ["URSCOPE_NO_CODE", "URSCOPE_COUNTERS", "URSCOPE_MIGRATIONS", "URSCOPE_NO_MIGRATIONS"].map(is_on);
         let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -139,6 +141,7 @@ impl Config {
             sycl,
             stacks,
             sync,
+            tables,
             no_code,
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),

@@ -1,37 +1,40 @@
 //! Gives a launch its verdict.
 
+use crate::doubt::{Doubts, may_be_order};
+use crate::gap::{Gap, KEEP_RESULTS};
 use crate::protocol::{Job, Ran};
 use crate::remote::Failure;
-use crate::runner::{Runner, matches};
+use crate::runner::{Reference, Runner, matches};
 use crate::verdict::{Replayed, Times, Verdict};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use ur_analysis::{count, data::Distance};
 use ur_trace::capture::Captured;
-use ur_trace::format::capture::{BLOCK, Hash};
+use ur_trace::format::capture::Hash;
 
 /// How often a launch that differs is run again to see whether it is stable, without and with atomics.
 const RERUNS: [u32; 2] = [2, 10];
-const KEEP_RESULTS: &str = "A capture with --data-results would have them";
 
 pub struct Judge<'a> {
     pub runner: Runner<'a>,
     /// By kernel, why its later launches are not tried. With `true`, only those that have a stray pointer.
     hopeless: FxHashMap<(u32, bool), String>,
-    /// The call that made each result that could not be made again.
-    lost: FxHashMap<Hash, u64>,
-}
-
-/// How one run's results stand to the captured ones.
-struct Gap {
-    is_close: bool,
-    error: Option<f64>,
-    text: String,
+    /// For each result that could not be made again: the call that it goes back to, and that call's verdict.
+    lost: FxHashMap<Hash, (u64, Verdict)>,
+    doubts: Doubts<'a>,
+    /// The launches that did not run, since they need the results of an unstable one.
+    pub after_unstable: u64,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, hopeless: FxHashMap::default(), lost: FxHashMap::default() }
+    pub fn new(runner: Runner<'a>, doubts: Doubts<'a>) -> Self {
+        Self { runner, hopeless: FxHashMap::default(), lost: FxHashMap::default(), doubts, after_unstable: 0 }
+    }
+
+    /// The launch that is to blame for an input that cannot be had. An unstable one is the last to be blamed.
+    fn lost_by(&self, launch: &Captured) -> Option<(u64, Verdict)> {
+        let lost = launch.inputs().filter(|&hash| !self.runner.supply.has(hash));
+        let causes = lost.map(|hash| self.lost.get(&hash).copied().unwrap_or_default());
+        causes.min_by_key(|&(_, verdict)| verdict == Verdict::Unstable)
     }
 
     /// `is_wanted` is false for a launch that runs only for its results.
@@ -41,8 +44,7 @@ impl<'a> Judge<'a> {
             self.runner.run_as_captured(launch)?;
             self.runner.harvest(position, launch)?;
             let missing = launch.produced().filter(|&hash| self.runner.supply.wants(hash, position));
-            let cause =
-                self.runner.lost_input(launch).and_then(|hash| self.lost.get(&hash).copied()).unwrap_or(launch.call);
+            let cause = self.lost_by(launch).unwrap_or((launch.call, replayed.verdict));
             self.lost.extend(missing.map(|hash| (hash, cause)));
         }
         self.runner.supply.finish(position, launch);
@@ -60,34 +62,46 @@ impl<'a> Judge<'a> {
                 .then(|| format!("the device cannot run its code, which is a binary for {}", launch.launch.backend)),
             hopeless.into_iter().find_map(|key| self.hopeless.get(&key)).cloned(),
             stray.filter(|_| !ready.faults).cloned(),
-            self.runner.lost_input(launch).map(|hash| {
-                let call = self.lost.get(&hash).copied().unwrap_or(0);
-                format!("it needs the results of launch #{call}, which could not be made again. {KEEP_RESULTS}")
-            }),
         ];
         obstacles.into_iter().flatten().next()
     }
 
-    fn failed(&mut self, launch: &Captured, job: &Job, failure: Failure) -> Replayed {
+    /// `different`, unless the capture may lack something that the launch used.
+    fn blame(
+        &self,
+        launch: &Captured,
+        job: &Job,
+        reference: &Reference,
+        has_strayed: bool,
+        what: &str,
+    ) -> (Verdict, String) {
+        match self.doubts.of(&self.runner, launch, job, reference, has_strayed) {
+            Some(doubt) => (Verdict::NotRun, format!("it cannot be judged, since {doubt}. Here, {what}")),
+            None => (Verdict::Different, what.into()),
+        }
+    }
+
+    fn failed(&mut self, launch: &'a Captured, job: &Job, failure: Failure) -> Result<Replayed> {
         let text = failure.to_string();
-        let (verdict, later) = match failure {
-            Failure::TimedOut(_) => {
-                (Verdict::Different, Some(format!("its kernel did not end in launch #{}", launch.call)))
-            }
-            Failure::Crashed(_) => (Verdict::Different, None),
-            Failure::Refused(_) => {
-                (Verdict::NotRun, Some(text.clone()).filter(|it| it.contains(crate::worker::CANNOT_RUN)))
-            }
+        let later = match failure {
+            Failure::TimedOut(_) => Some(format!("its kernel did not end in launch #{}", launch.call)),
+            Failure::Crashed(_) | Failure::Strayed(_) => None,
+            Failure::Refused(_) => Some(text.clone()).filter(|text| text.contains(crate::worker::CANNOT_RUN)),
         };
         if let ([kernel], Some(later)) = (&job.kernels[..], later) {
             self.hopeless.insert((kernel.id, false), later);
         }
-        let too = if verdict == Verdict::Different && launch.outcome().is_none() {
-            ". It did not end well when it was captured either"
-        } else {
-            ""
+        let (verdict, reason) = match failure {
+            Failure::Refused(_) => (Verdict::NotRun, text),
+            _ if launch.outcome().is_none() => {
+                (Verdict::Different, format!("{text}. It did not end well when it was captured either"))
+            }
+            _ => {
+                let reference = self.runner.run_as_captured(launch)?;
+                self.blame(launch, job, &reference, matches!(failure, Failure::Strayed(_)), &text)
+            }
         };
-        Replayed::because(verdict, format!("{text}{too}"))
+        Ok(Replayed::because(verdict, reason))
     }
 
     fn verdict(&mut self, position: usize, launch: &'a Captured, is_wanted: bool) -> Result<Replayed> {
@@ -105,33 +119,47 @@ impl<'a> Judge<'a> {
         if let Some(reason) = self.obstacle(launch, &job, stray.as_ref()) {
             return Ok(Replayed::because(Verdict::NotRun, reason));
         }
-        let mut ran = match (self.runner.run(launch, &job)?, stray) {
-            // It ran to the same results, so it has not followed that pointer.
-            (Ok(ran), Some(_)) if matches(launch, &ran) => ran,
-            (_, Some(stray)) => {
-                self.hopeless.extend(job.kernels.iter().map(|it| ((it.id, true), stray.clone())));
-                return Ok(Replayed::because(Verdict::NotRun, stray));
+        if let Some((call, verdict)) = self.lost_by(launch) {
+            let is_unstable = verdict == Verdict::Unstable;
+            self.after_unstable += u64::from(is_unstable && is_wanted);
+            let (verdict, why) =
+                if is_unstable { (verdict, "is unstable") } else { (Verdict::NotRun, "could not be made again") };
+            let reason = format!("it needs the results of launch #{call}, which {why}. {KEEP_RESULTS}");
+            return Ok(Replayed::because(verdict, reason));
+        }
+        let mut first = self.runner.run(launch, &job)?;
+        let is_right = |run: &Result<Ran, Failure>| run.as_ref().is_ok_and(|ran| matches(launch, ran));
+        // One that ran to the same results has not followed its stray pointer.
+        if let Some(stray) = stray.filter(|_| !is_right(&first)) {
+            self.hopeless.extend(job.kernels.iter().map(|kernel| ((kernel.id, true), stray.clone())));
+            return Ok(Replayed::because(Verdict::NotRun, stray));
+        }
+        // Its results may depend on its addresses, or a number may have been taken for one. And with nothing else at
+        // the program's addresses, a kernel that reaches for another allocation faults.
+        let mut follows_addresses = false;
+        let has_addresses = launch.reached.iter().any(|reached| reached.memory.address != 0);
+        let may_mend = !matches!(first, Err(Failure::Refused(_) | Failure::TimedOut(_))) && launch.outcome().is_some();
+        if !is_right(&first) && may_mend && has_addresses {
+            let alone = Job { is_fixed: true, is_alone: true, ..job.clone() };
+            match (self.runner.run(launch, &alone)?, &first) {
+                (again, _) if is_right(&again) => (job, first) = (Job { is_alone: false, ..alone }, again),
+                (again @ Err(Failure::Strayed(_)), _) => first = again,
+                (Ok(fixed), Ok(moved)) => follows_addresses = fixed.memories != moved.memories,
+                _ => {}
             }
-            (Ok(ran), None) => ran,
-            (Err(failure), None) => return Ok(self.failed(launch, &job, failure)),
+        }
+        let mut ran = match first {
+            Ok(ran) => ran,
+            Err(failure) => return self.failed(launch, &job, failure),
         };
-        let Some(results) = launch.outcome() else {
-            let then = launch
-                .results
-                .as_ref()
-                .map(|it| format!("it gave {}", self.runner.capture.process.release.result(it.result)));
+        if launch.outcome().is_none() {
+            let release = &self.runner.capture.process.release;
+            let then = launch.results.as_ref().map(|results| format!("it gave {}", release.result(results.result)));
             let then = then.unwrap_or("the capture ends during it".into());
             return Ok(Replayed::because(
                 Verdict::NotRun,
                 format!("it ran to its end, but there are no results to compare, since {then}"),
             ));
-        };
-        // Its results may depend on its addresses, or a number may have been taken for one.
-        if !matches(launch, &ran) && !job.is_fixed && launch.reached.iter().any(|it| it.memory.address != 0) {
-            let fixed = Job { is_fixed: true, ..job.clone() };
-            if let Some(again) = self.runner.run(launch, &fixed)?.ok().filter(|again| matches(launch, again)) {
-                (job, ran) = (fixed, again);
-            }
         }
         let is_first_right = matches(launch, &ran);
         let reruns =
@@ -144,26 +172,19 @@ impl<'a> Judge<'a> {
             }
             let again = match self.runner.run(launch, &job)? {
                 Ok(again) => again,
-                Err(failure) => return Ok(self.failed(launch, &job, failure)),
+                Err(failure) => return self.failed(launch, &job, failure),
             };
             is_stable &= again.memories == ran.memories;
             times.extend(again.ns.filter(|_| run < repeats));
             ran = again;
         }
-        let gap = if matches(launch, &ran) {
-            None
-        } else {
-            Some(self.gap(launch, &ran, ran.overruns == results.overruns)?)
-        };
-        let (verdict, reason) = match &gap {
-            None if is_stable => (Verdict::Identical, None),
-            None => {
-                (Verdict::Unstable, Some("its results change from run to run, and one run matched the capture".into()))
-            }
-            Some(gap) if !is_stable => {
-                (Verdict::Unstable, Some(format!("its results change from run to run. In the last, {}", gap.text)))
-            }
-            Some(gap) => (if gap.is_close { Verdict::Close } else { Verdict::Different }, Some(gap.text.clone())),
+        let replayed = match (matches(launch, &ran), is_stable) {
+            (true, true) => Replayed { verdict: Verdict::Identical, ..Replayed::default() },
+            (true, false) => Replayed::because(
+                Verdict::Unstable,
+                "its results change from run to run, and one run matched the capture",
+            ),
+            (false, _) => self.unlike(launch, &job, &ran, is_stable, follows_addresses)?,
         };
         times.sort_unstable();
         let times = times.first().zip(times.last()).map(|(&min_ns, &max_ns)| Times {
@@ -171,65 +192,36 @@ impl<'a> Judge<'a> {
             median_ns: times[times.len() / 2],
             max_ns,
         });
-        Ok(Replayed { verdict, reason, error: gap.and_then(|it| it.error), times, ..Replayed::default() })
+        Ok(Replayed { times, ..replayed })
     }
 
-    fn gap(&mut self, launch: &'a Captured, ran: &Ran, are_overruns_equal: bool) -> Result<Gap> {
-        let wrong = |text| Gap { is_close: false, error: None, text };
-        if let Some(reached) =
-            ran.overruns.first().filter(|_| !are_overruns_equal).and_then(|it| launch.memory(it.memory))
-        {
-            return Ok(wrong(format!(
-                "it wrote outside {}, and not as it did when it was captured",
-                launch.way_to(&reached.memory)
-            )));
-        }
-        if !launch.produced().all(|hash| self.runner.has(hash)) {
-            self.runner.run_as_captured(launch)?;
-        }
-        // Each with its error as a multiple of what is allowed.
-        let mut gaps = Vec::new();
-        for (reached, got) in launch.reached.iter().zip(&ran.memories).filter(|(it, got)| it.after.blocks != **got) {
-            let (way, element) =
-                (launch.way_to(&reached.memory), self.runner.uses.of_memory(&launch.launch, reached.memory.id).written);
-            let (mut distance, mut unknown) = (Distance::default(), None);
-            for (start, (&expected, &got)) in
-                (0..).step_by(BLOCK).zip(reached.after.blocks.iter().zip(got)).filter(|(_, (a, b))| a != b)
-            {
-                match self.runner.block(expected)?.zip(self.runner.block(got)?) {
-                    Some((expected, got)) => distance.add(element, start, &expected, &got),
-                    None => unknown = unknown.or(Some(start)),
-                }
+    /// For a launch whose last run, `ran`, did not give the captured results.
+    fn unlike(
+        &mut self,
+        launch: &'a Captured,
+        job: &Job,
+        ran: &Ran,
+        is_stable: bool,
+        has_strayed: bool,
+    ) -> Result<Replayed> {
+        // That device makes the results again that the capture lacks, and shows whether the capture is enough for them.
+        let lacks_values = !launch.produced().all(|hash| self.runner.has(hash));
+        let reference = lacks_values.then(|| self.runner.run_as_captured(launch)).transpose()?;
+        let gap = Gap::of(&mut self.runner, launch, ran)?;
+        let (verdict, reason) = match &gap.text {
+            text if !is_stable => {
+                (Verdict::Unstable, format!("its results change from run to run. In the last, {text}"))
             }
-            let tolerance = self.runner.options.tolerance.or(element.map(|it| it.tolerance())).unwrap_or(0.0);
-            let (is_close, error) = (distance.error <= tolerance, Some(distance.error).filter(|it| it.is_finite()));
-            let gap = match unknown.filter(|_| is_close) {
-                Some(start) => wrong(format!(
-                    "{way} differs from byte {start} on or soon after, by how much is not known, since the capture lacks its values. {KEEP_RESULTS}"
-                )),
-                None => {
-                    let size = error
-                        .map(|it| format!(", an error of {it:.1e} where {tolerance:.0e} is allowed"))
-                        .unwrap_or_default();
-                    let differ = format!(
-                        "{}{}",
-                        if unknown.is_some() { "At least " } else { "" },
-                        count(distance.count, element.map_or("byte", |_| "element"))
-                    );
-                    let verb = if distance.count == 1 { "differs" } else { "differ" };
-                    Gap {
-                        is_close,
-                        error,
-                        text: format!("in {way}, {}{size}. {differ} {verb}", distance.describe(element)),
-                    }
-                }
-            };
-            gaps.push(gap);
-        }
-        let worst = gaps.into_iter().max_by(|a, b| {
-            let [a, b] = [a, b].map(|it| (!it.is_close, it.error.unwrap_or(f64::INFINITY)));
-            a.partial_cmp(&b).expect("no error is a NaN")
-        });
-        Ok(worst.unwrap_or_else(|| wrong("it did not write outside its memory, as it did when it was captured".into())))
+            text if gap.is_close => (Verdict::Close, text.clone()),
+            text if may_be_order(&self.runner, launch, &gap) => {
+                let how = if gap.is_reordered { "are the captured ones in another order" } else { "differ" };
+                (Verdict::Unstable, format!("its results {how}, and may depend on the order of its work-items: {text}"))
+            }
+            text => {
+                let reference = reference.map_or_else(|| self.runner.run_as_captured(launch), Ok)?;
+                self.blame(launch, job, &reference, has_strayed, text)
+            }
+        };
+        Ok(Replayed { error: gap.error, ..Replayed::because(verdict, reason) })
     }
 }

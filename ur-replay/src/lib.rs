@@ -17,7 +17,9 @@
 //! ```
 
 pub mod client;
+mod doubt;
 mod extract;
+mod gap;
 mod judge;
 mod options;
 mod outcome;

@@ -1,5 +1,6 @@
 //! What a replay says of a recording. Its fields are those of `--format json`.
 
+use crate::doubt::Doubts;
 use crate::judge::Judge;
 use crate::options::Options;
 use crate::protocol::Wanted;
@@ -8,11 +9,11 @@ use crate::runner::{Runner, with_producers};
 use crate::verdict::{Replayed, Verdict};
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use std::{collections::BTreeSet, convert::Infallible};
-use ur_abi::Work;
+use std::collections::BTreeSet;
+use ur_analysis::data::{for_each_uncaptured, timeline_of};
 use ur_trace::capture::Capture;
 use ur_trace::names::KernelName;
-use ur_trace::{Event, Filter, Recording, Timeline};
+use ur_trace::{Filter, Recording};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
@@ -48,7 +49,7 @@ impl Outcome {
         let (captures, mut outcome, mut done) = (captures(recording, options)?, Self::default(), 0);
         let all = captures.iter().map(|it| it.launches.len()).sum();
         for capture in &captures {
-            outcome.replay(capture, options, || {
+            outcome.replay(recording, capture, options, || {
                 done += 1;
                 progress(done, all)
             })?;
@@ -60,7 +61,13 @@ impl Outcome {
         Ok(outcome)
     }
 
-    fn replay(&mut self, capture: &Capture, options: &Options, mut advance: impl FnMut()) -> Result<()> {
+    fn replay(
+        &mut self,
+        recording: &Recording,
+        capture: &Capture,
+        options: &Options,
+        mut advance: impl FnMut(),
+    ) -> Result<()> {
         let process = capture.process;
         let is_wanted = |position: usize| {
             let kernels = capture.launches[position].launch.dispatches().map(|it| &capture.kernels[&it.kernel].1);
@@ -75,7 +82,8 @@ impl Outcome {
         )?;
         add(&mut self.replayed_on, &chosen.ready.device, &chosen.ready.backend, &chosen.ready.release);
         runner.chosen = Some(chosen);
-        let mut judge = Judge::new(runner);
+        let everything = Filter::default();
+        let mut judge = Judge::new(runner, Doubts::new(timeline_of(recording, capture, &everything)));
         for (position, launch) in capture.launches.iter().enumerate() {
             judge.runner.arrive(launch);
             if positions.binary_search(&position).is_ok() {
@@ -87,6 +95,10 @@ impl Outcome {
                 add(&mut self.captured_on, &launch.launch.device, &launch.launch.backend, &process.runtime.release);
             }
             advance();
+        }
+        if judge.after_unstable > 0 {
+            self.limits
+                .insert("launches that need the results of an unstable one did not run, and count as unstable".into());
         }
         if capture.is_selective() {
             self.limits.insert("the capture holds only the launches that were chosen for it".into());
@@ -101,25 +113,14 @@ impl Outcome {
     fn add_uncaptured(&mut self, recording: &Recording, capture: &Capture, options: &Options) {
         let Some(why) = capture.cut_short() else { return };
         let (process, reason) = (capture.process, format!("the capture had stopped, because {why}"));
-        let after = capture.launches.last().map_or(0, |it| process.clock.at(it.launch.origin.ticks));
-        let last = capture.launches.last().map(|it| it.call);
-        let Ok(_) = Timeline::new(recording, &Filter::default()).for_each(|event| {
-            if let Event::Call(call) = event
-                && std::ptr::eq(call.process, process)
-                && call.declaration().launches()
-                && matches!(call.declaration().work(), Some(Work::Kernel | Work::Graph))
-                && (call.start >= after && Some(call.id) != last)
-                && options.names.keeps(&KernelName::forms(call.kernel()))
-            {
-                self.launches.push(Replayed {
-                    call: call.id,
-                    kernel: call.kernel().map_or("graph".into(), |it| it.short.clone()),
-                    source: call.source().cloned(),
-                    rank: process.start.rank,
-                    ..Replayed::because(Verdict::NotRun, &reason)
-                });
-            }
-            Ok::<_, Infallible>(())
+        for_each_uncaptured(recording, capture, &options.names, |call| {
+            self.launches.push(Replayed {
+                call: call.id,
+                kernel: call.kernel().map_or("graph".into(), |kernel| kernel.short.clone()),
+                source: call.source().cloned(),
+                rank: process.start.rank,
+                ..Replayed::because(Verdict::NotRun, &reason)
+            })
         });
         self.limits.insert(format!("the capture ends early, because {why}"));
     }

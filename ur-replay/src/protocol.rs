@@ -6,6 +6,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use ur_trace::format::capture::{Hash, Kernel, Memory, Node, Overrun, Program};
 
+/// The exit status of a worker whose kernel faulted at an address where the captured program may have had memory.
+pub const STRAYED: i32 = 86;
+
 /// The device that a worker is to use.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Wanted {
@@ -25,6 +28,8 @@ pub struct Job {
     pub memories: Vec<(Memory, Vec<Hash>)>,
     /// USM must be at the addresses that it had.
     pub is_fixed: bool,
+    /// What earlier jobs left at their own addresses is to go first, so that a kernel that reaches for it faults.
+    pub is_alone: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

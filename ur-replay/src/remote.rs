@@ -1,9 +1,9 @@
 //! A worker as the replay sees it. It is started when it is first needed, and again after it has died.
 
 use crate::options::Options;
-use crate::protocol::{Channel, Job, Ran, Ready, Reply, Request, Wanted};
+use crate::protocol::{Channel, Job, Ran, Ready, Reply, Request, STRAYED, Wanted};
 use crate::supply::Supply;
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use rustc_hash::FxHashSet;
 use std::os::unix::{fs::FileExt, net::UnixStream, process::CommandExt};
 use std::process::{Child, Stdio};
@@ -20,6 +20,8 @@ pub enum Failure {
     /// It could not be built or launched.
     Refused(String),
     Crashed(String),
+    /// It faulted, perhaps at memory that the program had and the capture lacks.
+    Strayed(String),
     TimedOut(Duration),
 }
 
@@ -27,7 +29,7 @@ impl std::fmt::Display for Failure {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Refused(reason) => out.write_str(reason),
-            Self::Crashed(how) => write!(out, "it crashed: {how}"),
+            Self::Crashed(how) | Self::Strayed(how) => write!(out, "it crashed: {how}"),
             Self::TimedOut(after) => write!(out, "it had not ended after {}", duration(after.as_nanos() as u64)),
         }
     }
@@ -49,6 +51,15 @@ impl Drop for Process {
 }
 
 impl Process {
+    /// For one that has died in a launch.
+    fn crash(&mut self) -> Failure {
+        let ending = self.ending();
+        match self.child.wait().is_ok_and(|status| status.code() == Some(STRAYED)) {
+            true => Failure::Strayed("it reached outside the memory that the capture has for it".into()),
+            false => Failure::Crashed(ending),
+        }
+    }
+
     /// How it ended, with its last words.
     fn ending(&mut self) -> String {
         _ = self.child.kill();
@@ -88,8 +99,12 @@ impl<'a> Remote<'a> {
     }
 
     fn spawn(&mut self) -> Result<Process> {
-        let (mut command, (ours, theirs), log) =
-            ((self.options.worker)(&self.wanted)?, UnixStream::pair()?, tempfile::tempfile()?);
+        let in_temporary = || format!("cannot make a file in {}", std::env::temp_dir().display());
+        let (mut command, (ours, theirs), log) = (
+            (self.options.worker)(&self.wanted)?,
+            UnixStream::pair()?,
+            tempfile::tempfile().with_context(in_temporary)?,
+        );
         // What kernels print is not the replay's output.
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log.try_clone()?);
         if self.wanted.is_exact {
@@ -138,7 +153,7 @@ impl<'a> Remote<'a> {
                     return Ok(Err(Failure::Refused(reason)));
                 }
                 Ok(Reply::Occupied) if !is_last_try => continue,
-                Ok(Reply::Faulted(error)) => Failure::Crashed(error),
+                Ok(Reply::Faulted(error)) => Failure::Strayed(error),
                 Ok(_) => {
                     Failure::Refused("it needs its memory at the addresses that it had, and those are in use".into())
                 }
@@ -176,7 +191,7 @@ impl<'a> Remote<'a> {
         let is_late = error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock);
         Ok(Err(match (has_launched, is_late) {
             (true, true) => Failure::TimedOut(timeout),
-            (true, false) => Failure::Crashed(process.ending()),
+            (true, false) => process.crash(),
             (false, true) => Failure::Refused("its build did not end".into()),
             (false, false) => {
                 Failure::Refused(format!("the runtime crashed while it built the code, with {}", process.ending()))

@@ -31,6 +31,15 @@ pub struct Runner<'a> {
     endless: FxHashSet<u32>,
 }
 
+/// What came of a launch on the device that it was captured on.
+pub enum Reference {
+    /// That device is the chosen one or is not here, or the launch cannot run. With the reason, where there is one.
+    Untried(Option<String>),
+    Matched,
+    /// It gave other results, or failed in this way.
+    Unlike(Option<Failure>),
+}
+
 /// Whether its memory must be at the addresses that it had.
 pub fn needs_addresses(launch: &Captured) -> bool {
     let is_low = |memory| launch.memory(memory).is_some_and(|it| it.memory.address < LOWEST_MOVED);
@@ -90,7 +99,7 @@ impl<'a> Runner<'a> {
         }
         let (kernels, programs) = self.capture.code_of(&launch.launch);
         let memories = launch.reached.iter().map(|it| ((*it.memory).clone(), it.before.blocks.clone())).collect();
-        Job { nodes, programs, kernels, memories, is_fixed: needs_addresses(launch) }
+        Job { nodes, programs, kernels, memories, is_fixed: needs_addresses(launch), is_alone: false }
     }
 
     pub fn timeout(&self, launch: &Captured) -> Duration {
@@ -122,13 +131,13 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Runs a launch on the device that it was captured on, unless that is the chosen one. Returns why it could not.
-    pub fn run_as_captured(&mut self, launch: &'a Captured) -> Result<Option<String>> {
+    /// Runs a launch on the device that it was captured on, unless that is the chosen one.
+    pub fn run_as_captured(&mut self, launch: &'a Captured) -> Result<Reference> {
         let (device, job, timeout) = (launch.launch.device.as_str(), self.job(launch), self.timeout(launch));
         let is_chosen = self.chosen.as_ref().is_some_and(|it| it.ready.device == device);
         if is_chosen || self.lost_input(launch).is_some() || job.kernels.iter().any(|it| self.endless.contains(&it.id))
         {
-            return Ok(None);
+            return Ok(Reference::Untried(None));
         }
         let mut absence = None;
         let start = || Remote::start(self.options, Wanted { captured_on: device.into(), is_exact: true });
@@ -136,13 +145,17 @@ impl<'a> Runner<'a> {
             .references
             .entry(device)
             .or_insert_with(|| start().inspect_err(|it| absence = Some(format!("{it:#}"))).ok());
-        let Some(remote) = remote else { return Ok(absence) };
+        let Some(remote) = remote else { return Ok(Reference::Untried(absence)) };
         let mut ran = remote.run(&job, &self.supply, timeout)?;
         if !job.is_fixed && ran.as_ref().is_ok_and(|ran| !matches(launch, ran)) {
             ran = remote.run(&Job { is_fixed: true, ..job.clone() }, &self.supply, timeout)?;
         }
         self.endless.extend(job.kernels.iter().map(|it| it.id).filter(|_| matches!(ran, Err(Failure::TimedOut(_)))));
-        Ok(ran.err().map(|failure| failure.to_string()))
+        Ok(match ran {
+            Ok(ran) if matches(launch, &ran) => Reference::Matched,
+            Err(Failure::Refused(reason)) => Reference::Untried(Some(reason)),
+            other => Reference::Unlike(other.err()),
+        })
     }
 
     /// Keeps those of a launch's results that a later one needs, and that the last runs made. Returns whether any is

@@ -9,7 +9,7 @@ pub enum Verdict {
     Identical,
     /// Floats differ, within the tolerance.
     Close,
-    /// It differs from itself.
+    /// It differs from itself, or may, or needs the results of such a launch.
     Unstable,
     Different,
     #[default]

@@ -24,6 +24,7 @@ pub mod args;
 pub mod capture;
 mod decode;
 pub mod export;
+pub mod finish;
 pub mod format;
 pub mod names;
 pub mod recording;

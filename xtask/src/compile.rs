@@ -78,6 +78,16 @@ pub fn for_spirv(source: impl AsRef<Path>, level: &str) -> Result<PathBuf> {
     with_icpx(source.as_ref(), &[level, "-fsycl", "-gline-tables-only"])
 }
 
+/// The same for a shared library, with an image for each kernel, and one more flag.
+pub fn library_for_spirv(source: impl AsRef<Path>, flag: &str) -> Result<PathBuf> {
+    with_icpx(source.as_ref(), &["-O2", "-fsycl", "-shared", "-fPIC", "-fsycl-device-code-split=per_kernel", flag])
+}
+
+/// The same, optimized and with all that a debugger needs.
+pub fn for_debugging(source: impl AsRef<Path>) -> Result<PathBuf> {
+    with_icpx(source.as_ref(), &["-O2", "-fsycl", "-g"])
+}
+
 /// Compiles a SYCL program with kernels for NVIDIA's GPUs. It holds PTX too, which the driver compiles for newer ones.
 pub fn for_nvidia(source: impl AsRef<Path>) -> Result<PathBuf> {
     for_gpu(source.as_ref(), ["-fsycl-targets=nvptx64-nvidia-cuda", "-nocudalib", "--cuda-gpu-arch=sm_80"])

@@ -15,16 +15,18 @@ pub fn escaped(text: &str) -> String {
     ur_trace::names::printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn bar(out: &mut dyn Write, ns_in: impl Fn(Part) -> u64) -> io::Result<()> {
+/// It is as wide as `whole_ns`, and blank after its parts.
+fn bar(out: &mut dyn Write, whole_ns: u64, ns_in: impl Fn(Part) -> u64) -> io::Result<()> {
     write!(out, "<div class=bar>")?;
     for (part, ns) in Part::ALL.map(|part| (part, ns_in(part))).into_iter().filter(|it| it.1 > 0) {
         write!(out, "<i class={} style='flex:{ns}' title='{}: {}'></i>", part.name(), part.title(), duration(ns))?;
     }
-    writeln!(out, "</div>")
+    let rest_ns = whole_ns.saturating_sub(Part::ALL.map(ns_in).into_iter().fold(0, u64::saturating_add));
+    writeln!(out, "<span style='flex:{rest_ns}'></span></div>")
 }
 
 pub fn breakdown(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    bar(out, |part| summary.causes.ns_in(part))?;
+    bar(out, summary.run_ns, |part| summary.causes.ns_in(part))?;
     write!(out, "<p class=legend>")?;
     for it in summary.causes.breakdown.iter().filter(|it| it.ns > 0) {
         write!(
@@ -49,7 +51,7 @@ pub fn ranks(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         ranks.iter().enumerate().filter(|(at, (rank, _))| at % every == 0 || slowest == Some(**rank))
     {
         write!(out, "<span>rank {rank}{}</span>", if slowest == Some(*rank) { ", the slowest" } else { "" })?;
-        bar(out, |part| parts[part])?;
+        bar(out, summary.run_ns, |part| parts[part])?;
     }
     writeln!(out, "</div>")
 }
@@ -92,6 +94,24 @@ pub fn course(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     area(out, (format!("Memory, from 0 to {}{whose}", size(peak)), "allocation"), memory, [peak, *held], summary.end_ns)
 }
 
+/// Such as `55 ms`, for a time that is known no better.
+fn two_digits(ns: u64) -> String {
+    let step = 10_u64.pow(ns.max(1).ilog10().saturating_sub(1));
+    let text = duration(ns.saturating_add(step / 2) / step * step);
+    match text.split_once(' ').filter(|(number, _)| number.contains('.')) {
+        Some((number, unit)) => format!("{} {unit}", number.trim_end_matches('0').trim_end_matches('.')),
+        None => text,
+    }
+}
+
+#[test]
+fn a_median_has_two_digits() {
+    assert_eq!(
+        [7, 123, 1_249, 55_360_000, 104_000, 999_000].map(two_digits),
+        ["7 ns", "120 ns", "1.2 µs", "55 ms", "100 µs", "1 ms"]
+    );
+}
+
 pub fn spreads(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let kernels = || summary.device.kernels.iter().take(MAX_KERNELS);
     let Some((least, most)) =
@@ -106,9 +126,9 @@ pub fn spreads(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         let ([_, low, median, high, _], row) = (it.percentiles_ns, &it.row);
         write!(
             out,
-            "<span>{} <small>median {}</small></span><div class=spread>",
+            "<span>{} <small>median about {}</small></span><div class=spread>",
             escaped(&row.name),
-            duration(median)
+            two_digits(median)
         )?;
         for (class, from, to) in [("line", row.min_ns, row.max_ns), ("kernel", low, high)] {
             write!(

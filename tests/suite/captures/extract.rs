@@ -27,7 +27,10 @@ fn every_kind_of_launch_runs_alone_on_every_release() {
         assert_eq!((all, number(&launches[0]["call"])), (all_identical(kernels[*at]), call));
         let program = built(&lab, &folder);
         for other in if *at == 2 { releases().collect() } else { entrances().to_vec() } {
-            assert_has(&Lab::new(other).command(&program).ok().out, "The results match.");
+            let said = Lab::new(other).command(&program).ok().out;
+            assert!(said.starts_with("Captured on") && said.ends_with("The results match.\n"), "{said}");
+            // The first two releases of 2026 have the same functions, and take the same calls.
+            assert_has(&said, &format!("with UR {}", if other == "2026.0" { "2026.1.0" } else { other }));
         }
     }
     assert_has(
@@ -58,4 +61,19 @@ fn inputs_that_were_not_stored_are_made_again_and_a_wrong_result_is_named() {
     let source = fs::read_to_string(lab.path("late/reproducer.cpp")).unwrap();
     fs::write(lab.path("late/reproducer.cpp"), source.replace(&format!("data/{result}"), "")).unwrap();
     assert_has(&lab.command(built(&lab, "late")).ok().out, "The results match.");
+}
+
+#[test]
+fn a_reproducer_is_private_and_a_signal_leaves_none_of_it() {
+    let lab = Lab::latest();
+    lab.unpack("capture-1");
+    let extract = format!("extract capture --call {} -o", calls(&lab, "capture")[0]);
+    lab.urscope(&format!("{extract} out")).ok();
+    assert_eq!(lab.command("find").args(["out", "-perm", "/077"]).ok().out, "");
+    // It reads the capture's steps once it has begun the folder, and a pipe in their place holds it there.
+    let steps = ur_trace::recording::process_folders(&lab.path("capture")).unwrap()[0].join("steps");
+    fs::remove_file(&steps).unwrap();
+    lab.command("mkfifo").arg(&steps).ok();
+    crate::exports::files::interrupt(&lab, lab.urscope(&format!("{extract} new/folder")));
+    assert_eq!(lab.list(""), ["capture", "out"]);
 }

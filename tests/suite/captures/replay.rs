@@ -31,6 +31,7 @@ fn a_kernel_that_goes_wrong_is_caught_at_just_its_launch() {
         ("--tolerance 0", "1.000001", "different", "where 0e0 is allowed"),
         ("--tolerance 60%", "1.5", "close", "where 6e-1 is allowed"),
         ("", "crash", "different", "SIGABRT"),
+        ("", "null", "different", "SIGSEGV"),
         ("--timeout 2s", "hang", "different", "had not ended after 2"),
     ] {
         let (all, launches) = verdicts(&mut replay(flags, fault));
@@ -57,6 +58,40 @@ fn what_cannot_be_judged_is_not_called_identical_or_different() {
 
 #[test]
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn the_order_of_atomics_is_no_fault_and_nor_is_what_follows_from_it() {
+    // The stand-in gives each slot's value to another work-item. On one core, every run then has the same order.
+    let replay = |lab: &Lab| {
+        let mut command = lab.command("taskset");
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let allowed = status.split("Cpus_allowed_list:").nth(1).unwrap().trim_start();
+        command.args(["-c", allowed.split([',', '-', '\n']).next().unwrap(), URSCOPE, "replay", "rec"]);
+        verdicts(&mut spoiled(lab, command, "take", "3"))
+    };
+    let (all, launches) = replay(&captured("", "slots 1"));
+    assert_eq!(all, "take unstable, take unstable, use_slots identical");
+    assert_has(launches[0]["reason"].as_str().unwrap(), "are the captured ones in another order");
+    // The capture has no room for the second of these results.
+    let (all, launches) = replay(&captured("", "slots 256"));
+    assert_eq!(all, "take unstable, take unstable, use_slots unstable");
+    assert_has(launches[2]["reason"].as_str().unwrap(), &format!("launch #{}, which is unstable", launches[1]["call"]));
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn a_device_is_not_blamed_for_what_the_capture_may_lack() {
+    let lab = captured("", "offset");
+    let (all, launches) = verdicts(&mut lab.urscope("replay rec"));
+    assert_eq!(all, "by_offset not-run");
+    assert_has(launches[0]["reason"].as_str().unwrap(), "by an offset from another");
+    // Its kernels reach UR as a binary for the CPU.
+    lab.record("--data --only axpy", lab.sycl("tour.cpp")).ok();
+    let (all, launches) = verdicts(&mut spoiled(&lab, lab.urscope("replay rec"), "axpy", "1.5"));
+    assert_eq!(all, "axpy not-run");
+    assert_has(launches[0]["reason"].as_str().unwrap(), "may use a device global");
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn repeats_are_timed_and_a_kernel_gets_the_results_of_those_that_are_left_out() {
     let lab = captured("", "jacobi");
     let (_, launches) = verdicts(&mut lab.urscope("replay rec --repeat 3"));
@@ -67,7 +102,8 @@ fn repeats_are_timed_and_a_kernel_gets_the_results_of_those_that_are_left_out() 
     );
     let lab = captured("", "factor");
     assert_eq!(verdicts(&mut lab.urscope("replay rec --only WAVE")).0, "wave identical");
-    assert_has(&lab.urscope("replay rec --only nothing").exits(2).err, "match none of the 4 launches");
+    assert_has(&lab.urscope("replay rec --only wave,scael").exits(2).err, "The nearest names are scale");
+    assert_has(&lab.urscope("replay rec --skip *").exits(2).err, "match none of the 4 launches");
     assert_has(
         &lab.urscope("replay rec").env("ONEAPI_DEVICE_SELECTOR", "opencl:gpu").exits(2).err,
         "picks no device: opencl:0 is",
@@ -111,9 +147,10 @@ fn on_cuda_a_program_is_captured_replayed_and_extracted() {
     }
     gpu.select(lab.record("--data", &program)).arg("crash").ran();
     assert_eq!(verdicts(&mut gpu.select(lab.urscope("replay rec"))).0, "fine identical, wild different");
-    for (case, found) in
-        [("host-nan", "element 11 (f32) of argument 0 of in_place"), ("overrun", "outside wrote 8 bytes past")]
-    {
+    for (case, found) in [
+        ("host-nan", "element 11 (f32) of argument 0 of in_place"),
+        ("overrun", "outside writes byte 16384 of argument 0"),
+    ] {
         gpu.select(lab.record("--data", &program)).arg(case).ok();
         assert_has(&lab.urscope("check rec").ran().out, found);
     }

@@ -12,8 +12,7 @@ fn the_first_nan_and_stray_writes_are_named() {
         ("factor nan", "nan", launch, "the host gave scale a NaN as argument 2"),
         ("seed nan", "nan", copy, "the host wrote a NaN with this call. It is element 9 (f32) of argument 1 of shift"),
         ("host-nan", "nan", launch, "element 11 (f32) of argument 0 of in_place was a NaN before the launch"),
-        ("overrun 3", "kernel-out-of-bounds", launch, "outside wrote 12 bytes past the end of argument 0"),
-        ("overrun -1", "kernel-out-of-bounds", launch, "outside wrote 4 bytes before the start of argument 0"),
+        ("overrun 3", "kernel-out-of-bounds", launch, "outside writes element 4096 of argument 0"),
     ];
     let findings = |case| {
         let outcome = captured("", case).urscope("check rec --format json").ran().json();
@@ -24,6 +23,12 @@ fn the_first_nan_and_stray_writes_are_named() {
         let [found] = &findings(case)[..] else { panic!("{case}: {:?}", findings(case)) };
         assert_eq!(json!([found["rule"], found["function"]]), json!([rule, function]), "{case}");
         assert_has(found["message"].as_str().unwrap(), message);
+    }
+    // With no code to follow, the guards tell.
+    for (case, message) in [("overrun 3", "12 bytes past the end"), ("overrun -1", "4 bytes before the start")] {
+        let lab = captured("--no-code", case);
+        let text = lab.urscope("check rec").exits(1).out;
+        assert_has(&text, &format!("outside wrote {message} of argument 0"));
     }
     for case in ["integers", "kinds", "overrun 0"] {
         assert_eq!(json!(findings(case)), json!([]), "{case}");
@@ -51,4 +56,30 @@ fn diff_names_the_first_launch_whose_results_differ() {
         &lab.urscope("diff base seed").exits(1).out,
         "The first data that differs is in a copy of 4 B to the device",
     );
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn diff_knows_an_allocation_that_is_passed_twice_and_counts_what_it_did_not_compare() {
+    let lab = Lab::new(GPU_RELEASE);
+    let keep = |name, flags, case| {
+        capture(&lab, flags, case).ok();
+        std::fs::rename(lab.path("rec"), lab.path(name)).unwrap();
+    };
+    keep("one", "", "twice 1");
+    keep("two", "", "twice 2");
+    assert_has(
+        &lab.urscope("diff two one").exits(1).out,
+        "argument 0 and argument 1 are in one allocation, and were in two",
+    );
+    assert_has(
+        &lab.urscope("diff one two").exits(1).out,
+        "argument 0 and argument 1 are in two allocations, and were in one",
+    );
+    keep("whole", "", "jacobi");
+    keep("cut", "--data-results --data-limit 5MiB", "jacobi");
+    for pair in ["whole cut", "cut whole", "cut cut"] {
+        let data = lab.urscope(&format!("diff {pair} --format json")).ran().json()["data"].take();
+        assert_has(&data["limits"].to_string(), &format!("of {} launches is not", 100 - number(&data["launches"])));
+    }
 }

@@ -3,6 +3,7 @@
 use crate::every_function::{caller, stand_in};
 use crate::support::*;
 use serde_json::{Value, json};
+use std::{fs, path::PathBuf};
 use xtask::compile::{GPU_RELEASE, for_spirv};
 
 fn record(lab: &Lab, flags: &str, case: &str) -> Value {
@@ -14,8 +15,18 @@ fn record(lab: &Lab, flags: &str, case: &str) -> Value {
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn races_are_found_where_they_are_and_nowhere_else() {
     let lab = Lab::new(GPU_RELEASE);
-    for case in ["built-in", "block-store", "bfloat16", "dropped-queue", "fine-lanes", "fine-contexts"] {
-        let outcome = record(&lab, "", case);
+    let racy = [
+        "built-in",
+        "block-store",
+        "bfloat16",
+        "shared-table",
+        "device-table",
+        "hierarchy",
+        "global-in-usm",
+        "dropped-queue",
+    ];
+    for case in racy.into_iter().chain(["fine-lanes", "fine-contexts", "fine-changed-table"]) {
+        let outcome = record(&lab, "--tables", case);
         let races = items(&outcome["findings"]).iter().filter(|finding| finding["rule"] == "race");
         let severities: Value = races.map(|race| race["severity"].clone()).collect();
         assert_eq!(severities, if case.starts_with("fine-") { json!([]) } else { json!(["error"]) }, "{case}");
@@ -56,10 +67,25 @@ fn a_recording_with_calls_left_out_is_not_wholly_checked() {
 }
 
 #[test]
-fn a_summary_that_does_not_say_what_it_missed_is_not_taken_as_whole() {
+fn a_summary_is_not_taken_as_whole() {
     let lab = Lab::latest();
     lab.unpack("gpu-paging");
     let text = lab.urscope("check page-migration-mended.rec").ok().out;
     assert_has(&text, "0 wholly, 31 partly");
-    assert_has(&text, "partly: an earlier urscope read their code");
+    assert_has(&text, "partly: an earlier urscope kept only a summary");
+}
+
+#[test]
+fn a_recording_with_no_readable_call_is_refused() {
+    let lab = Lab::latest();
+    lab.unpack("format-1");
+    for folder in ur_trace::recording::process_folders(&lab.path("rec")).unwrap() {
+        let is_calls =
+            |path: &PathBuf| path.ends_with("packed") || path.extension().is_some_and(|ending| ending == "raw");
+        let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        files.filter(is_calls).for_each(|path| fs::write(path, [7; 100]).unwrap());
+    }
+    let ran = lab.urscope("check rec").ran();
+    assert_eq!((ran.code, ran.out.as_str()), (Some(2), ""));
+    assert_has(&ran.err, "nothing was checked");
 }

@@ -100,3 +100,11 @@ fn timing_ranks_what_got_slower_and_can_fail() {
     timing("base rec --threshold 10 --min-time 100s").ok();
     assert_has(&timing("base rec --threshold 0.1").exits(2).err, "write 0.1% or 10%");
 }
+
+#[test]
+fn a_bad_folder_for_scratch_files_is_named() {
+    let lab = Lab::latest();
+    lab.unpack("format-1");
+    let said = lab.urscope("diff rec rec").env("TMPDIR", "/gone").exits(2).err;
+    assert_has(&said, "cannot write a scratch file in /gone, the folder that TMPDIR chooses");
+}

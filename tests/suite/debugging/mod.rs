@@ -1,13 +1,18 @@
 //! The answers to what went wrong: `check`, `diff`, the reasons for failures, and the recipes.
 
+mod cached;
 mod check;
 mod checked;
 mod diff;
 mod failures;
+mod inside;
+mod lent;
 mod own_time;
 mod paging;
+mod pools;
+mod random_kernels;
 mod recipes;
-mod slow;
+pub mod slow;
 mod stuck;
 mod waiting;
 mod wrong;

@@ -125,6 +125,46 @@ fn a_wait_belongs_to_the_work_that_it_waited_for() {
 }
 
 #[test]
+fn a_gap_is_put_down_to_the_calls_that_filled_it() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("slow.cpp")).args(["filled-gap", "wrong"]).ok();
+    let report = lab.report();
+    let gap = items(&report["device_gaps"]).iter().find(|gap| gap["part"] == "allocation").unwrap();
+    assert_has(gap["function"].as_str().unwrap(), "urUSM");
+    assert!(gap["function_calls"] == 5000 && number(&gap["function_ns"]) <= number(&gap["ns"]), "{gap}");
+}
+
+#[test]
+fn check_does_not_call_the_kernels_own_time_a_cost_of_waits() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("slow.cpp")).args(["long-kernels", "wrong"]).ok();
+    let (report, outcome) = (lab.report(), lab.urscope("check rec --format json").ok().json());
+    let waits = items(&outcome["findings"]).iter().find(|finding| finding["rule"] == "wait-per-launch").unwrap();
+    assert!(number(&waits["cost_ns"]) <= part(&report, "submission") + part(&report, "tracing"), "{waits} {report}");
+    assert_has(waits["message"].as_str().unwrap(), "No device was busy for");
+}
+
+#[test]
+fn the_gate_fails_a_run_that_did_not_end_as_those_before() {
+    let lab = Lab::latest();
+    for (name, last) in [("well", "exit 0"), ("killed", "kill -KILL $$"), ("failed", "exit 3")] {
+        let mut command = lab.urscope(&format!("record -o {name} -- sh -c"));
+        command.arg(format!("$0; {last}")).arg(lab.direct("direct.cpp")).ran();
+    }
+    let gate = |runs| lab.urscope(&format!("diff --timing --threshold 10% --min-time 1h {runs}"));
+    assert_has(&gate("well killed").exits(1).out, "killed was killed by SIGKILL");
+    let timing = gate("--format json --before well --after well failed").exits(1).json();
+    let odd = json!([{"recording": "failed", "is_after": true, "ending": "exited with 3"}]);
+    assert_eq!(json!([timing["verdict"], timing["endings"]["odd"]]), json!(["ended-differently", odd]));
+    let timing = gate("--format json --before killed well --after well").ok().json();
+    assert_eq!(
+        json!([timing["endings"]["odd"][0]["recording"], items(&timing["run"]["totals"][0]["runs_ns"]).len()]),
+        json!(["killed", 1])
+    );
+    assert_has(&gate("failed failed").ok().out, "Every run exited with 3.");
+}
+
+#[test]
 fn a_launcher_that_makes_no_call_takes_no_share_of_the_time() {
     let lab = Lab::latest();
     let include = format!("-I{}", xtask::root().join("include").display());
@@ -161,6 +201,8 @@ fn several_runs_a_side_are_compared_as_json() {
     let upload = named(items(&timing["slower"]), "host to device")[0];
     assert_eq!(json!([upload["totals"][0]["calls"], upload["totals"][1]["calls"]]), json!([1, 101]));
     assert_eq!(items(&timing["run"]["totals"][1]["runs_ns"]).len(), 2);
+    let cpu_ns = number(&lab.urscope("report b1 --format json").ok().json()["cpu_ns"]);
+    assert!(cpu_ns > 0 && items(&timing["run"]["totals"][1]["steady_ns"]).contains(&json!(cpu_ns)));
     assert_has(&lab.urscope("diff --timing --before a1").exits(2).err, "--after");
     assert_eq!(lab.urscope("diff --format json a1 a2").ok().json()["equal"], true);
     let differing = lab.urscope("diff --format json a1 b1").exits(1).json();

@@ -4,7 +4,7 @@ use crate::devices::cuda::Gpu;
 use crate::every_function::{caller, stand_in};
 use crate::support::*;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, fs, path::Path, path::PathBuf, process::Command};
+use std::{fs, path::Path, path::PathBuf, process::Command};
 use xtask::compile::{GPU_RELEASE, for_nvidia, for_spirv};
 
 const SOURCE: &str = "tests/programs/wrong.cpp";
@@ -83,6 +83,27 @@ fn so_it_is_without_optimization() {
 }
 
 #[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn so_it_is_in_a_capture() {
+    let (lab, program) = optimized();
+    judge_all(&lab, || lab.record("--data", &program), &[]);
+}
+
+#[test]
+#[ignore = "needs a SYCL compiler: cargo xtask test --all"]
+fn a_filter_keeps_a_race_of_which_it_keeps_either_side() {
+    let (lab, program) = optimized();
+    lab.record("", &program).arg("kernels").ok();
+    for (only, races) in [("Make", 1), ("Twice", 1), ("urQueueCreate", 0)] {
+        assert_eq!(
+            findings(&lab.urscope(&format!("check rec --format json --only {only}")).ran().json()).len(),
+            races,
+            "{only}"
+        );
+    }
+}
+
+#[test]
 #[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
 fn so_it_is_on_cuda() {
     let Some(gpu) = Gpu::find() else { return };
@@ -91,17 +112,18 @@ fn so_it_is_on_cuda() {
     judge_all(&gpu.lab, || gpu.select(gpu.lab.record("", &program)), &["heap"]);
 }
 
+/// Packed or not.
 fn code_files(lab: &Lab) -> Vec<PathBuf> {
-    let folders = ur_trace::recording::process_folders(&lab.path("rec")).unwrap();
-    let is_code = |it: &PathBuf| {
-        ["code-", "touches"].iter().any(|name| it.file_name().unwrap().to_str().unwrap().starts_with(name))
+    let folders = [vec![lab.path("rec")], ur_trace::recording::process_folders(&lab.path("rec")).unwrap()].concat();
+    let is_code = |path: &PathBuf| {
+        ["code-", "module-"].iter().any(|name| path.file_name().unwrap().to_str().unwrap().starts_with(name))
     };
     folders.iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path()).filter(is_code).collect()
 }
 
 #[test]
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
-fn a_recording_keeps_what_kernels_touch_and_not_their_code() {
+fn kernels_are_read_from_the_code_that_a_recording_keeps() {
     let (lab, program) = optimized();
     let kernels = || {
         let outcome = lab.urscope("check rec --format json").ran().json();
@@ -110,41 +132,52 @@ fn a_recording_keeps_what_kernels_touch_and_not_their_code() {
     };
     let pointer = |argument, reads, writes, atomic| json!({"argument": argument, "offset": 0, "reads": reads, "writes": writes, "atomic": atomic, "escapes": false, "element": "f32"});
     lab.record("", &program).arg("kernels").ok();
-    let [kept] = &code_files(&lab)[..] else { panic!("{:?}", code_files(&lab)) };
-    assert!(kept.ends_with("touches") && kept.metadata().unwrap().len() < 2000);
     let (known, _) = kernels();
     assert_eq!(known["Twice"], json!([pointer(0, false, true, false), pointer(1, true, false, false)]));
 
-    fs::write(kept, "damaged").unwrap();
+    code_files(&lab).iter().for_each(|kept| fs::write(kept, "damaged").unwrap());
     assert_has(&kernels().1["limits"].to_string(), "2 of 2 kernels could not be judged");
 
     lab.record("--no-code", &program).arg("kernels").ok();
     assert_eq!((code_files(&lab), kernels().0), (vec![], json!({"Make": null, "Twice": null})));
 
-    // With no command to summarize it, the code stays, and readers do that.
+    // With no command to pack it, the code stays as the program gave it.
     record_code(&lab, &program, "kernels");
     assert!(!code_files(&lab).is_empty() && kernels().0 == known);
 }
 
 /// The containers of device code in the program for NVIDIA's GPUs.
-fn fatbins() -> Vec<Vec<u8>> {
-    let bytes = fs::read(for_nvidia(SOURCE).unwrap()).unwrap();
+pub fn fatbins(source: impl AsRef<Path>) -> Vec<Vec<u8>> {
+    let bytes = fs::read(for_nvidia(source).unwrap()).unwrap();
     let starts =
         (0..bytes.len()).map(|at| &bytes[at..]).filter(|it| it.starts_with(b"\x50\xed\x55\xba\x01\x00\x10\x00"));
     starts.map(|it| it[..16 + u64::from_le_bytes(it[8..16].try_into().unwrap()) as usize].to_vec()).collect()
 }
 
 /// With no command, so the code stays in the recording.
-fn record_code(lab: &Lab, program: &Path, case: &str) {
+pub fn record_code(lab: &Lab, program: &Path, case: &str) -> Ran {
     _ = fs::remove_dir_all(lab.path("rec"));
-    lab.preloaded(program).envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record")]).args(case.split(' ')).ok();
+    lab.preloaded(program)
+        .envs([("URSCOPE_OUTPUT", "rec"), ("URSCOPE_SINK", "record"), ("URSCOPE_TABLES", "1")])
+        .args(case.split(' '))
+        .ok()
+}
+
+/// Of a recording that [`record_code`] has made.
+pub fn replace_code(lab: &Lab, code: &[u8]) {
+    use ur_trace::format::{capture::hash, code::module_in, notes::Note};
+    for path in code_files(lab) {
+        let number = module_in(path.file_name().unwrap().to_str().unwrap()).unwrap();
+        Note::Module { number, hash: hash(code) }.append(path.parent().unwrap()).unwrap();
+        fs::write(path, code).unwrap();
+    }
 }
 
 /// The compiler gives a kernel the same arguments for both.
 #[test]
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn ptx_gives_the_findings_that_spirv_does() {
-    let ((lab, program), largest) = (optimized(), fatbins().into_iter().max_by_key(Vec::len).unwrap());
+    let ((lab, program), largest) = (optimized(), fatbins(SOURCE).into_iter().max_by_key(Vec::len).unwrap());
     let cases = ["kernels", "member", "overlap", "no-sizeof", "no-zero", "blank-buffer", "freed-member", "global"];
     let correct = ["overlap mended", "fine-strides", "fine-guard", "fine-atomics", "fine-indirect"];
     for case in cases.into_iter().chain(correct) {
@@ -153,7 +186,7 @@ fn ptx_gives_the_findings_that_spirv_does() {
         let (by_spirv, typed) = (check(), || lab.urscope("check rec --format json").ran().json()["kernels"].take());
         let types = (case == "kernels").then(typed);
         assert_eq!(by_spirv.contains("0 errors, 0 warnings"), correct.contains(&case));
-        code_files(&lab).iter().for_each(|it| fs::write(it, &largest).unwrap());
+        replace_code(&lab, &largest);
         assert_eq!((case, check()), (case, by_spirv));
         assert_eq!((case == "kernels").then(typed), types);
     }
@@ -182,21 +215,19 @@ fn damaged_code_is_only_unknown() {
     record_code(&lab, &program, "kernels");
     let spirv = code_files(&lab).into_iter().map(|it| fs::read(it).unwrap());
     let names = ["_ZTSZ5twiceRN4sycl3_V15queueEPfPKfSt6vectorINS0_5eventESaIS7_EEE5Twice"];
-    let (mut random, mut read) = (fastrand::Rng::with_seed(18), 0);
-    for code in spirv.chain(fatbins()) {
-        let [Some(touches)] = &ur_analysis::code::read(&code, &names)[..] else { continue };
-        let writes = |at| touches.uses_of(at).any(|(_, it)| it.way.writes());
-        let ways: BTreeMap<_, _> = touches.used().map(|(at, it)| (it.given.clone(), writes(at))).collect();
-        assert_eq!(ways.into_values().collect::<Vec<_>>(), [true, false]);
+    let (mut random, mut read, mut unknown) = (fastrand::Rng::with_seed(18), 0, 0);
+    for code in spirv.chain(fatbins(SOURCE)) {
+        let [Ok(kernel)] = &ur_model::read_kernels(&code, &names)[..] else { continue };
+        assert!(kernel.pointers().iter().map(|pointer| pointer.has(ur_kernel::Way::writes)).eq([true, false]));
         read += 1;
         for _ in 0..300 {
             let mut damaged = code.clone();
             (0..random.usize(1..40)).for_each(|_| damaged[random.usize(..code.len())] = random.u8(..));
             damaged.truncate(if random.u8(..) < 32 { random.usize(..code.len()) } else { code.len() });
-            assert!(ur_analysis::code::read(&damaged, &names).iter().flatten().all(|it| it.is_well_formed()));
+            unknown += ur_model::read_kernels(&damaged, &names).iter().filter(|kernel| kernel.is_err()).count();
         }
     }
-    assert_eq!(read, 2);
+    assert!(read == 2 && (1..600).contains(&unknown), "{read} {unknown}");
 }
 
 #[test]

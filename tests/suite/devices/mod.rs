@@ -72,13 +72,20 @@ impl Traced {
 
     /// All but the graph.
     pub fn check_plain_work(&self) {
+        self.check_work_with(20);
+    }
+
+    /// The same, where only so many of the 20 plain launches need to have been timed.
+    pub fn check_work_with(&self, fewest: usize) {
         let mut threads = BTreeMap::<_, Vec<_>>::new();
         for span in named(&self.spans, "plain") {
             let call = self.call(&span["call"]);
             assert_eq!(call["kernel"], "plain");
             threads.entry((number(&call["tid"]), span["queue"].to_string())).or_default().push(number(&call["id"]));
         }
-        assert_eq!(threads.values().map(Vec::len).collect::<Vec<_>>(), [10, 10]);
+        let counts = Vec::from_iter(threads.values().map(Vec::len));
+        assert!(counts.len() <= 2 && counts.iter().all(|&count| count <= 10), "{counts:?}");
+        assert!(counts.iter().sum::<usize>() >= fewest, "{counts:?}");
         assert!(threads.values().all(|ids| ids.is_sorted_by(|a, b| a < b)), "{threads:?}");
         let transfers = self.spans.iter().filter(|span| span["type"] == "copy" || span["type"] == "fill");
         let transfers: Vec<_> =

@@ -88,12 +88,12 @@ fn on_cuda_no_period_fools_it_and_cupti_stays_out() {
 
 #[test]
 #[ignore = "needs a SYCL compiler and a GPU: cargo xtask test --all"]
-fn on_cuda_a_short_run_is_timed_in_full() {
+fn on_cuda_the_first_launches_of_each_kind_are_timed() {
     let Some(gpu) = Gpu::find() else { return };
     let ran = gpu.select(gpu.lab.record("--device sampled", Gpu::program())).ok();
     assert_eq!((ran.out.as_str(), ran.err.as_str()), ("30 16843009\n", ""));
     let traced = Traced::read(&gpu.lab, "sampled");
-    traced.check_plain_work();
+    traced.check_work_with(10);
     traced.check_whole_graphs();
 }
 
@@ -106,6 +106,6 @@ fn on_cuda_the_adapter_may_have_any_name() {
     for (flags, source) in [("--device sampled", "sampled"), ("--device events", "events"), ("", "cupti")] {
         let ran = gpu.select(gpu.lab.record(flags, Gpu::program())).env("UR_ADAPTERS_FORCE_LOAD", &renamed).ok();
         assert_eq!(ran.err, "", "{flags}");
-        Traced::read(&gpu.lab, source).check_plain_work();
+        Traced::read(&gpu.lab, source).check_work_with(if source == "sampled" { 10 } else { 20 });
     }
 }

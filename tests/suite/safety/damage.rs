@@ -4,7 +4,7 @@ use super::*;
 use std::{collections::HashSet, fs, os::unix::fs::PermissionsExt, path::Path};
 use ur_trace::{Event, Filter, Recording, Timeline, export, format::notes::Note};
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()

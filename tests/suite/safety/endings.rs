@@ -77,7 +77,8 @@ fn killing_urscope_loses_nothing() {
         child.wait().unwrap();
         await_end(&lab);
         assert_marks(&lab.calls(), 50000);
-        assert_eq!(lab.report()["completeness"]["complete"], true);
+        let gaps = &lab.report()["completeness"]["gaps"];
+        assert!(matches!(items(gaps), [gap] if gap.to_string().contains("no seal: urscope was killed")), "{gaps}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! No trace is lost, and no program is harmed.
 
 mod bugs;
+mod code;
 mod completeness;
 mod damage;
 mod endings;
@@ -10,6 +11,7 @@ mod large_values;
 mod machine;
 mod processes;
 mod sanitizers;
+mod seal;
 mod signals;
 mod transparency;
 

@@ -26,3 +26,17 @@ fn a_sanitized_program_runs_and_finds_its_bugs() {
     }
     assert_eq!(run(lab.record("", build(&["-DOWN_OPTIONS"])), &["overflow"]).code, Some(7));
 }
+
+#[test]
+fn a_program_that_exits_as_the_layers_thread_starts_has_no_leak_of_ours() {
+    let lab = Lab::latest();
+    let program = lab.build("overflow.cpp", &[xtask::compile::DIRECT, &["-fsanitize=address", "-DLEAKS"]].concat());
+    // OpenCL's own loader has a leak.
+    let leaks =
+        |mut command: Command| command.ran().err.lines().find(|line| line.starts_with("SUMMARY")).map(String::from);
+    let untraced = leaks(lab.command(&program));
+    for _ in 0..4 {
+        assert_eq!(leaks(lab.record("", &program)), untraced);
+        assert_eq!(named(&lab.calls(), "urContextCreate").len(), 1);
+    }
+}

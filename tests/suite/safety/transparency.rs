@@ -1,6 +1,7 @@
 //! Real test suites give the same outcomes traced and untraced.
 
 use super::*;
+use crate::every_function::{caller, stand_in};
 use std::collections::BTreeSet;
 
 #[test]
@@ -47,4 +48,22 @@ fn a_program_runs_the_same_under_urs_validation() {
         };
         assert_eq!(outcome(lab.record("", &tour)), outcome(lab.command(&tour)));
     }
+}
+
+/// The OpenCL adapter refuses to prepare any, so a stand-in shows which address each call gets.
+#[test]
+fn a_capture_frees_usm_that_was_prepared_for_copies_where_the_adapter_put_it() {
+    let lab = Lab::latest();
+    stand_in(&lab, &ur_abi::RELEASES.last().unwrap().schema(), "");
+    let code = r#"
+        static char heap[1 << 16];
+        static void show(void) { printf("%ld ", *(char **)seen[1] - heap); }
+        int main() {
+            void *given = heap;
+            urUSMHostAlloc(64, 0, 0, 4096, &given);
+            urUSMImportExp(64, given, 4096), show();
+            urUSMReleaseExp(64, given), show();
+            urUSMFree(64, given), show();
+        }"#;
+    assert_eq!(lab.record("--data --device off", caller(&lab, code)).ok().out, "4096 4096 0 ");
 }

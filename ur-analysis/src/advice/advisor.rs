@@ -7,11 +7,12 @@ use super::paging::Paging;
 use super::patterns::Patterns;
 use super::sizes::Sizes;
 use crate::breakdown::{Own, Part, Parts};
-use crate::{count, model::Mark, rules::Rule};
+use crate::{count, rules::Rule};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
 use ur_abi::{Function, Work};
+use ur_model::Mark;
 use ur_trace::export::text::{duration, size};
 use ur_trace::timeline::{CallView, DeviceView};
 use ur_trace::{args::Leaf, format::notes::Source, recording::Process};
@@ -67,7 +68,7 @@ pub struct Advisor<'a> {
     /// By function: whether any rule looks at it.
     is_watched: Vec<bool>,
     patterns: Patterns,
-    builds: Builds,
+    pub builds: Builds,
     pub copies: Copies,
     pub sizes: Sizes,
     migrations: Migrations<'a>,
@@ -312,27 +313,53 @@ impl<'a> Advisor<'a> {
 
     /// `parts` is the process's breakdown. No gain is more than the time that the program really lost.
     pub fn finish(&self, parts: &Parts) -> Vec<Advice> {
-        let (mut all, mut repeated_ns) = (Vec::new(), 0_u64);
-        for it in self.patterns.found() {
-            let gain_ns = match it.rule {
-                Rule::HotAllocation => it.spared_ns.min(parts[Part::Allocation]),
-                // With no device times, the device may have been busy throughout the waits.
-                Rule::WaitPerLaunch => {
-                    let device_ns = if self.device_ns > 0 { self.device_ns } else { it.cost_ns };
-                    it.spared_ns.saturating_sub(device_ns.max(self.patterns.between_turns_ns))
+        let (mut all, mut allocations, mut builds, mut repeated_ns) = (Vec::new(), Vec::new(), Vec::new(), 0_u64);
+        for pattern in self.patterns.found() {
+            let advice = self.at(pattern.rule.name(), pattern.spared_ns, pattern.first, pattern.message);
+            match pattern.rule {
+                Rule::HotAllocation => allocations.push(advice),
+                Rule::RepeatedBuild => {
+                    repeated_ns = repeated_ns.saturating_add(pattern.cost_ns);
+                    builds.push(advice);
                 }
-                _ => it.spared_ns,
-            };
-            repeated_ns = repeated_ns.saturating_add(if it.rule == Rule::RepeatedBuild { it.cost_ns } else { 0 });
-            all.push(self.at(it.rule.name(), gain_ns, it.first, format!("{}. {}", it.what, it.remedy)));
+                Rule::WaitPerLaunch => {
+                    // With no device times, the device may have been busy throughout the waits.
+                    let device_ns = if self.device_ns > 0 { self.device_ns } else { pattern.cost_ns };
+                    let gain_ns = advice.gain_ns.saturating_sub(device_ns.max(self.patterns.between_turns_ns));
+                    all.push(Advice { gain_ns, ..advice });
+                }
+                _ => all.push(advice),
+            }
         }
-        let at_most = |part: Part| move |it: Advice| Advice { gain_ns: it.gain_ns.min(parts[part]), ..it };
-        all.extend(
-            self.round_trips().chain(self.pageable_copies()).chain(self.page_migrations()).map(at_most(Part::Transfer)),
-        );
-        all.extend(self.small_groups().map(at_most(Part::Kernel)));
-        all.push(at_most(Part::Kernel)(self.signs_of_paging()));
-        all.push(at_most(Part::Build)(self.jit(repeated_ns)));
+        builds.push(self.jit(repeated_ns));
+        let transfers = self.round_trips().chain(self.pageable_copies()).chain(self.page_migrations());
+        all.extend(sharing(allocations, parts[Part::Allocation]));
+        all.extend(sharing(transfers.collect(), parts[Part::Transfer]));
+        all.extend(sharing(self.small_groups().chain([self.signs_of_paging()]).collect(), parts[Part::Kernel]));
+        all.extend(sharing(builds, parts[Part::Build]));
         all
     }
+}
+
+/// Where the gains of the advice on one part come to more than that part, each gets its share of it.
+fn sharing(advice: Vec<Advice>, part_ns: u64) -> impl Iterator<Item = Advice> {
+    let claimed = advice.iter().map(|one| u128::from(one.gain_ns)).sum::<u128>().max(part_ns.max(1).into());
+    advice
+        .into_iter()
+        .map(move |one| Advice { gain_ns: (u128::from(one.gain_ns) * u128::from(part_ns) / claimed) as u64, ..one })
+}
+
+#[test]
+fn advice_on_one_part_shares_its_time() {
+    let advice = |gain_ns| Advice {
+        rule: "",
+        gain_ns,
+        message: String::new(),
+        source: None,
+        kernel: None,
+        call: None,
+        rank: None,
+    };
+    let gains = |part_ns| sharing(vec![advice(600), advice(200)], part_ns).map(|one| one.gain_ns).collect::<Vec<_>>();
+    assert_eq!([1000, 100, 0].map(gains), [[600, 200], [75, 25], [0, 0]]);
 }

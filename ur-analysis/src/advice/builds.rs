@@ -11,6 +11,8 @@ pub struct Builds {
     /// By thread: the time in builds for which it has used no kernel yet.
     unnamed: FxHashMap<u32, u64>,
     pub total_ns: u64,
+    /// In bytes, of all code that was loaded.
+    pub module_sizes: FxHashSet<u64>,
     /// The longest: its time, its kernel, and the id of that launch's source.
     pub longest: Option<(u64, String, u32)>,
 }
@@ -22,6 +24,10 @@ impl Builds {
         match function.effects.action {
             Some(Action::Load) => {
                 let program = args.value(&function.effects.creates)?;
+                args.leaves(|param, leaf| {
+                    let is_size = matches!(param.meaning, Some(Meaning::CodeSize | Meaning::BinarySize));
+                    self.module_sizes.extend(leaf.word().filter(|_| is_size));
+                });
                 match function.params.iter().any(|it| it.meaning == Some(Meaning::Code)) {
                     true => self.intermediate.insert(program),
                     false => self.intermediate.remove(&program),

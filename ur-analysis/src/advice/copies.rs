@@ -1,10 +1,9 @@
 //! Which kind of host memory each copy uses, and the copies that come back.
 
-use crate::model::{Mark, Sight};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use std::collections::BTreeMap;
 use ur_abi::{Region, Space, Work};
+use ur_model::{Mark, Sight};
 use ur_trace::recording::Process;
 use ur_trace::timeline::{CallView, DeviceView};
 
@@ -50,8 +49,6 @@ pub struct Stretch {
 pub struct Copies {
     /// Without every allocation, the kind of an address is not known.
     is_blind: bool,
-    /// By start: the size and kind.
-    allocations: BTreeMap<u64, (u64, Space)>,
     /// By address and size.
     pub stretches: FxHashMap<(u64, u64), Stretch>,
     /// By call: its stretch, and whether it is an upload.
@@ -62,23 +59,17 @@ pub struct Copies {
 
 impl Copies {
     pub fn new(process: &Process, has_all_calls: bool) -> Self {
-        let ((allocations, stretches, awaited, is_partial), sight) = (Default::default(), Sight::of(process));
-        Self {
-            is_blind: !has_all_calls || !sight.memory || !sight.blind.is_empty(),
-            allocations,
-            stretches,
-            awaited,
-            is_partial,
-        }
+        let ((stretches, awaited, is_partial), sight) = (Default::default(), Sight::of(process));
+        Self { is_blind: !has_all_calls || !sight.memory || !sight.blind.is_empty(), stretches, awaited, is_partial }
     }
 
     /// The address, if this side of a copy is the host's memory.
     fn on_host(&self, call: &CallView, side: &Option<Region>) -> Option<(u64, HostMemory)> {
         let side = side.as_ref().filter(|it| call.declaration().kind_of(Some(&it.at)).is_none())?;
         let address = call.args().word(side.at.offset);
-        match self.allocations.range(..=address).next_back().filter(|(start, (size, _))| address - *start < *size) {
+        match call.allocations.holding(address).map(|held| held.space) {
             None => Some((address, HostMemory::Pageable)),
-            Some((_, (_, Space::Host))) => Some((address, HostMemory::Pinned)),
+            Some(Space::Host) => Some((address, HostMemory::Pinned)),
             Some(_) => None,
         }
     }
@@ -87,12 +78,6 @@ impl Copies {
     pub fn see(&mut self, call: &CallView, mark: Mark) -> Option<()> {
         let (function, args) = (call.declaration(), call.args());
         let effects = &function.effects;
-        if let Some(start) = args.value(&effects.frees) {
-            self.allocations.remove(&start);
-        } else if let Some(space) = effects.space.filter(|it| it.is_usm() || *it == Space::Borrowed) {
-            self.allocations
-                .insert(args.value(&effects.allocates)?, (args.allocated_bytes().unwrap_or(u64::MAX), space));
-        }
         if self.is_blind || function.work() != Some(Work::Copy) || !function.launches() {
             return None;
         }

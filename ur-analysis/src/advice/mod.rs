@@ -3,6 +3,7 @@
 mod advisor;
 mod builds;
 mod copies;
+mod idle_waits;
 mod migrations;
 mod paging;
 mod patterns;
@@ -11,4 +12,5 @@ mod sizes;
 pub use advisor::Advice;
 pub(crate) use advisor::Advisor;
 pub use copies::HostMemory;
+pub(crate) use idle_waits::IdleWaits;
 pub(crate) use patterns::{Pattern, Patterns};

@@ -1,19 +1,20 @@
 //! Patterns of calls that are right but slow. `check` warns of them, and `report` says what mending them would gain.
 
 use crate::breakdown::Own;
-use crate::model::Mark;
 use crate::rules::Rule;
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 use ur_abi::{Action, Work};
+use ur_model::Mark;
 use ur_trace::args::Leaf;
+use ur_trace::export::text::duration;
 use ur_trace::recording::MemoryRole;
 use ur_trace::timeline::CallView;
 
 const MANY_BUILDS: u64 = 3;
 const MANY: u64 = 100;
 const TINY_BYTES: u64 = 256;
-/// Past this many programs, sizes or allocations, no new ones are followed.
+/// Past this many programs or sizes, no new ones are followed.
 const MAX_FOLLOWED: usize = 1 << 16;
 
 /// More than this between two calls is the program's own work, which no mending would spare.
@@ -27,8 +28,18 @@ pub struct Pattern {
     pub cost_ns: u64,
     /// What mending it would spare, were the device infinitely fast.
     pub spared_ns: u64,
-    pub what: String,
-    pub remedy: &'static str,
+    /// What is slow, and then what to do.
+    pub message: String,
+}
+
+impl Pattern {
+    /// Its message, with its cost. That of waits is the device's own time for the most part, and is left to [`IdleWaits`](super::IdleWaits).
+    pub fn with_cost(&self) -> String {
+        match self.rule {
+            Rule::WaitPerLaunch => self.message.clone(),
+            _ => format!("{}. Those calls took {}", self.message, duration(self.cost_ns)),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +56,6 @@ pub struct Patterns {
     costs: FxHashMap<(Rule, u64), Cost>,
     /// By program: a hash of what it was made from.
     programs: FxHashMap<u64, u64>,
-    /// By address or buffer: its size, its call, and how long that took.
-    allocations: FxHashMap<u64, (u64, Mark, u64)>,
     /// By size: the allocations that came after a free.
     reuses: FxHashMap<u64, u64>,
     /// By thread: the launches since its last wait, and the last of them with its start.
@@ -128,12 +137,15 @@ impl Patterns {
                 self.add(Rule::RepeatedBuild, identity(call, *code), mark, ns);
             }
             (.., Some(MemoryRole::Releases(word))) => {
-                let (size, first, before) = self.allocations.remove(&args.word(word))?;
+                let held = call.allocations.get(args.word(word), call.start).filter(|held| held.references == 1)?;
+                let first =
+                    Mark { id: held.call, start: held.start, function: held.function, origin: held.origin, ..mark };
+                let before = held.since.saturating_sub(held.start).saturating_sub(held.own_ns);
                 self.has_freed = true;
-                self.add(Rule::HotAllocation, size, first, ns.saturating_add(before));
+                self.add(Rule::HotAllocation, held.size, first, ns.saturating_add(before));
             }
-            (.., Some(MemoryRole::Allocates(_))) if self.allocations.len() < MAX_FOLLOWED => {
-                let (address, size) = (args.value(&effects.allocates)?, args.allocated_bytes()?);
+            (.., Some(MemoryRole::Allocates(_))) => {
+                let size = args.allocated_bytes()?;
                 // Only one that comes after a free of its size could have reused that memory.
                 if self.costs.contains_key(&(Rule::HotAllocation, size)) {
                     *self.reuses.entry(size).or_default() += 1;
@@ -141,7 +153,6 @@ impl Patterns {
                 if self.has_freed && self.late.len() < MAX_FOLLOWED {
                     self.late.entry(size).or_insert((0, mark)).0 += 1;
                 }
-                self.allocations.insert(address, (size, mark, ns));
             }
             _ if effects.waits.is_some() => {
                 let (launches, launch, launched) = self.unawaited.remove(&call.tid)?;
@@ -194,7 +205,7 @@ impl Patterns {
                 ),
                 _ => continue,
             };
-            found.push(Pattern { rule, first, count, cost_ns: ns, spared_ns, what, remedy });
+            found.push(Pattern { rule, first, count, cost_ns: ns, spared_ns, message: format!("{what}. {remedy}") });
         }
         let in_loop = self.late.iter().filter(|(size, _)| self.reuses.get(size).is_none_or(|&it| it < MANY - 1));
         let (late, first) =
@@ -202,9 +213,10 @@ impl Patterns {
         if let Some((Cost { count, ns, .. }, first)) =
             varied.filter(|it| it.count >= MANY && late >= MANY - 1).zip(first)
         {
-            let what = format!("memory of varying size is allocated and freed {count} times");
-            let remedy = "Keep the largest and use it again";
-            found.push(Pattern { rule: Rule::HotAllocation, first, count, cost_ns: ns, spared_ns: ns, what, remedy });
+            let message = format!(
+                "memory of varying size is allocated and freed {count} times. Keep the largest and use it again"
+            );
+            found.push(Pattern { rule: Rule::HotAllocation, first, count, cost_ns: ns, spared_ns: ns, message });
         }
         found
     }

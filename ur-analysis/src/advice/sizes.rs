@@ -14,6 +14,7 @@ pub struct Launches {
     /// With `--device sampled`, these two are estimates.
     pub count: u64,
     pub ns: u64,
+    pub min_ns: u64,
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Sizes {
             self.latest = self.positions.get(&(kernel, shape)).copied().or_else(|| self.add(span, kernel, shape))?;
         }
         let (launches, weight) = (&mut self.all[self.latest].2, span.weight().unwrap_or(1));
-        launches.count += weight;
+        (launches.count, launches.min_ns) = (launches.count + weight, launches.min_ns.min(span.end - span.start));
         launches.ns = launches.ns.saturating_add((span.end - span.start).saturating_mul(weight));
         Some(())
     }
@@ -48,7 +49,11 @@ impl Sizes {
         let launch = span.span.appended.or(span.span.submitted).filter(|_| self.all.len() < MAX_SIZES)?;
         let first = (launch.subject, span.process.clock.at(launch.origin.ticks), launch.origin.source);
         self.positions.insert((kernel, shape), self.all.len());
-        self.all.push((kernel, shape, Launches { queue: span.span.submitted?.queue, first, count: 0, ns: 0 }));
+        self.all.push((
+            kernel,
+            shape,
+            Launches { queue: span.span.submitted?.queue, first, count: 0, ns: 0, min_ns: u64::MAX },
+        ));
         Some(self.all.len() - 1)
     }
 }

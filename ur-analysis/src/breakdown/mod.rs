@@ -1,5 +1,6 @@
 //! Gives each moment of a run to one [`Part`]. docs/report.md has the definition.
 
+mod idle;
 mod own;
 mod part;
 mod sweep;

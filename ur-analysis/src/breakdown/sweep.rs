@@ -1,11 +1,12 @@
 //! Follows one process through time, with the calls and the device work that are going on.
 
+use super::idle::{Filler, Idle};
 use super::own::{Own, OwnTimes};
 use super::part::{Part, Parts};
-use crate::model::{Frontier, Model, Sight, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::convert::Infallible;
 use ur_abi::Work;
+use ur_model::{Frontier, Model, Sight, Task};
 use ur_trace::timeline::{CallView, DeviceView};
 use ur_trace::{Event, Timeline, recording::Process};
 
@@ -30,6 +31,9 @@ enum Waits {
 }
 
 struct OpenCall {
+    function: usize,
+    /// A gap has counted it among its calls.
+    is_counted: bool,
     end: u64,
     /// Where none of the work that it waits for is running.
     part: Part,
@@ -55,8 +59,8 @@ struct OpenSpan {
 pub struct Gap {
     pub start: u64,
     pub parts: Parts,
-    /// The time and function of its longest call.
-    pub call: (u64, usize),
+    /// The function that took most of its largest part.
+    pub filler: Option<Filler>,
     pub next: Blamed,
     /// The id of that work's source.
     pub origin: u32,
@@ -79,8 +83,7 @@ pub struct Sweep<'a> {
     awaited: FxHashMap<u64, Frontier>,
     /// Where not all work has a span: the weightiest kind that was submitted since the last wait.
     pending: Option<Part>,
-    /// Where no device is busy: since when, with the parts by then and the longest call so far.
-    idle: Option<(u64, Parts, (u64, usize))>,
+    idle: Idle,
     pub own: OwnTimes,
     /// Our own time between calls that has not been given out yet.
     owed_ns: u64,
@@ -196,6 +199,12 @@ impl<'a> Sweep<'a> {
             ns += std::mem::take(&mut self.hidden_ns);
         }
         self.parts[best.0] += ns;
+        if self.idle.since.is_some()
+            && let Some(call) = self.calls.iter_mut().find(|call| call.part == best.0)
+        {
+            let calls = u64::from(!std::mem::replace(&mut call.is_counted, true));
+            self.idle.add(Filler { function: call.function, part: call.part, calls, ns });
+        }
         match best {
             (_, Some(at)) => self.spans[at].waited_ns += ns,
             (Part::Host, _) if !self.spans.is_empty() => self.overlap_ns += ns,
@@ -223,7 +232,8 @@ impl<'a> Sweep<'a> {
             *self.blamed.entry(span.work).or_default() += span.waited_ns;
         }
         if self.spans.is_empty() {
-            self.idle = Some((self.now, self.parts, (0, 0)));
+            self.idle.begin(self.now, self.parts);
+            self.calls.iter_mut().for_each(|call| call.is_counted = false);
         }
     }
 
@@ -259,9 +269,6 @@ impl<'a> Sweep<'a> {
             self.owed_ns = self.owed_ns.saturating_add(own.outside);
         }
         let ns = (end - call.start).saturating_sub(own.inside);
-        if let Some((.., longest)) = &mut self.idle {
-            *longest = (*longest).max((ns, call.function));
-        }
         let mut queue = 0;
         if waits != Waits::Never {
             let (function, is_always) = (call.declaration(), waits == Waits::Always);
@@ -276,7 +283,15 @@ impl<'a> Sweep<'a> {
             }
         }
         let waits = waits != Waits::Never && (waits != Waits::IfLong || ns > HELD_UP_NS);
-        self.calls.push(OpenCall { end, part, waits, queue, own_ns: own.inside });
+        self.calls.push(OpenCall {
+            function: call.function,
+            is_counted: false,
+            end,
+            part,
+            waits,
+            queue,
+            own_ns: own.inside,
+        });
         own
     }
 
@@ -292,14 +307,13 @@ impl<'a> Sweep<'a> {
         if self.busy_until.insert(launch.queue, span.end) <= span.submitted_ns() {
             self.hidden_ns = 0;
         }
-        if let Some((start, before, call)) = self.idle.take()
+        if let Some((start, before)) = self.idle.since.take()
             && self.gaps.get(GAPS - 1).is_none_or(|shortest| shortest.parts.total() < self.now - start)
         {
             let at = self.gaps.partition_point(|it| it.parts.total() >= self.now - start);
-            self.gaps.insert(
-                at,
-                Gap { start, parts: self.parts.since(&before), call, next: work, origin: launch.origin.source },
-            );
+            let parts = self.parts.since(&before);
+            let filler = self.idle.largest(parts.largest());
+            self.gaps.insert(at, Gap { start, parts, filler, next: work, origin: launch.origin.source });
             self.gaps.truncate(GAPS);
         }
         let is_migration = it.migration().is_some_and(|it| it.during.is_some());

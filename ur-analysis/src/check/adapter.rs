@@ -1,10 +1,10 @@
 //! Holds the adapter's answers against what the release's header says.
 
 use super::findings::Findings;
-use crate::model::Mark;
 use crate::rules::{Rule, Severity};
 use rustc_hash::FxHashMap;
 use ur_abi::Type;
+use ur_model::Mark;
 use ur_trace::args::Leaf;
 use ur_trace::timeline::CallView;
 

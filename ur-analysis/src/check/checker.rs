@@ -4,12 +4,11 @@ use super::adapter::Adapter;
 use super::checked::Checked;
 use super::findings::{Finding, Findings};
 use super::{data, handles, kernels::KernelUses, memory, work::WorkRules};
-use crate::code::Kernels;
-use crate::model::{Known, Model};
 use crate::rules::Rule;
 use crate::{advice::Patterns, breakdown::Own};
 use rustc_hash::FxHashSet;
-use ur_trace::{Filter, recording::Process, timeline::CallView};
+use ur_model::{Kernels, Known, Model, Pace};
+use ur_trace::{Filter, format::spans, recording::Process, timeline::CallView};
 
 pub struct Checker<'a> {
     model: Model<'a>,
@@ -35,13 +34,12 @@ fn limits(known: &Known) -> Vec<String> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(process: &'a Process, code: &'a Kernels, filter: &'a Filter, disabled: &'a [Rule]) -> Self {
-        let (model, findings) =
-            (Model::new(process, filter).timing_waits().with_code(code), Findings::new(process, disabled));
+    pub fn new(process: &'a Process, code: &'a Kernels, filter: &'a Filter, disabled: &'a [Rule], pace: Pace) -> Self {
+        let (model, findings) = (Model::with_kernels(process, filter, code), Findings::new(process, disabled));
         Self {
             model,
             findings,
-            work: WorkRules::new(process),
+            work: WorkRules::new(pace),
             adapter: Adapter::default(),
             advice: Patterns::default(),
             kept: FxHashSet::default(),
@@ -66,8 +64,14 @@ impl<'a> Checker<'a> {
         })
     }
 
+    /// See [`Model::see_block`].
+    pub fn see_block(&mut self, block: &spans::Block, now: u64) {
+        self.model.see_block(block, now);
+    }
+
     /// The findings, the limits, what the kernels do, and how much of their launches was checked.
     pub fn finish(mut self) -> (Vec<Finding>, Vec<String>, KernelUses, Checked) {
+        self.work.settle(&mut self.findings);
         let (known, checked) = (self.model.finish(), std::mem::take(&mut self.work.checked));
         if known.process.exit.is_some() {
             memory::check_leaks(&known, &mut self.findings);

@@ -3,10 +3,10 @@
 use super::findings::{Cited, Finding};
 use crate::count;
 use crate::ending::{is_crash, signal_name};
-use crate::model::Mark;
 use crate::rules::{Rule, Severity};
 use crate::unfinished::{self, Launch};
 use std::convert::Infallible;
+use ur_model::Mark;
 use ur_trace::recording::Run;
 use ur_trace::{Event, Timeline};
 
@@ -70,6 +70,7 @@ pub fn check(timeline: &Timeline, run: &Run) -> Option<Finding> {
         rank: run.start.rank,
         count: 1,
         history: Vec::new(),
+        accesses: Vec::new(),
         cost_ns: None,
     })
 }

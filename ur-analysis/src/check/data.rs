@@ -1,12 +1,12 @@
 //! The rules that read a capture's data: `kernel-out-of-bounds` and `nan`.
 
-use super::findings::Findings;
+use super::findings::{Finding, Findings};
 use crate::count;
 use crate::data::{Element, Uses};
-use crate::model::Mark;
 use crate::rules::{Rule, Severity};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
+use ur_model::Mark;
 use ur_trace::capture::{Capture, Captured, Reached};
 use ur_trace::format::capture::{BLOCK, Change, FLOAT_SIZES, Overrun};
 use ur_trace::format::spans::Origin;
@@ -29,6 +29,8 @@ struct Rules<'a, 'b> {
     /// By memory, and position in [`FLOAT_SIZES`].
     makers: FxHashMap<(u32, usize), Maker<'a>>,
     has_nan: bool,
+    /// The kernels whose overruns their code has already shown, with a line.
+    shown: FxHashSet<u32>,
     /// A launch that is not in the capture may have written memory.
     has_gap: bool,
 }
@@ -61,6 +63,16 @@ impl<'a> Rules<'a, '_> {
         let history = memory.allocated.iter().map(|it| ("allocated", self.mark(it))).collect();
         let (at, kernel) =
             (self.mark(&launch.launch.origin), launch.launch.dispatches().next().map_or(0, |it| it.kernel));
+        let is_known = |finding: &Finding| {
+            finding.rule == Rule::KernelOutOfBounds
+                && finding.severity == Severity::Error
+                && finding.at.call == at.id
+                && at.id > 0
+        };
+        if self.findings.all.iter().any(is_known) {
+            self.shown.insert(kernel);
+        }
+        (!self.shown.contains(&kernel)).then_some(())?;
         self.findings.case(Rule::KernelOutOfBounds, Severity::Error, at, kernel.into(), || (message, history));
         Some(())
     }
@@ -165,6 +177,7 @@ pub fn check(findings: &mut Findings, kept: &FxHashSet<u64>) -> Result<Vec<Strin
         findings,
         makers: FxHashMap::default(),
         has_nan: false,
+        shown: FxHashSet::default(),
         has_gap,
     };
     let (mut lacking, mut untyped) = (0, 0);

@@ -1,11 +1,11 @@
 //! What the rules have found in one process.
 
 use crate::advice::Pattern;
-use crate::model::{History, Mark};
 use crate::rules::{Rule, Severity};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
-use std::hash::BuildHasher;
+use std::{cell::LazyCell, hash::BuildHasher};
+use ur_model::{History, Mark};
 use ur_trace::format::notes::Source;
 use ur_trace::recording::{Frame, Process};
 use ur_trace::timeline::CallView;
@@ -14,7 +14,7 @@ use ur_trace::timeline::CallView;
 const MAX_LISTED: usize = 100;
 
 /// A call that a finding names. Its id is 0 if there is none.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Cited {
     /// Such as `allocated`.
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -28,7 +28,19 @@ pub struct Cited {
     pub stack: Vec<Frame>,
 }
 
-#[derive(Debug, Serialize)]
+/// A statement at fault.
+#[derive(Debug, Clone, Serialize)]
+pub struct Access {
+    /// `device` or `host`.
+    pub side: &'static str,
+    /// `read`, `write`, `atomic` or `barrier`.
+    pub way: &'static str,
+    pub work_item: [u64; 3],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+}
+
+#[derive(Debug, Clone, Serialize)]
 pub struct Finding {
     pub rule: Rule,
     pub severity: Severity,
@@ -42,6 +54,8 @@ pub struct Finding {
     pub count: u64,
     /// What happened to the object before.
     pub history: Vec<Cited>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accesses: Vec<Access>,
     /// For advice: the time that the calls in question took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_ns: Option<u64>,
@@ -77,7 +91,9 @@ impl<'a> Findings<'a> {
         case: Option<u64>,
         describe: impl FnOnce() -> (String, History),
     ) -> Option<&mut Finding> {
-        if !at.is_kept || self.disabled.contains(&rule) {
+        let describe = LazyCell::new(describe);
+        // A finding is about each call that it names, such as the earlier kernel of a race.
+        if self.disabled.contains(&rule) || !(at.is_kept || describe.1.iter().any(|(_, mark)| mark.is_kept)) {
             return None;
         }
         let line = (at.origin != 0).then(|| self.process.source(at.origin)).flatten().filter(|it| it.line.is_some());
@@ -88,7 +104,7 @@ impl<'a> Findings<'a> {
             return None;
         }
         (*listed, *last) = (*listed + 1, self.all.len());
-        let ((message, history), start) = (describe(), &self.process.start);
+        let ((message, history), start) = (describe.clone(), &self.process.start);
         let (at, history) = (
             Cited::new(self.process, "", at),
             history.into_iter().map(|(what, mark)| Cited::new(self.process, what, mark)).collect(),
@@ -102,6 +118,7 @@ impl<'a> Findings<'a> {
             rank: start.rank,
             count: 1,
             history,
+            accesses: Vec::new(),
             cost_ns: None,
         });
         self.all.last_mut()
@@ -112,7 +129,7 @@ impl<'a> Findings<'a> {
         self.add((rule, severity), at, None, describe);
     }
 
-    /// The same, listed once for each function and `case`.
+    /// The same, listed once for each function and `case`. Returns the finding if it is new.
     pub fn case(
         &mut self,
         rule: Rule,
@@ -120,8 +137,8 @@ impl<'a> Findings<'a> {
         at: Mark,
         case: u64,
         describe: impl FnOnce() -> (String, History),
-    ) {
-        self.add((rule, severity), at, Some(case), describe);
+    ) -> Option<&mut Finding> {
+        self.add((rule, severity), at, Some(case), describe)
     }
 
     /// A fault of the adapter's, which is listed once for each function and `case`.
@@ -137,8 +154,8 @@ impl<'a> Findings<'a> {
         self.add((rule, severity), at, Some(case), describe);
     }
 
-    pub fn advice(&mut self, Pattern { rule, first, count, cost_ns, what, remedy, .. }: Pattern) {
-        let message = format!("{what}. {remedy}. Those calls took {}", ur_trace::export::text::duration(cost_ns));
+    pub fn advice(&mut self, pattern @ Pattern { rule, first, count, cost_ns, .. }: Pattern) {
+        let message = pattern.with_cost();
         if let Some(finding) = self.add((rule, Severity::Warning), first, Some(first.id), || (message, Vec::new())) {
             (finding.count, finding.cost_ns) = (count, Some(cost_ns));
         }

@@ -1,11 +1,9 @@
 //! The work that each graph holds, whether it was appended to a command buffer or captured from queues.
 
-use super::checked::Doubt;
-use super::jobs::Job;
-use crate::model::{Facts, Known, State};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use ur_abi::Action;
+use ur_model::{Doubt, Facts, Job, Known, State};
 use ur_trace::timeline::CallView;
 
 type Nodes<'a> = Vec<Rc<Job<'a>>>;
@@ -71,7 +69,7 @@ impl<'a> Graphs<'a> {
                 let is_followed = known.sight.order && known.objects.get(subject).is_some_and(|queue| !queue.is_shared);
                 let capture = capture.filter(|capture| is_followed && !capture.is_partial)?;
                 for job in capture.nodes.iter().filter(|_| capture.has_branches) {
-                    job.doubt.set(job.doubt.get().max(Some(Doubt::UnknownOrder)));
+                    job.add_doubt(Some(Doubt::UnknownOrder));
                 }
                 self.captured.insert(graph, capture.nodes);
             }

@@ -2,8 +2,8 @@
 
 use super::findings::Findings;
 use crate::count;
-use crate::model::{Context, Facts, Known};
 use crate::rules::{Rule, Severity};
+use ur_model::{Context, Facts, Known};
 use ur_trace::timeline::CallView;
 
 pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {

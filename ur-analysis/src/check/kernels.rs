@@ -3,7 +3,8 @@
 use crate::count;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use ur_trace::format::touches::{Given, Touches, Way};
+use ur_kernel::{Given, Kernel, Pointer, Way};
+use ur_model::Doubt;
 use ur_trace::names::KernelName;
 
 #[derive(Debug, Serialize)]
@@ -24,51 +25,77 @@ pub struct KernelUse {
     pub launches: u64,
     /// `None` if its code is not known.
     pub pointers: Option<Vec<PointerUse>>,
+    /// Why it is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_because: Option<String>,
+    /// Why some of its launches were checked only in part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partly_because: Option<&'static str>,
 }
 
 /// By full name.
 pub type KernelUses = BTreeMap<String, KernelUse>;
 
+impl PointerUse {
+    fn new(kernel: &Kernel, pointer: &Pointer) -> Option<Self> {
+        Some(Self {
+            given: kernel.given(pointer).filter(|_| pointer.is_certain)?,
+            reads: pointer.has(Way::reads),
+            writes: pointer.has(Way::writes),
+            atomic: pointer.has(Way::is_atomic),
+            escapes: pointer.escapes,
+            element: pointer.element.clone(),
+        })
+    }
+}
+
 impl KernelUse {
-    pub(super) fn new(name: &KernelName, touches: Option<&Touches>, launches: u64) -> Self {
-        let pointers = touches.map(|touches| {
-            let certain = touches.pointers.iter().zip(0..).filter(|(it, _)| it.is_certain);
-            let mut all: Vec<_> = certain
-                .map(|(it, at)| {
-                    let has = |is: fn(Way) -> bool| touches.uses_of(at).any(|(_, it)| is(it.way));
-                    let (reads, writes, atomic) = (has(Way::reads), has(Way::writes), has(Way::is_atomic));
-                    PointerUse {
-                        given: it.given.clone(),
-                        reads,
-                        writes,
-                        atomic,
-                        escapes: it.escapes,
-                        element: it.element.clone(),
-                    }
-                })
-                .collect();
-            all.sort_by(|a, b| a.given.cmp(&b.given));
+    /// Without its code, it gets the reason.
+    pub(super) fn new(name: &KernelName, code: Result<&Kernel, String>, launches: u64, doubt: Option<Doubt>) -> Self {
+        let pointers = code.as_ref().ok().map(|kernel| {
+            let mut all: Vec<_> =
+                kernel.pointers().iter().filter_map(|pointer| PointerUse::new(kernel, pointer)).collect();
+            all.sort_by(|left, right| left.given.cmp(&right.given));
             all
         });
-        Self { name: name.short.clone(), launches, pointers }
+        Self {
+            name: name.short.clone(),
+            launches,
+            pointers,
+            partly_because: doubt.filter(|_| code.is_ok()).map(Doubt::reason),
+            unknown_because: code.err(),
+        }
     }
 }
 
 pub(super) fn add(all: &mut KernelUses, (full, more): (String, KernelUse)) {
     match all.get_mut(&full) {
-        Some(it) => (it.launches, it.pointers) = (it.launches + more.launches, it.pointers.take().and(more.pointers)),
+        Some(known) if known.pointers.is_none() => known.launches += more.launches,
+        Some(known) => {
+            *known = KernelUse {
+                launches: known.launches + more.launches,
+                partly_because: known.partly_because.or(more.partly_because),
+                ..more
+            }
+        }
         None => _ = all.insert(full, more),
     }
 }
 
-/// The note on those that could not be judged.
-pub(super) fn limit(all: &KernelUses) -> Option<String> {
-    let unknown: Vec<_> = all.values().filter(|it| it.pointers.is_none()).map(|it| it.name.as_str()).collect();
-    let (names, more) = (unknown[..unknown.len().min(3)].join(", "), if unknown.len() > 3 { ", …" } else { "" });
-    let (share, kernels) = (unknown.len(), count(all.len() as u64, "kernel"));
-    (share > 0).then(|| {
-        format!(
-            "{share} of {kernels} could not be judged, for lack of SPIR-V or PTX that urscope can follow: {names}{more}"
-        )
-    })
+/// The first few of some names.
+pub(super) fn some(names: &[&str]) -> String {
+    format!("{}{}", names[..names.len().min(3)].join(", "), if names.len() > 3 { ", …" } else { "" })
+}
+
+/// The notes on those that could not be judged, one for each reason.
+pub(super) fn limit(all: &KernelUses) -> Vec<String> {
+    let mut unknown = BTreeMap::<_, Vec<_>>::new();
+    for kernel in all.values() {
+        kernel.unknown_because.iter().for_each(|why| unknown.entry(why).or_default().push(kernel.name.as_str()));
+    }
+    let kernels = count(all.len() as u64, "kernel");
+    let note = |(why, names): (_, Vec<_>)| {
+        format!("{} of {kernels} could not be judged ({}): {why}", names.len(), some(&names))
+    };
+    unknown.into_iter().map(note).collect()
 }

@@ -1,11 +1,10 @@
 //! The rules on memory: frees, leaks, and the bounds of what copies, fills and kernels are given.
 
 use super::findings::Findings;
-use super::parts::{Part, Reach};
 use crate::count;
-use crate::model::{Access, Allocation, Facts, FreeWaits, Known, Place, Through};
 use crate::rules::{Rule, Severity};
 use ur_abi::{Space, Work};
+use ur_model::{Access, Allocation, Facts, FreeWaits, Kind, Known, Part, Place, Through};
 use ur_trace::timeline::CallView;
 
 fn describe(it: &Allocation) -> String {
@@ -27,7 +26,7 @@ pub fn check_free(known: &Known, facts: &Facts, call: &CallView, findings: &mut 
                 fault(Rule::WrongContext, format!("{} {contexts}", describe(it)));
             }
             // An enqueued free comes only after its own queue's work and its list of events, if those are followed.
-            let (waits, is_followed) = (FreeWaits::of(call), effects.queue.is_none() || facts.task.is_some());
+            let (waits, is_followed) = (FreeWaits::of(call), effects.queue.is_none() || facts.is_followed);
             let user =
                 it.pending_user(&known.order, &facts.after).filter(|_| is_followed && waits != FreeWaits::Yes)?;
             findings.fault(Rule::FreeWhilePending, Severity::of(waits == FreeWaits::No), facts.mark, || {
@@ -41,15 +40,14 @@ pub fn check_free(known: &Known, facts: &Facts, call: &CallView, findings: &mut 
 }
 
 /// One access of one call.
-struct Use<'a> {
+struct Use<'a, 'f> {
     known: &'a Known<'a>,
-    facts: &'a Facts<'a>,
+    facts: &'a Facts<'f>,
     call: &'a CallView<'a>,
     access: &'a Access<'a>,
-    parts: &'a [Part<'a>],
 }
 
-impl Use<'_> {
+impl Use<'_, '_> {
     /// Such as `argument 0 of axpy`.
     fn name(&self) -> String {
         let own = self.access.through.to_string();
@@ -83,32 +81,30 @@ impl Use<'_> {
         it.space == Space::Device && self.call.backend().is_some_and(|at| self.call.process.backends[at] != "opencl")
     }
 
-    /// Whether its kernel surely uses it, and an address that it reaches through it. A struct may hold a pointer that
-    /// a launch has no use for.
-    fn use_in_kernel(&self) -> (bool, Option<u64>) {
-        let part = self.parts.iter().find(|it| it.through == Some(self.access.through));
-        match (part.map(|it| &it.reach), self.access.through) {
-            (Some(Reach::Code(launch, at)), Through::Member(..)) => {
-                (launch.reaches(*at, |_| true) == Some(true), launch.anchors[*at as usize])
-            }
-            (Some(Reach::Code(launch, at)), _) => (true, launch.anchors[*at as usize]),
-            (_, through) => (!matches!(through, Through::Member(..)), None),
-        }
+    /// A struct may hold a pointer that a launch has no use for.
+    fn is_surely_used(&self, part: Option<&Part>, budget: &mut u64) -> bool {
+        !matches!(self.access.through, Through::Member(..)) || part.and_then(|part| part.happens(budget)) == Some(true)
     }
 
-    fn check_address(&self, address: u64, findings: &mut Findings) -> Option<()> {
+    fn check_address(&self, address: u64, budget: &mut u64, findings: &mut Findings) -> Option<()> {
         let it = self.known.memory.before(address).filter(|it| it.space.is_usm())?;
         let (offset, len) = (address - it.start, self.access.len);
         let mut fault = |rule, is_proved, what: String| {
-            let (is_used, anchor) = self.use_in_kernel();
+            let part =
+                self.facts.job.iter().flat_map(|job| &job.parts).find(|part| part.through == Some(self.access.through));
             // The kernel adds an offset that takes it to other memory, as for an array that counts from 1.
             let is_elsewhere =
-                anchor.and_then(|at| self.known.memory.live(at)).is_some_and(|other| other.start != it.start);
+                part.is_some_and(|part| matches!(part.area.kind, Kind::Usm(_)) && part.area.start != it.start);
             if is_elsewhere || (rule == Rule::OutOfBounds && matches!(self.access.through, Through::Member(..))) {
                 return;
             }
             let describe = || (format!("{} {what} {}", self.name(), describe(it)), it.history());
-            findings.fault(rule, Severity::of(is_proved && is_used), self.facts.mark, describe);
+            findings.fault(
+                rule,
+                Severity::of(is_proved && self.is_surely_used(part, budget)),
+                self.facts.mark,
+                describe,
+            );
         };
         if offset >= it.size {
             // A kernel may be given the end of an allocation.
@@ -147,13 +143,13 @@ impl Use<'_> {
 }
 
 /// Checks the memory that a call submits or appends.
-pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, parts: &[Part], findings: &mut Findings) {
+pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, budget: &mut u64, findings: &mut Findings) {
     for access in &facts.accesses {
-        let used = Use { known, facts, call, access, parts };
+        let used = Use { known, facts, call, access };
         match access.place {
             // The call that set a newer argument may be missing.
             _ if access.through.argument().is_some() && !known.is_whole_at(call.start) => None,
-            Place::Address(address) => used.check_address(address, findings),
+            Place::Address(address) => used.check_address(address, budget, findings),
             Place::Buffer { handle, offset } => used.check_buffer(handle, offset, findings),
         };
     }

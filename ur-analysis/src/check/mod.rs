@@ -1,6 +1,7 @@
 //! Misuse by the program, breaches of the spec by the adapter, and slow patterns. Start from [`Outcome::of`].
 
 mod adapter;
+mod blocks;
 mod checked;
 mod checker;
 mod clash;
@@ -9,11 +10,10 @@ mod data;
 mod findings;
 mod graphs;
 mod handles;
-mod jobs;
+mod inside;
 mod kernels;
 mod memory;
 mod outcome;
-mod parts;
 mod pointers;
 mod race;
 mod unwritten;
@@ -21,9 +21,10 @@ mod users;
 mod work;
 
 pub use crate::rules::{Rule, Severity};
-pub use checked::{Checked, Doubt};
+pub use checked::Checked;
 #[cfg(test)]
 pub(crate) use checker::Checker;
-pub use findings::{Cited, Finding};
+pub use findings::{Access, Cited, Finding};
 pub use kernels::{KernelUse, KernelUses, PointerUse};
 pub use outcome::{Coverage, Outcome};
+pub use ur_model::Doubt;

@@ -5,18 +5,19 @@ use super::checker::Checker;
 use super::crash;
 use super::findings::Finding;
 use super::kernels::{self, KernelUses};
-use crate::code::Kernels;
+use crate::advice::IdleWaits;
 use crate::rules::{Rule, Severity};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use ur_model::{Kernels, Pace};
 use ur_trace::{Event, Filter, Recording, Timeline};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
     pub checked: Checked,
-    /// Errors first, then in the order of their calls.
+    /// Errors first, and of those the ones inside kernels. Then in the order of their calls.
     pub findings: Vec<Finding>,
     /// What could not be checked, and why.
     pub limits: BTreeSet<String>,
@@ -29,6 +30,9 @@ pub struct Outcome {
     /// A process was recorded with `--data`.
     #[serde(skip)]
     pub has_data: bool,
+    /// How many calls could be read, with those that the filter leaves out.
+    #[serde(skip)]
+    pub calls_read: u64,
     /// A rule was left out somewhere, or calls are missing.
     #[serde(skip)]
     has_blind_spots: bool,
@@ -48,24 +52,40 @@ impl Outcome {
         let all = filter.ranks_alone();
         let timeline = Timeline::new(recording, &all);
         let parts = timeline.split();
-        let outcomes = parts.par_iter().map(|part| Self::of_process(part, filter, disabled));
-        let mut outcome = outcomes.reduce(Self::default, Self::merge);
+        let outcomes = parts.par_iter().map(|part| {
+            Self::of_process(part, filter, disabled, Pace::Thorough, |check| {
+                let Ok(_) = part.for_each(|event| {
+                    check(event);
+                    Ok::<_, Infallible>(())
+                });
+            })
+        });
+        outcomes.reduce(Self::default, Self::merge).concluded(&timeline, filter, disabled)
+    }
+
+    /// Adds what belongs to the whole run to the merged outcomes of the timeline's processes.
+    pub(crate) fn concluded(mut self, timeline: &Timeline, filter: &Filter, disabled: &[Rule]) -> Self {
+        let recording = timeline.recording();
         let runs = recording.runs.iter().filter(|run| filter.ranks.holds(run.start.rank.unwrap_or(0)));
-        outcome
-            .findings
-            .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(&timeline, run)));
-        outcome.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+        self.findings
+            .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(timeline, run)));
+        self.sort();
         let lacks_calls = recording.lost_calls() > 0 || !recording.damage.list().is_empty();
-        outcome.has_blind_spots = lacks_calls || outcome.lacks_arguments || !outcome.limits.is_empty();
-        outcome.limits.extend(recording.gaps());
-        outcome.limits.extend(kernels::limit(&outcome.kernels));
-        outcome
+        self.has_blind_spots = lacks_calls || self.lacks_arguments || !self.limits.is_empty();
+        self.limits.extend(recording.gaps());
+        self.limits.extend(kernels::limit(&self.kernels));
+        self
+    }
+
+    /// A fault inside a kernel comes before a crash or a failure that it may have caused.
+    fn sort(&mut self) {
+        self.findings.sort_by_key(|finding| (finding.severity, !finding.rule.is_inside_kernel(), finding.at.start_ns));
     }
 
     /// Makes errors of these rules' warnings.
     pub fn deny(&mut self, rules: &[Rule]) {
         self.findings.iter_mut().filter(|it| rules.contains(&it.rule)).for_each(|it| it.severity = Severity::Error);
-        self.findings.sort_by_key(|finding| (finding.severity, finding.at.start_ns));
+        self.sort();
     }
 
     pub fn has_checked_everything(&self) -> bool {
@@ -76,25 +96,42 @@ impl Outcome {
         self.findings.iter().filter(|it| it.severity == severity).count() as u64
     }
 
-    fn of_process(timeline: &Timeline, filter: &Filter, disabled: &[Rule]) -> Self {
+    /// `timeline` is of one process. `read` is to give each of its events to the function that it is handed.
+    pub(crate) fn of_process(
+        timeline: &Timeline,
+        filter: &Filter,
+        disabled: &[Rule],
+        pace: Pace,
+        read: impl FnOnce(&mut dyn FnMut(Event)),
+    ) -> Self {
         let (_, process) = timeline.processes().next().expect("it has one");
         let schema = &process.release.schema;
         let unsupported = schema.value("UR_RESULT_ERROR_UNSUPPORTED_FEATURE");
         let code = Kernels::of(process);
-        let mut checker = Checker::new(process, &code, filter, disabled);
+        let mut checker = Checker::new(process, &code, filter, disabled, pace);
         let mut coverage = vec![Coverage::default(); schema.functions.len()];
-        let Ok(_) = timeline.for_each(|event| {
-            if let Event::Call(call) = event
-                && checker.see(&call)
-            {
+        let (mut waits, mut calls_read) = (IdleWaits::default(), 0);
+        read(&mut |event| match event {
+            Event::Call(call) => {
+                calls_read += 1;
+                if !checker.see(&call) {
+                    return;
+                }
                 let covered = &mut coverage[call.function];
                 covered.calls += 1;
                 covered.succeeded += u64::from(call.result == Some(0));
                 covered.unsupported += u64::from(call.failed() && call.result == unsupported);
+                waits.call(&call);
             }
-            Ok::<_, Infallible>(())
+            Event::Block(block) => checker.see_block(block.span, block.start),
+            Event::Device(span) => waits.span(&span),
+            _ => {}
         });
         let (mut findings, mut limits, kernels, mut checked) = checker.finish();
+        for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::WaitPerLaunch) {
+            let (cost_ns, sentence) = waits.cost_of(finding.cost_ns.unwrap_or(0));
+            (finding.cost_ns, finding.message) = (Some(cost_ns), format!("{}. {sentence}", finding.message));
+        }
         // Damage is known only now, and may have hidden any call.
         if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
             findings.retain(|finding| !finding.rule.needs_every_call());
@@ -106,6 +143,7 @@ impl Outcome {
         Self {
             checked,
             has_data: process.capture.is_some(),
+            calls_read,
             has_blind_spots: false,
             findings,
             limits: limits.into_iter().collect(),
@@ -115,11 +153,12 @@ impl Outcome {
         }
     }
 
-    fn merge(mut self, other: Self) -> Self {
+    pub(crate) fn merge(mut self, other: Self) -> Self {
         self.checked.add(&other.checked);
         self.findings.extend(other.findings);
         self.limits.extend(other.limits);
         other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
+        self.calls_read += other.calls_read;
         self.has_data |= other.has_data;
         self.lacks_arguments |= other.lacks_arguments;
         for (name, more) in other.coverage {

@@ -1,16 +1,16 @@
 //! The rule on a kernel's pointers to memory that UR did not give out.
 
 use super::findings::Findings;
-use super::jobs::Job;
-use super::parts::{Kind, Part, Reach};
-use crate::model::{Facts, History, Known, Mark, Place};
 use crate::rules::{Rule, Severity};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
+use ur_model::Budget;
+use ur_model::{Facts, History, Job, Kind, Known, Mark, Part, Reach};
 use ur_trace::timeline::CallView;
 
 /// Of the doubts that wait for a crash.
 const MOST_DOUBTS: usize = 100;
+const MOST_REMEMBERED: usize = 1 << 14;
 
 /// Linux maps nothing there, unless a program asks it to.
 fn is_wild(address: u64) -> bool {
@@ -25,6 +25,9 @@ pub struct Pointers {
     has_failed_wait: bool,
     /// By case, what is said only if the program ends badly.
     doubts: FxHashMap<u64, (Mark, String)>,
+    /// By the id of a part, what [`Part::happens`] gave.
+    happens: FxHashMap<u64, Option<bool>>,
+    budget: Budget,
 }
 
 impl Pointers {
@@ -51,7 +54,7 @@ impl Pointers {
     }
 
     /// `has_native_memory` says that the program may have memory from the driver itself.
-    pub fn check(&mut self, known: &Known, facts: &Facts, job: &Job, has_native_memory: bool, findings: &mut Findings) {
+    pub fn check(&mut self, known: &Known, job: &Job, has_native_memory: bool, findings: &mut Findings) {
         let is_apart = |address: u64| {
             // It may be freed, or just past an end. Other rules judge those.
             let near = known.memory.last_seen(address);
@@ -61,15 +64,18 @@ impl Pointers {
             return;
         }
         for part in job.parts.iter().filter(|it| it.area.kind == Kind::Plain) {
-            let (Part { through: Some(through), .. }, Reach::Code(launch, pointer)) = (part, &part.reach) else {
-                continue;
-            };
-            let place = facts.accesses.iter().find(|it| it.through == *through).map(|it| it.place);
-            let address = if let Some(Place::Address(address)) = place { address } else { 0 };
-            if !is_apart(address) || !launch.anchors[*pointer as usize].is_none_or(is_apart) {
+            let &Part { through: Some(through), reach: Reach::Code(.., address), .. } = part else { continue };
+            let mut firsts = part.spans().filter(|span| !span.is_open).map(|span| span.bytes.first as u64);
+            if !is_apart(address) || !firsts.all(|first| is_apart(first) && is_wild(first) == is_wild(address)) {
                 continue;
             }
-            let Some(is_sure) = launch.reaches(*pointer, |it| is_wild(it) == is_wild(address)) else { continue };
+            if self.happens.len() > MOST_REMEMBERED {
+                self.happens.clear();
+            }
+            self.budget.grow();
+            let Some(is_sure) = *self.happens.entry(part.id).or_insert_with(|| part.happens(&mut self.budget.0)) else {
+                continue;
+            };
             let (name, case) =
                 (format!("{through} of {}", job.name()), FxBuildHasher.hash_one((job.name(), through.to_string())));
             let (what, severity, history): (_, _, History) = match (address, self.failed_allocation) {

@@ -1,18 +1,16 @@
 //! The rule on work that uses the same memory with no order.
 
-use super::checked::Doubt;
+use super::checked::Checked;
 use super::clash::Verdict;
 use super::findings::Findings;
-use super::jobs::Job;
-use super::parts::Kind;
 use super::users::{Clash, Turn, User, Users};
 use crate::count;
-use crate::model::{Facts, Frontier, Known, Order};
 use crate::rules::{Rule, Severity};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{hash::BuildHasher, rc::Rc};
 use ur_abi::{Action, Work};
-use ur_trace::format::touches::Way;
+use ur_kernel::Way;
+use ur_model::{Doubt, Facts, Frontier, Job, Kind, Known, Order};
 use ur_trace::timeline::CallView;
 
 /// The nodes of one graph.
@@ -53,7 +51,7 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
         Verdict::Sure(ways, byte) => (ways, Some(byte), area.kind != Kind::Global),
         Verdict::Likely(ways, byte) => (ways, Some(byte), false),
         Verdict::Somewhere(ways) => (ways, None, false),
-        Verdict::Apart | Verdict::Interleaved | Verdict::Unjudged => return,
+        Verdict::Apart | Verdict::Unjudged => return,
     };
     let side = |it: &User| {
         (it.job.work as u8, it.job.kernel.map(|it| it.full.clone()), known.process.source(it.job.mark.origin))
@@ -91,7 +89,7 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
 }
 
 impl<'a> Races<'a> {
-    /// For every call. `jobs` are those that it submits or appends. `judged` gets each that runs, with what is left open.
+    /// For every call. `jobs` are those that it submits or appends. Each launch that runs is counted.
     pub fn see(
         &mut self,
         known: &Known,
@@ -99,8 +97,13 @@ impl<'a> Races<'a> {
         call: &CallView,
         jobs: &[Rc<Job<'a>>],
         findings: &mut Findings,
-        mut judged: impl FnMut(&Job, Option<Doubt>),
+        checked: &mut Checked,
     ) {
+        let is_counted = |job: &Job| job.work == Work::Kernel && facts.mark.is_kept;
+        let mut judged = |job: &Job, doubt: Option<Doubt>| {
+            job.counted.set(is_counted(job).then_some(doubt.max(job.doubt.get())));
+            job.counted.get().inspect(|&doubt| checked.count(doubt, 1));
+        };
         let (args, effects) = (call.args(), &call.declaration().effects);
         if let Some(list) = &effects.after {
             let is_foreign = |event| match known.objects.last_seen(event) {
@@ -117,7 +120,7 @@ impl<'a> Races<'a> {
         } else if effects.action == Some(Action::Finalize) {
             self.users.unjudged += self.graphs.remove(&args.word(0)).map_or(0, |it| it.users.unjudged);
         }
-        let Some(task) = facts.task.filter(|_| !self.is_blind) else {
+        let Some(task) = facts.task.filter(|_| facts.is_followed && !self.is_blind) else {
             let runs = effects.queue.is_some() && facts.captured_by.is_none();
             return jobs.iter().filter(|_| runs).for_each(|job| judged(job, Some(Doubt::UnknownOrder)));
         };
@@ -135,12 +138,16 @@ impl<'a> Races<'a> {
         }
         let graph = args.value(&effects.runs).filter(|_| effects.submits == Some(Work::Graph)).unwrap_or(0);
         let turn = Turn { task, mark: facts.mark, queue: args.value(&effects.queue).unwrap_or(0), graph };
+        let mut doubted = 0;
         for job in jobs {
             let is_pending = |it| known.order.is_pending(it) && !self.told.holds(it);
-            let clash = self.users.add(job, turn, is_pending, |it| facts.after.holds(it));
-            clash.into_iter().for_each(|it| report(known, it, findings));
-            judged(job, self.users.is_in_doubt.then_some(Doubt::Overlap));
+            let is_whole = is_counted(job) && job.doubt.get().is_none();
+            let added = self.users.add(job, turn, is_whole, is_pending, |task| facts.after.holds(task));
+            added.clash.into_iter().for_each(|clash| report(known, clash, findings));
+            judged(job, added.is_in_doubt.then_some(Doubt::Overlap));
+            doubted += added.doubted;
         }
+        checked.doubt(Doubt::Overlap, doubted);
         if jobs.iter().any(|it| it.talks(Way::AtomicWrite)) {
             self.told.join(&facts.after);
             self.told.add(task);
@@ -157,9 +164,10 @@ impl<'a> Races<'a> {
         let (task, frontier) = order.submit(&before);
         frontiers.push(frontier);
         let job = jobs.first()?;
-        let clash = users.add(job, Turn { task, mark: job.mark, queue: 0, graph: 0 }, |_| true, |it| before.holds(it));
-        job.doubt.set(job.doubt.get().max(users.is_in_doubt.then_some(Doubt::Overlap)));
-        clash
+        let turn = Turn { task, mark: job.mark, queue: 0, graph: 0 };
+        let added = users.add(job, turn, false, |_| true, |task| before.holds(task));
+        job.add_doubt(added.is_in_doubt.then_some(Doubt::Overlap));
+        added.clash
     }
 
     pub fn limits(&self) -> impl Iterator<Item = String> {

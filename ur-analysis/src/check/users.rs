@@ -1,19 +1,26 @@
 //! For each area, the work that uses it and may still be running.
 
 use super::clash::{Verdict, judge};
-use super::jobs::Job;
-use super::parts::{Part, join, overlap};
-use crate::model::{Mark, Task};
 use rustc_hash::FxHashMap;
-use std::{cell::OnceCell, ops::RangeInclusive, rc::Rc};
-use ur_trace::format::touches::Way;
+use std::{cell::Cell, cell::OnceCell, ops::RangeInclusive, rc::Rc};
+use ur_kernel::Way;
+use ur_model::Budget;
+use ur_model::{Doubt, Job, Mark, Part, Task};
 
 /// Of one area, for readers and for writers. Older ones are forgotten.
 const MOST_IN_A_LANE: usize = 16;
 const MOST_USERS: usize = 1 << 14;
 const MOST_VERDICTS: usize = 1 << 16;
-/// How many bytes may be tried, beside one for each piece of work. So time is linear in the run.
-const FIRST_BUDGET: u64 = 500_000;
+
+type Hull = RangeInclusive<u64>;
+
+fn join(left: Hull, right: Hull) -> Hull {
+    *left.start().min(right.start())..=*left.end().max(right.end())
+}
+
+fn overlap(left: &Hull, right: &Hull) -> bool {
+    left.start() <= right.end() && right.start() <= left.end()
+}
 
 /// Where a job runs.
 #[derive(Debug, Clone, Copy)]
@@ -32,16 +39,29 @@ pub struct User<'a> {
     pub turn: Turn,
     pub job: Rc<Job<'a>>,
     position: usize,
-    hull: OnceCell<Option<RangeInclusive<u64>>>,
+    /// For a launch that was counted as wholly checked. Its parts share this.
+    is_whole: Option<Rc<Cell<bool>>>,
+    hull: OnceCell<Option<Hull>>,
 }
 
 impl<'a> User<'a> {
+    /// Returns whether it was counted as wholly checked until now.
+    fn doubt(&self) -> bool {
+        let was_whole = self.is_whole.as_ref().is_some_and(|is_whole| is_whole.replace(false));
+        let was_whole = was_whole && self.job.doubt.get().is_none();
+        if was_whole {
+            self.job.counted.set(Some(Some(Doubt::Overlap)));
+        }
+        was_whole
+    }
+
     pub fn part(&self) -> &Part<'a> {
         &self.job.parts[self.position]
     }
 
-    fn hull(&self) -> Option<&RangeInclusive<u64>> {
-        let all = || self.part().uses().iter().filter_map(|&(used, _)| self.part().hull(used)).reduce(join);
+    fn hull(&self) -> Option<&Hull> {
+        let all =
+            || self.part().spans_inside().map(|span| span.bytes.first as u64..=span.bytes.last as u64).reduce(join);
         self.hull.get_or_init(all).as_ref()
     }
 }
@@ -50,13 +70,13 @@ impl<'a> User<'a> {
 struct Lane<'a> {
     last: Task,
     users: Vec<User<'a>>,
-    hull: OnceCell<Option<RangeInclusive<u64>>>,
+    hull: OnceCell<Option<Hull>>,
     /// The latest of those that there was no room for.
     forgotten: Option<Task>,
 }
 
 impl<'a> Lane<'a> {
-    fn hull(&self) -> Option<&RangeInclusive<u64>> {
+    fn hull(&self) -> Option<&Hull> {
         self.hull.get_or_init(|| self.users.iter().filter_map(User::hull).cloned().reduce(join)).as_ref()
     }
 
@@ -78,66 +98,64 @@ fn share_atomics(jobs: [&Job; 2]) -> bool {
     a.into_iter().any(|key| b.clone().any(|it| it == key))
 }
 
+/// What a new job has to do with the work beside it.
+pub struct Added<'a> {
+    /// Its surest clash, with the latest work that has one as sure.
+    pub clash: Option<Clash<'a>>,
+    /// Some clash is neither shown nor ruled out.
+    pub is_in_doubt: bool,
+    /// How many earlier launches were counted as wholly checked, and are in doubt with it.
+    pub doubted: u64,
+}
+
+#[derive(Default)]
 pub struct Users<'a> {
     /// By the key of an area: those that only read it, and those that write.
     areas: FxHashMap<u64, [Vec<Lane<'a>>; 2]>,
     /// Since the last time that those which have ended were dropped.
     added: usize,
     verdicts: FxHashMap<[u64; 3], Verdict>,
-    budget: u64,
+    budget: Budget,
     /// How many pieces of work may clash with earlier ones, for all that is known.
     pub unjudged: u64,
-    /// Whether a clash of the job that was added last is neither shown nor ruled out.
-    pub is_in_doubt: bool,
-}
-
-impl Default for Users<'_> {
-    fn default() -> Self {
-        Self {
-            areas: FxHashMap::default(),
-            added: 0,
-            verdicts: FxHashMap::default(),
-            budget: FIRST_BUDGET,
-            unjudged: 0,
-            is_in_doubt: false,
-        }
-    }
 }
 
 impl<'a> Users<'a> {
-    /// Adds a job, and returns its surest clash, with the latest work that has one as sure.
+    /// `is_counted` says that the job is a launch which is counted as wholly checked, unless it is in doubt here.
     pub fn add(
         &mut self,
         job: &Rc<Job<'a>>,
         turn: Turn,
+        is_counted: bool,
         is_pending: impl Fn(Task) -> bool,
         comes_after: impl Fn(Task) -> bool,
-    ) -> Option<Clash<'a>> {
+    ) -> Added<'a> {
         let mut worst: Option<Clash> = None;
-        (self.budget, self.is_in_doubt) = (self.budget + 1, false);
+        let (mut is_in_doubt, mut doubted, is_whole) = (false, 0, is_counted.then(|| Rc::new(Cell::new(true))));
+        self.budget.grow();
         for (position, part) in job.parts.iter().enumerate() {
-            let new = User { turn, job: job.clone(), position, hull: OnceCell::new() };
+            let new = User { turn, job: job.clone(), position, is_whole: is_whole.clone(), hull: OnceCell::new() };
             let (key, writes) = (part.area.key(), part.has(Way::writes));
             let lists = self.areas.entry(key).or_default();
             for list in &mut lists[usize::from(!writes)..] {
                 list.retain(|it| is_pending(it.last));
-                let is_near =
-                    |hull: Option<&RangeInclusive<u64>>| hull.zip(new.hull()).is_some_and(|(a, b)| overlap(a, b));
+                let is_near = |hull: Option<&Hull>| hull.zip(new.hull()).is_some_and(|(a, b)| overlap(a, b));
                 let is_beside = |task: Task| task.lane != turn.task.lane && is_pending(task) && !comes_after(task);
-                self.is_in_doubt |= list.iter().any(|lane| lane.forgotten.is_some_and(is_beside));
+                is_in_doubt |= list.iter().any(|lane| lane.forgotten.is_some_and(is_beside));
                 let lanes = list.iter().filter(|it| is_beside(it.last) && is_near(it.hull()));
                 let near = lanes.flat_map(|it| &it.users).filter(|it| is_near(it.hull()) && is_beside(it.turn.task));
                 // Runs of one graph take turns.
                 for old in near.filter(|it| turn.graph == 0 || it.turn.graph != turn.graph) {
-                    let judge = || judge([old.part(), part], &mut self.budget);
+                    let judge = || judge([old.part(), part], &mut self.budget.0);
                     let verdict = *self.verdicts.entry([key, old.part().id, new.part().id]).or_insert_with(judge);
                     let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
                     if verdict == Verdict::Apart {
                         continue;
                     }
                     let is_worst = worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]));
-                    if verdict == Verdict::Interleaved || (is_worst && share_atomics([&old.job, job])) {
-                        self.is_in_doubt = true;
+                    if verdict == Verdict::Unjudged || share_atomics([&old.job, job]) {
+                        is_in_doubt = true;
+                        doubted += u64::from(old.doubt());
                     } else if is_worst {
                         worst = Some(Clash(verdict, [old.clone(), new.clone()]));
                     }
@@ -154,9 +172,9 @@ impl<'a> Users<'a> {
             list[at].add(new, &is_pending);
         }
         self.tidy(job.parts.len(), is_pending);
-        let is_unjudged = worst.as_ref().is_some_and(|it| it.0 == Verdict::Unjudged);
-        (self.unjudged, self.is_in_doubt) = (self.unjudged + u64::from(is_unjudged), self.is_in_doubt || is_unjudged);
-        worst.filter(|it| it.0 != Verdict::Unjudged)
+        is_whole.inspect(|is_whole| is_whole.set(!is_in_doubt));
+        self.unjudged += u64::from(is_in_doubt && worst.is_none());
+        Added { clash: worst, is_in_doubt, doubted }
     }
 
     fn tidy(&mut self, added: usize, is_pending: impl Fn(Task) -> bool) {

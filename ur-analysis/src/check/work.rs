@@ -1,52 +1,76 @@
 //! Applies the rules on what work does to memory.
 
-use super::checked::{Checked, Doubt};
+use super::checked::Checked;
 use super::findings::Findings;
 use super::graphs::Graphs;
-use super::jobs::{Job, Jobs};
 use super::kernels::{self, KernelUse, KernelUses};
-use super::{memory, pointers::Pointers, race::Races, unwritten::Unwritten};
-use crate::model::{Facts, Known};
+use super::{blocks, inside, memory, pointers::Pointers, race::Races, unwritten::Unwritten};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use std::{collections::BTreeSet, sync::Arc};
 use ur_abi::Work;
-use ur_trace::{format::touches::Touches, names::KernelName, recording::Process, timeline::CallView};
+use ur_model::Budget;
+use ur_model::{Code, Doubt, Facts, Inspector, Job, Known, Pace};
+use ur_trace::{format::notes::Object, names::KernelName, timeline::CallView};
+
+/// One kernel.
+struct Launched<'a> {
+    name: &'a KernelName,
+    /// Without its code, it has its note.
+    code: Result<&'a Code, &'a Object>,
+    /// How often it was launched or appended.
+    launches: u64,
+    /// That which hides most of any of those, whatever ran beside it.
+    doubt: Option<Doubt>,
+}
 
 #[derive(Default)]
 pub struct WorkRules<'a> {
-    jobs: Jobs<'a>,
+    budget: Budget,
     graphs: Graphs<'a>,
+    inspector: Inspector<'a>,
     races: Races<'a>,
     unwritten: Unwritten,
     pointers: Pointers,
-    /// By the address of a kernel's name, with how often it was launched or appended.
-    kernels: FxHashMap<usize, (&'a KernelName, Option<&'a Touches>, u64)>,
+    /// By the address of a kernel's name.
+    kernels: FxHashMap<usize, Launched<'a>>,
+    /// The names of the code that launches gave pointers to, and that is not followed.
+    unfollowed: BTreeSet<Arc<str>>,
     /// Runs of graphs whose nodes are not known.
     blind_runs: u64,
     pub checked: Checked,
 }
 
 impl<'a> WorkRules<'a> {
-    pub fn new(process: &Process) -> Self {
-        let mut rules = Self::default();
-        rules.unwritten.bypass = process.bypass.as_ref().map(|library| format!("it has loaded {library}"));
-        rules
+    pub fn new(pace: Pace) -> Self {
+        Self { inspector: Inspector::new(pace), ..Self::default() }
     }
 
     /// For every call.
     pub fn see(&mut self, known: &Known<'a>, facts: &Facts<'a>, call: &CallView, findings: &mut Findings) {
         let (args, effects) = (call.args(), &call.declaration().effects);
-        let own = self.jobs.read(known, facts, call).map(Rc::new);
-        memory::check_accesses(known, facts, call, own.as_ref().map_or(&[], |it| &it.parts), findings);
+        let own = &facts.job;
+        own.iter().for_each(|_| self.budget.grow());
+        memory::check_accesses(known, facts, call, &mut self.budget.0, findings);
+        own.iter().for_each(|job| blocks::check(known, job, &mut self.budget.0, findings));
         self.unwritten.see(known, facts, call);
         self.pointers.see(facts, call);
         if let Some(job) = own.as_ref().filter(|it| it.work == Work::Kernel) {
             // CUDA's and HIP's own allocations need no handle from UR.
             let is_open = call.backend().is_some_and(|at| matches!(&*call.process.backends[at], "cuda" | "hip"));
-            self.pointers.check(known, facts, job, is_open || self.unwritten.has_native_handles, findings);
-            if let Some(name) = job.kernel.filter(|_| facts.mark.is_kept) {
-                self.kernels.entry(std::ptr::from_ref(name).addr()).or_insert((name, facts.touches, 0)).2 += 1;
+            self.pointers.check(known, job, is_open || known.has_native_handles, findings);
+            self.inspector.see(job);
+            let noted = call.noted_kernel().and_then(|noted| known.process.noted(noted.object.handle, call.start));
+            if let Some((name, noted)) = job.kernel.zip(noted).filter(|_| facts.mark.is_kept) {
+                let code = facts.code.ok_or(&noted.object);
+                let first = Launched { name, code, launches: 0, doubt: None };
+                let kernel = self.kernels.entry(std::ptr::from_ref(name).addr()).or_insert(first);
+                (kernel.launches, kernel.doubt) = (kernel.launches + 1, kernel.doubt.max(job.doubt.get()));
+                self.unfollowed.extend(job.launch.iter().filter_map(|launch| launch.bounds.unknown.clone()));
             }
+        }
+        // A graph's node needs its verdict before the graph runs.
+        if self.inspector.is_full() || (own.is_some() && facts.task.is_none()) {
+            self.settle(findings);
         }
         let is_node = self.graphs.see(known, facts, call, own.as_ref());
         let (mut jobs, checked) = (own.as_slice(), &mut self.checked);
@@ -64,12 +88,21 @@ impl<'a> WorkRules<'a> {
             },
             _ => {}
         }
-        self.races.see(known, facts, call, jobs, findings, |job, doubt| {
-            if job.work == Work::Kernel {
-                count(doubt.max(job.doubt.get()));
-            }
-        });
         jobs.iter().filter(|_| !is_node).for_each(|job| self.unwritten.run(job, facts.mark, findings));
+        self.races.see(known, facts, call, jobs, findings, &mut self.checked);
+    }
+
+    /// Gives the launches that have waited for it their verdicts.
+    pub fn settle(&mut self, findings: &mut Findings) {
+        for (job, verdict) in self.inspector.settle(&findings.process.searches) {
+            inside::report(&job, &verdict, findings);
+            job.add_doubt(verdict.doubt);
+            job.counted.get().inspect(|&before| self.checked.recount(before, before.max(verdict.doubt), 1));
+            let name = job.kernel.filter(|_| job.mark.is_kept).map(|name| std::ptr::from_ref(name).addr());
+            if let Some(kernel) = name.and_then(|name| self.kernels.get_mut(&name)) {
+                kernel.doubt = kernel.doubt.max(verdict.doubt);
+            }
+        }
     }
 
     /// What the kernels do, and what could not be checked.
@@ -78,15 +111,23 @@ impl<'a> WorkRules<'a> {
         let mut limits: Vec<_> = self.races.limits().collect();
         let bypass =
             |why| format!("reads of unwritten memory are not checked where the program can write unseen: {why}");
-        limits.extend(self.unwritten.bypass.map(bypass));
+        limits.extend(known.bypass.as_ref().map(bypass));
         let runs = crate::count(self.blind_runs, "run");
         limits.extend(
             (self.blind_runs > 0)
                 .then(|| format!("races are not checked in {runs} of graphs that were updated, or made outside UR")),
         );
+        let unfollowed = Vec::from_iter(self.unfollowed.iter().map(|name| &**name));
+        limits.extend(
+            (!unfollowed.is_empty())
+                .then(|| format!("urscope does not follow the use of memory in {}", kernels::some(&unfollowed))),
+        );
         let mut all = KernelUses::new();
-        for (name, touches, launches) in self.kernels.into_values() {
-            kernels::add(&mut all, (name.full.clone(), KernelUse::new(name, touches, launches)));
+        for Launched { name, code, launches, doubt } in self.kernels.into_values() {
+            let code = code
+                .map(|code| &code.kernel)
+                .map_err(|kernel| known.code.map(|code| code.lack(kernel)).unwrap_or_default());
+            kernels::add(&mut all, (name.full.clone(), KernelUse::new(name, code, launches, doubt)));
         }
         (all, limits)
     }

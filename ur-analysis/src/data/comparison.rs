@@ -1,13 +1,13 @@
 //! Where the data of two captures first differs.
 
-use super::{distance::Distance, uses::Uses};
+use super::{distance::Distance, sharing, uncaptured::for_each_uncaptured, uses::Uses};
 use crate::count;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use ur_trace::capture::{Capture, Captured, Copied, Image, Reached};
-use ur_trace::format::capture::{BLOCK, Dispatch, Hash};
+use ur_trace::format::capture::{Argument, BLOCK, Dispatch, Hash, Node};
 use ur_trace::format::notes::Source;
 use ur_trace::names::KernelName;
 use ur_trace::{Filter, Recording};
@@ -34,6 +34,8 @@ pub struct ResultDifference {
     pub result: String,
     /// The first input that differs. `None` if all are equal.
     pub input: Option<String>,
+    /// The captures hold all that the kernel's code is seen to use.
+    pub has_all_inputs: bool,
     /// How many launches differ in all.
     pub count: u64,
 }
@@ -108,7 +110,26 @@ fn paired<'a, T, K: Eq + std::hash::Hash>(
     ours.iter().map(move |it| (it, waiting.get_mut(&key(0, it)).and_then(VecDeque::pop_front)))
 }
 
+/// The id of a buffer's memory means nothing in another run.
+fn is_alike(ours: &Argument, theirs: &Argument) -> bool {
+    match (ours, theirs) {
+        (Argument::Buffer { part: ours, .. }, Argument::Buffer { part: theirs, .. }) => ours == theirs,
+        (Argument::Local(ours), Argument::Local(theirs)) => ours == theirs,
+        _ => ours.bytes() == theirs.bytes(),
+    }
+}
+
+/// Of a graph: the offsets, the size and the pattern of each copy and fill.
+fn transfers(launch: &Captured) -> impl Iterator<Item = (u64, u64, u64, &[u8])> {
+    launch.launch.nodes.iter().filter_map(|node| match node {
+        Node::Kernel(_) => None,
+        Node::Copy { from, to, size } => Some((from.1, to.1, *size, &[][..])),
+        Node::Fill { to, size, pattern } => Some((0, to.1, *size, &pattern[..])),
+    })
+}
+
 struct Sides<'a> {
+    recordings: [&'a Recording; 2],
     captures: [&'a Capture<'a>; 2],
     /// Threads may have taken their turns in another order.
     has_threads: bool,
@@ -151,7 +172,7 @@ impl Sides<'_> {
         });
         let modules = || ours.iter().zip(theirs);
         let [arguments, others] = [a, b].map(|it| it.relocated(|_| 0));
-        let argument = arguments.iter().zip(&others).find(|(a, b)| a.0 != b.0 || a.1.bytes() != b.1.bytes());
+        let argument = arguments.iter().zip(&others).find(|(a, b)| a.0 != b.0 || !is_alike(&a.1, &b.1));
         let causes = [
             (a.ranges != b.ranges).then(|| "the size of the launch".into()),
             modules().any(|(a, b)| a.constants != b.constants).then(|| "the specialization constants".into()),
@@ -163,41 +184,51 @@ impl Sides<'_> {
     fn first_input(&self, pair @ [a, b]: [&Captured; 2], uses: &Uses) -> Option<String> {
         let mut dispatches = a.launch.dispatches().zip(b.launch.dispatches());
         let mut read = in_common(pair).filter(|it| !uses.of_memory(&a.launch, it[0].memory.id).is_unread);
-        dispatches.find_map(|(a, b)| self.first_argument([a, b])).or_else(|| {
+        let mut contents = || {
             read.find_map(|memories| {
                 let images = memories.map(|it| &*it.before);
                 let block = (0..images[0].blocks.len()).find(|&block| differs(images, block))?;
                 Some(self.describe(a, memories, images, block, uses))
             })
-        })
+        };
+        let [had, has] = pair.map(|launch| launch.reached.len() as u64);
+        sharing::difference(pair.map(|launch| &launch.launch))
+            .or_else(|| dispatches.find_map(|(a, b)| self.first_argument([a, b])))
+            .or_else(|| transfers(a).ne(transfers(b)).then(|| "a copy or a fill of the graph".into()))
+            .or_else(&mut contents)
+            .or_else(|| (had != has).then(|| format!("it reaches {}, and reached {had}", count(has, "allocation"))))
+            .or_else(|| labelled(a).keys().ne(labelled(b).keys()).then(|| "it reaches other allocations".into()))
+    }
+
+    fn is_kept(&self, side: usize, launch: &Captured, filter: &Filter) -> bool {
+        let kernels = launch.launch.dispatches().map(|dispatch| &self.captures[side].kernels[&dispatch.kernel].1);
+        filter.names.keeps(&kernels.flat_map(|kernel| KernelName::forms(Some(kernel))).collect::<Vec<_>>())
+    }
+
+    /// How many of one run's launches the filter keeps, with those that came after its capture had stopped.
+    fn kept(&self, side: usize, filter: &Filter) -> u64 {
+        let capture = self.captures[side];
+        let mut kept = capture.launches.iter().filter(|launch| self.is_kept(side, launch, filter)).count() as u64;
+        for_each_uncaptured(self.recordings[side], capture, &filter.names, |_| kept += 1);
+        kept
     }
 
     /// Returns the position of the first launch whose results differ.
     fn compare_launches(&self, filter: &Filter, all: &mut DataComparison) -> Result<usize> {
         let [ours, theirs] = self.captures;
         let others = theirs.launches.iter().filter(|_| self.has_threads).map(|it| (self.symbols(1, it), digest(it)));
-        let (others, mut first, mut differing, mut unpaired) = (others.collect::<FxHashSet<_>>(), None, 0, 0);
+        let (others, mut first, mut differing) = (others.collect::<FxHashSet<_>>(), None, 0);
         for (position, (a, b)) in
             paired([&ours.launches, &theirs.launches], |side, it| self.symbols(side, it)).enumerate()
         {
-            let names = a.launch.dispatches().flat_map(|it| KernelName::forms(Some(&ours.kernels[&it.kernel].1)));
-            if !filter.names.keeps(&names.collect::<Vec<_>>()) {
-                continue;
-            }
-            let Some(b) = b.filter(|b| a.outcome().is_some() && b.outcome().is_some()) else {
-                unpaired += 1;
+            let Some(b) = b.filter(|b| self.is_kept(0, a, filter) && a.outcome().is_some() && b.outcome().is_some())
+            else {
                 continue;
             };
             all.launches += 1;
             if let Some(found) = first_result([a, b]).filter(|_| !others.contains(&(self.symbols(0, a), digest(a)))) {
                 (first, differing) = (first.or(Some((position, [a, b], found))), differing + 1);
             }
-        }
-        if unpaired > 0 {
-            all.limits.insert(format!(
-                "the data of {} is not compared, since one capture lacks it",
-                count(unpaired, "launch")
-            ));
         }
         let Some((position, pair @ [a, _], (memories, block))) = first else { return Ok(usize::MAX) };
         let uses = Uses::of(ours)?;
@@ -208,6 +239,7 @@ impl Sides<'_> {
             rank: ours.process.start.rank,
             result: self.describe(a, memories, memories.map(|it| &*it.after), block, &uses),
             input: self.first_input(pair, &uses),
+            has_all_inputs: uses.knows(&a.launch) && a.launch.dispatches().all(|kernel| uses.strays(kernel).is_empty()),
             count: differing,
         });
         Ok(position)
@@ -243,14 +275,20 @@ impl DataComparison {
             all.limits
                 .insert("data is compared only in the processes that both recordings captured with --data".into());
         }
+        let mut kept = 0;
         for (a, b) in paired([&ours, &theirs], |_, it| it.process.rank()).filter_map(|(a, b)| Some((a, b?))) {
             let has_threads = [a, b].iter().any(|it| {
                 let origins = it.launches.iter().map(|it| it.launch.origin).chain(it.copies.iter().map(|it| it.origin));
                 origins.map(|it| it.thread).collect::<FxHashSet<_>>().len() > 1
             });
-            let sides = Sides { captures: [a, b], has_threads };
+            let sides = Sides { recordings, captures: [a, b], has_threads };
             let first = sides.compare_launches(filter, &mut all)?;
             sides.compare_copies(first, &mut all);
+            kept += sides.kept(0, filter).max(sides.kept(1, filter));
+        }
+        if kept > all.launches {
+            let launches = count(kept - all.launches, "launch");
+            all.limits.insert(format!("the data of {launches} is not compared, since one capture lacks it"));
         }
         Ok(Some(all))
     }

@@ -3,8 +3,11 @@
 
 mod comparison;
 mod distance;
+mod sharing;
+mod uncaptured;
 mod uses;
 
 pub use comparison::{CopyDifference, DataComparison, ResultDifference};
 pub use distance::{Distance, Element};
+pub use uncaptured::{for_each_uncaptured, timeline_of};
 pub use uses::{MemoryUse, Uses};

@@ -5,9 +5,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use ur_kernel::{Kernel, Pointer, Way, Word};
 use ur_trace::capture::Capture;
 use ur_trace::format::capture::{Argument, Dispatch, Launch};
-use ur_trace::format::touches::{Given, Pointer, Touches};
 
 /// Where a process has its heap, its stack and its mappings, unless its program was linked at a fixed address.
 const HOST_ADDRESSES: std::ops::Range<u64> = 0x5000 << 32..0x8000 << 32;
@@ -25,7 +25,7 @@ pub struct MemoryUse {
 #[derive(Default)]
 pub struct Uses {
     /// By kernel.
-    touches: FxHashMap<u32, Touches>,
+    kernels: FxHashMap<u32, Kernel>,
     /// By memory, the type that all kernels agree on.
     elements: FxHashMap<u32, Option<Element>>,
 }
@@ -39,6 +39,14 @@ fn element(pointer: &Pointer) -> Option<Element> {
     Element::parse(pointer.element.as_deref()?)
 }
 
+/// The pointers among its arguments that a kernel uses, each with its argument and its offset there.
+fn used_arguments(kernel: &Kernel) -> impl Iterator<Item = ((u32, u32), &Pointer)> + Clone {
+    kernel.pointers().iter().filter(|pointer| pointer.is_used()).filter_map(|pointer| match pointer.word {
+        Word::Argument { index, offset, .. } => Some(((index, offset), pointer)),
+        _ => None,
+    })
+}
+
 impl Uses {
     pub fn of(capture: &Capture) -> Result<Self> {
         let launched: FxHashSet<_> =
@@ -50,13 +58,13 @@ impl Uses {
         }
         let read = by_module.into_par_iter().map(|(blocks, kernels)| {
             let symbols: Vec<_> = kernels.iter().map(|it| it.symbol.as_str()).collect();
-            let found = crate::code::read(&capture.blocks.join(blocks)?, &symbols).into_iter().zip(kernels);
-            Ok(found.filter_map(|(touches, kernel)| Some((kernel.id, touches?))).collect::<Vec<_>>())
+            let found = ur_model::read_kernels(&capture.blocks.join(blocks)?, &symbols).into_iter().zip(kernels);
+            Ok(found.filter_map(|(code, kernel)| Some((kernel.id, code.ok()?))).collect::<Vec<_>>())
         });
         let mut uses =
-            Self { touches: read.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect(), ..Self::default() };
+            Self { kernels: read.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect(), ..Self::default() };
         let mut elements = FxHashMap::default();
-        for (memory, _, _, pointer) in capture.launches.iter().flat_map(|it| uses.pointers(&it.launch)) {
+        for (memory, pointer) in capture.launches.iter().flat_map(|it| uses.pointers(&it.launch)) {
             let known = elements.entry(memory).or_insert(element(pointer));
             *known = known.filter(|&known| Some(known) == element(pointer));
         }
@@ -64,29 +72,20 @@ impl Uses {
         Ok(uses)
     }
 
-    /// The pointers that a launch uses, each with its memory, its kernel's code and its position there.
-    fn pointers<'a>(
-        &'a self,
-        launch: &'a Launch,
-    ) -> impl Iterator<Item = (u32, &'a Touches, u32, &'a Pointer)> + Clone {
-        let read = launch.dispatches().filter_map(|it| Some((it, self.touches.get(&it.kernel)?)));
-        read.flat_map(|(dispatch, touches)| {
-            (0..).zip(&touches.pointers).filter_map(move |(at, pointer)| {
-                let Given::Argument { argument, offset } = pointer.given else { return None };
-                let reference = dispatch.references.iter().find(|it| (it.argument, it.offset) == (argument, offset))?;
-                (pointer.escapes || touches.uses_of(at).next().is_some()).then_some((
-                    reference.memory,
-                    touches,
-                    at,
-                    pointer,
-                ))
+    /// The pointers that a launch uses, each with its memory.
+    fn pointers<'a>(&'a self, launch: &'a Launch) -> impl Iterator<Item = (u32, &'a Pointer)> + Clone {
+        let read = launch.dispatches().filter_map(|dispatch| Some((dispatch, self.kernels.get(&dispatch.kernel)?)));
+        read.flat_map(|(dispatch, kernel)| {
+            used_arguments(kernel).filter_map(|(place, pointer)| {
+                let mut references = dispatch.references.iter();
+                Some((references.find(|reference| (reference.argument, reference.offset) == place)?.memory, pointer))
             })
         })
     }
 
     /// Whether the code of each of its kernels was read.
     pub fn knows(&self, launch: &Launch) -> bool {
-        launch.dispatches().all(|it| self.touches.contains_key(&it.kernel))
+        launch.dispatches().all(|it| self.kernels.contains_key(&it.kernel))
     }
 
     /// The type of a memory's elements, if all launches agree on one.
@@ -102,13 +101,9 @@ impl Uses {
             return MemoryUse { read: element, written: element, is_unread: false };
         }
         let with = |reads: bool| {
-            let is_used = move |touches: &Touches, at| {
-                touches.uses_of(at).any(|(_, it)| if reads { it.way.reads() } else { it.way.writes() })
-            };
-            pointers
-                .clone()
-                .filter(move |&(_, touches, at, pointer)| pointer.escapes || is_used(touches, at))
-                .map(|it| element(it.3))
+            let is_wanted = if reads { Way::reads } else { Way::writes };
+            let used = pointers.clone().filter(move |(_, pointer)| pointer.escapes || pointer.has(is_wanted));
+            used.map(|(_, pointer)| element(pointer))
         };
         let is_unread = launch.nodes.len() == 1 && with(true).next().is_none();
         MemoryUse { read: agreed(with(true)), written: agreed(with(false)), is_unread }
@@ -116,8 +111,10 @@ impl Uses {
 
     /// Whether its results may depend on the order of its work-items, as far as is known.
     pub fn may_be_unstable(&self, launch: &Launch) -> bool {
-        let has_atomics = |it: &Touches| it.writes_elsewhere || it.uses.iter().any(|it| it.way.is_atomic());
-        launch.dispatches().any(|it| self.touches.get(&it.kernel).is_none_or(has_atomics))
+        let has_atomics = |kernel: &Kernel| {
+            kernel.writes_elsewhere || kernel.pointers().iter().any(|pointer| pointer.has(Way::is_atomic))
+        };
+        launch.dispatches().any(|it| self.kernels.get(&it.kernel).is_none_or(has_atomics))
     }
 
     /// The argument and the offset of each pointer that a kernel may follow, to memory that is not in the capture.
@@ -126,13 +123,9 @@ impl Uses {
             Some(u64::from_le_bytes(*argument.bytes().get(offset as usize..)?.first_chunk()?))
         };
         let mut suspects = Vec::new();
-        match self.touches.get(&dispatch.kernel) {
-            Some(touches) => {
-                suspects.extend(touches.used().filter(|it| it.1.is_certain).filter_map(|it| match it.1.given {
-                    Given::Argument { argument, offset } => Some((argument, offset)),
-                    Given::Global { .. } => None,
-                }))
-            }
+        match self.kernels.get(&dispatch.kernel) {
+            Some(kernel) => suspects
+                .extend(used_arguments(kernel).filter(|(_, pointer)| pointer.is_certain).map(|(place, _)| place)),
             None => {
                 for (index, argument) in &dispatch.arguments {
                     let is_pointer = matches!(argument, Argument::Pointer(_));

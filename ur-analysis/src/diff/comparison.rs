@@ -6,7 +6,7 @@ use super::run::{Run, Thread};
 use super::walk::Terms;
 use crate::count;
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, serde::Serialize)]
 pub struct Comparison {
@@ -29,10 +29,17 @@ pub struct Uneven {
 
 fn uneven(runs: [&Run; 2]) -> Vec<Uneven> {
     // What SYCL builds and caches depends on its release and on the back end.
-    let all = runs.iter().flat_map(|run| &run.unordered);
-    let comparable = all.filter(|(_, (_, is_portable))| *is_portable || runs[0].stack == runs[1].stack);
-    let steps: BTreeSet<_> = comparable.map(|(step, _)| step).collect();
-    let counted = steps.into_iter().map(|step| (step, runs.map(|run| run.unordered.get(step).map_or(0, |it| it.0))));
+    let is_one_stack = runs[0].stack == runs[1].stack;
+    let counts = [0, 1].map(|side| {
+        let (run, other) = (runs[side], runs[1 - side]);
+        let mut counts = if is_one_stack { run.builds.comparable(&other.builds) } else { BTreeMap::new() };
+        let comparable = run.unordered.iter().filter(|(_, (_, is_portable))| *is_portable || is_one_stack);
+        counts.extend(comparable.map(|(step, &(count, _))| (step.clone(), count)));
+        counts
+    });
+    let steps: BTreeSet<_> = counts.iter().flat_map(BTreeMap::keys).collect();
+    let counted =
+        steps.into_iter().map(|step| (step, counts.each_ref().map(|run| run.get(step).copied().unwrap_or(0))));
     counted.filter(|(_, [a, b])| a != b).map(|(step, counts)| Uneven { step: step.clone(), counts }).collect()
 }
 

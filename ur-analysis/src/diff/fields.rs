@@ -2,9 +2,9 @@
 
 use super::step::{Field, Scope};
 use super::value::Value;
-use crate::model::{Allocation, Known, Object};
 use compact_str::{CompactString, ToCompactString, format_compact};
 use ur_abi::{Function, Meaning, Member, Type};
+use ur_model::{Allocation, Known, Object};
 use ur_trace::args::{KernelArg, Leaf, Visitor, json::Json};
 use ur_trace::timeline::CallView;
 

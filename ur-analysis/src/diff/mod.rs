@@ -1,5 +1,6 @@
 //! How two runs differ: in what they asked of UR ([`Comparison`]), or in their times ([`Timing`]).
 
+mod builds;
 mod comparison;
 mod differences;
 mod divergence;
@@ -22,4 +23,4 @@ pub use divergence::{Divergence, Ignored, Line};
 #[cfg(test)]
 pub(crate) use run::Reader;
 pub use run::Run;
-pub use timing::{Judgement, Slower, Threshold, Timing, Total, slower};
+pub use timing::{Judgement, Slower, Threshold, Timing, Total};

@@ -3,10 +3,10 @@
 use super::fields::{self, NUMBERED, allocation_name, object_name};
 use super::step::{Field, Scope, Step};
 use super::value::Value;
-use crate::model::{Facts, Known, State};
 use compact_str::{CompactString, format_compact};
 use std::hash::BuildHasher;
 use ur_abi::{Action, Function, Work};
+use ur_model::{Facts, Known, State};
 use ur_trace::timeline::CallView;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,11 +91,15 @@ fn add_kernel(known: &Known, call: &CallView, all: &mut Vec<Field>) -> Option<(C
     all.extend(
         known.kernels.of(call).map(|(at, it)| given(fields::numbered("arg", "", *at), fields::argument(known, it))),
     );
+    let constant =
+        |id: u64, bytes: &Vec<u8>| given(format_compact!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
     let kernel = call.args().value(&call.declaration().effects.runs).and_then(|it| known.objects.last_seen(it));
-    if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
-        let constant =
-            |(id, bytes): (_, &Vec<u8>)| given(format_compact!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
-        all.extend(constants.iter().map(constant));
+    // A note has them even when the compiler's cache was warm, and no call has set them.
+    let noted = call.noted_kernel().map(|noted| &noted.object).filter(|noted| !noted.constants_unknown);
+    if let Some(noted) = noted.filter(|_| call.process.runtime.notes_constants) {
+        all.extend(noted.constants.iter().map(|(id, bytes)| constant((*id).into(), bytes)));
+    } else if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
+        all.extend(constants.iter().map(|(id, bytes)| constant(*id, bytes)));
     }
     named
 }

@@ -4,9 +4,9 @@
 //! asked for must therefore only *hold* in the other: it was asked for there too, or that work had already ended.
 
 use super::steps::Placed;
-use crate::model::{Frontier, Task};
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, rc::Rc};
+use ur_model::{Frontier, Task};
 
 /// A dependency on a step that is further back than this is not compared.
 const MAX_REMEMBERED: usize = 1 << 16;

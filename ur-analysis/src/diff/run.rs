@@ -1,16 +1,18 @@
 //! One recording as steps. They wait in a scratch file, so that two threads can be read side by side in bounded memory.
 
+use super::builds::Builds;
 use super::normalise::{Recipe, Standing};
 use super::residue::Residue;
 use super::spool::Slots;
 use super::step::{Ordering, Scope, Step};
 use super::value::Value;
-use crate::model::{Facts, Frontier, Model, Order};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::{fs::File, io::Write, mem::take, os::unix::fs::FileExt, sync::Arc};
+use ur_abi::Action;
+use ur_model::{Facts, Frontier, Model, Order};
 use ur_trace::recording::{CALLS_PER_THREAD, Process};
 use ur_trace::{Event, Filter, Recording, Timeline, timeline::CallView};
 
@@ -47,7 +49,8 @@ pub struct Run {
     len: u64,
     /// By rank, in the order of their first steps.
     pub(super) threads: BTreeMap<u32, Vec<Thread>>,
-    /// The steps that have no order, with their counts, and whether every release and back end has as many.
+    pub(super) builds: Builds,
+    /// The other steps that have no order, with their counts, and whether every release and back end has as many.
     pub(super) unordered: BTreeMap<String, (u64, bool)>,
     /// Its releases and back ends.
     pub(super) stack: BTreeSet<String>,
@@ -73,10 +76,15 @@ pub(crate) struct Reader<'a> {
     turns: u64,
 }
 
+fn scratch_failure() -> String {
+    format!("cannot write a scratch file in {}, the folder that TMPDIR chooses", std::env::temp_dir().display())
+}
+
 impl Run {
     pub(crate) fn new() -> Result<Self> {
-        let (threads, unordered, stack, residue, limits) = Default::default();
-        Ok(Self { file: tempfile::tempfile()?, len: 0, threads, unordered, stack, residue, limits })
+        let (threads, builds, unordered, stack, residue, limits) = Default::default();
+        let file = tempfile::tempfile().with_context(scratch_failure)?;
+        Ok(Self { file, len: 0, threads, builds, unordered, stack, residue, limits })
     }
 
     pub fn read(recording: &Recording, filter: &Filter) -> Result<Self> {
@@ -94,7 +102,7 @@ impl Run {
         for thread in threads.iter_mut().filter(|thread| !thread.held.is_empty()) {
             thread.blocks.push((self.len, thread.held.len()));
             self.len += thread.held.len() as u64;
-            self.file.write_all(&take(&mut thread.held))?;
+            self.file.write_all(&take(&mut thread.held)).with_context(scratch_failure)?;
         }
         Ok(())
     }
@@ -120,6 +128,10 @@ impl<'a> Reader<'a> {
         let queues = process.objects.values().flatten().filter(|it| it.object.kind == "queue");
         run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
         run.residue.next_process();
+        if process.objects.values().flatten().any(|noted| noted.object.constants_unknown) {
+            run.limits
+                .insert("some kernels' specialization constants are compared only where a call has set them".into());
+        }
         let recipes = process.release.schema.functions.iter().map(Recipe::of).collect();
         let (threads, positions, callers, padded, held, turns) = Default::default();
         Self { run, model: Model::new(process, filter), recipes, threads, positions, callers, padded, held, turns }
@@ -139,7 +151,9 @@ impl<'a> Reader<'a> {
                 return Ok(());
             }
             match recipes[call.function].step(known, facts, call) {
+                None if call.declaration().effects.action == Some(Action::Load) => run.builds.load(call),
                 None => {}
+                Some((Standing::Anywhere, step)) if call.declaration().builds() => run.builds.add(call, &step),
                 Some((Standing::Anywhere, step)) => {
                     run.unordered.entry(step.text()).or_insert((0, call.declaration().frees())).0 += 1
                 }

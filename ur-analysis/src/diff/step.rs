@@ -2,11 +2,11 @@
 
 use super::residue::Residue;
 use super::value::{Change, Value};
-use crate::model::{Frontier, Task};
 use compact_str::CompactString;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::{hash::BuildHasher, sync::Arc, sync::LazyLock};
+use ur_model::{Frontier, Task};
 use ur_trace::{format::notes::Padding, names::printable};
 
 /// Between which runs a field is compared.

@@ -2,10 +2,10 @@
 
 use super::run::{Run, Thread};
 use super::step::Step;
-use crate::model::Frontier;
 use anyhow::Result;
 use std::collections::{BTreeMap, VecDeque};
 use std::{mem::take, rc::Rc};
+use ur_model::Frontier;
 
 /// How many steps a runtime may submit while it holds one back.
 const MAX_AHEAD: usize = 1024;

@@ -1,6 +1,7 @@
 //! The report's part on why a run took as long as it did.
 
 use super::course::Series;
+use super::lives::Lives;
 use super::tally::Tally;
 use crate::advice::{Advice, HostMemory};
 use crate::breakdown::{Blamed, Part, Parts};
@@ -20,6 +21,8 @@ pub struct Causes {
     /// Of the host's time: that before the first call, and that in which a device was busy.
     pub before_first_call_ns: u64,
     pub host_overlap_ns: u64,
+    /// Of the part `other` in a job: the time before a rank started and after it ended.
+    pub not_running_ns: u64,
     /// The work that the host waited for, longest first.
     pub waited_for: Vec<Awaited>,
     pub advice: Vec<Advice>,
@@ -32,7 +35,7 @@ pub struct Causes {
     /// Of the process whose devices were busiest: their busy time, its memory, and how much it held at its end.
     #[serde(skip)]
     pub course: Option<(Series, Series, u64)>,
-    /// Each adds up to the run's time.
+    /// Each adds up to the time in which that rank ran.
     #[serde(skip)]
     pub ranks: BTreeMap<u32, Parts>,
 }
@@ -56,10 +59,14 @@ pub struct DeviceGap {
     pub pid: u32,
     pub start_ns: u64,
     pub ns: u64,
-    /// What most of it went to, and if that is not the host's code, its longest call.
+    /// What most of it went to, and if that is in calls, the function that took most of it, with its calls and their time.
     pub part: Part,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function_calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function_ns: Option<u64>,
     /// The work that ended it.
     pub next: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +90,7 @@ pub struct SizeRow {
     pub local: Option<[u64; 3]>,
     pub calls: u64,
     pub total_ns: u64,
+    pub min_ns: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -152,9 +160,11 @@ fn launch_sizes(tallies: &[Tally]) -> Vec<SizeRow> {
                 local: shape.local,
                 calls: 0,
                 total_ns: 0,
+                min_ns: u64::MAX,
             };
             let row = rows.entry((&kernel.short, shape)).or_insert_with(new);
             (row.calls, row.total_ns) = (row.calls + launches.count, row.total_ns.saturating_add(launches.ns));
+            row.min_ns = row.min_ns.min(launches.min_ns);
         }
     }
     longest_first(rows.into_values(), |it| it.total_ns)
@@ -182,7 +192,8 @@ fn name(tally: &Tally, blamed: Blamed) -> String {
 
 impl Causes {
     /// `tallies` are in the order of their processes' starts.
-    pub(super) fn of(tallies: &[Tally], filter: &Filter, run_ns: u64) -> Self {
+    pub(super) fn of(tallies: &[Tally], filter: &Filter, lives: &Lives) -> Self {
+        let run_ns = lives.whole.ns_in(filter);
         let (shares, rest) =
             (shares(tallies, filter), tallies.iter().map(|it| it.sweep.outside()).max().unwrap_or(Part::Other));
         let (mut ranks, mut mean, mut waited) =
@@ -196,15 +207,20 @@ impl Causes {
                 *waited.entry((Part::of_work(work.0), name(tally, work))).or_default() += ns as f64 * weight(tally);
             }
         }
-        let parts = filled(mean, run_ns, rest);
+        let ran_ns = |rank: u32| lives.of_rank(rank).ns_in(filter).min(run_ns);
+        let not_running = shares.keys().map(|&rank| (run_ns - ran_ns(rank)) / shares.len() as u64);
+        let not_running_ns = not_running.sum();
+        let mut parts = filled(mean, run_ns - not_running_ns, rest);
+        parts[Part::Other] += not_running_ns;
         let gaps = tallies.iter().flat_map(|tally| tally.sweep.gaps.iter().map(move |gap| (tally, gap)));
         let gaps = gaps.map(|(tally, gap)| DeviceGap {
             pid: tally.process.start.pid,
             start_ns: gap.start,
             ns: gap.parts.total(),
             part: gap.parts.largest(),
-            function: (![tally.sweep.outside(), Part::Tracing].contains(&gap.parts.largest()) && gap.call.0 > 0)
-                .then(|| tally.process.release.schema.functions[gap.call.1].name.clone()),
+            function: gap.filler.map(|filler| tally.process.release.schema.functions[filler.function].name.clone()),
+            function_calls: gap.filler.map(|filler| filler.calls),
+            function_ns: gap.filler.map(|filler| filler.ns),
             next: name(tally, gap.next),
             source: tally.process.source(gap.origin).cloned(),
         });
@@ -217,7 +233,12 @@ impl Causes {
                 .iter()
                 .any(|it| !it.sweep.has_all_spans && it.sweep.parts[Part::Kernel] + it.sweep.parts[Part::Transfer] > 0),
             tracing_estimated_ns: (tallies.iter().map(estimated).sum::<f64>() as u64).min(parts[Part::Tracing]),
-            before_first_call_ns: if filter.from_ns > 0 { 0 } else { first_call.min(parts[Part::Host]) },
+            before_first_call_ns: if filter.from_ns > 0 {
+                0
+            } else {
+                first_call.saturating_sub(lives.whole.start).min(parts[Part::Host])
+            },
+            not_running_ns,
             host_overlap_ns: tallies.iter().map(|it| it.sweep.overlap_ns as f64 * weight(it)).sum::<f64>() as u64,
             waited_for: longest_first(
                 waited.into_iter().map(|((part, name), ns)| Awaited { part, name, ns: ns as u64 }),
@@ -229,7 +250,7 @@ impl Causes {
             launch_sizes: launch_sizes(tallies),
             memory_at_peak: tallies.iter().max_by_key(|it| it.course.peak).map(holders).unwrap_or_default(),
             course: busiest.map(|it| (it.course.busy.clone(), it.course.memory.clone(), it.course.held)),
-            ranks: ranks.into_iter().map(|(rank, parts)| (rank, filled(parts, run_ns, rest))).collect(),
+            ranks: ranks.into_iter().map(|(rank, parts)| (rank, filled(parts, ran_ns(rank), rest))).collect(),
         }
     }
 

@@ -4,15 +4,18 @@ use super::causes::Causes;
 use super::device::Activity;
 use super::failures::{Failure, Failures};
 use super::groups::{By, Grouped};
+use super::lives::Lives;
 use super::ranks::Job;
 use super::stuck::{Node, Wait};
 use super::tally::{InFlight, MemoryUse, Tally};
 use super::times::{Row, Times};
+use crate::check::{Finding, Outcome, Severity};
 use crate::ending::{self, signal_name};
 use crate::unfinished::Launch;
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cell::OnceCell, cmp::Reverse, collections::BTreeMap, path::PathBuf};
 use ur_abi::Space;
 use ur_trace::Timeline;
 
@@ -22,6 +25,9 @@ pub struct Summary {
     pub run_ns: u64,
     /// When the run ended, or the present if it is still going on.
     pub end_ns: u64,
+    /// The program's CPU time, or the mean of a job's ranks. It is known only of a whole run that the command started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_ns: Option<u64>,
     pub calls: u64,
     #[serde(flatten)]
     pub causes: Causes,
@@ -41,6 +47,8 @@ pub struct Summary {
     /// Queries whose error is their answer.
     pub probes: Vec<Failure>,
     pub in_flight: Vec<InFlight>,
+    /// After a crash, a failed wait or a hang: the errors of `check` that can cause one.
+    pub likely_causes: Vec<Finding>,
     /// The launches that are not known to have ended, oldest first, in each process that is running, did not exit
     /// normally, or had a wait fail. At most 1,000 of each are listed.
     pub unfinished: Vec<Launch>,
@@ -55,6 +63,14 @@ pub struct Summary {
     pub completeness: Completeness,
     /// `--data` or `--counters`, if the run was recorded so. Its times are then not those of an ordinary run.
     pub disturbed_by: Vec<&'static str>,
+    #[serde(skip)]
+    pub(crate) recording: PathBuf,
+    /// In bytes, of all device code that was loaded.
+    #[serde(skip)]
+    pub(crate) module_sizes: FxHashSet<u64>,
+    /// Of the code that the recording keeps.
+    #[serde(skip)]
+    pub(crate) module_hashes: FxHashSet<ur_trace::format::capture::Hash>,
     /// By function, the name that every release has for it, where that is not its own.
     #[serde(skip)]
     portable_names: BTreeMap<String, String>,
@@ -163,6 +179,38 @@ fn memory(tallies: &[Tally]) -> BTreeMap<Space, MemoryUse> {
     merged
 }
 
+fn cpu_ns(timeline: &Timeline) -> Option<u64> {
+    let filter = Some(timeline.filter()).filter(|filter| filter.from_ns == 0 && filter.to_ns.is_none())?;
+    let runs = timeline.recording().runs.iter().filter(|run| filter.ranks.holds(run.start.rank.unwrap_or(0)));
+    let times = runs.map(|run| run.ending.as_ref()?.cpu_ns).collect::<Option<Vec<_>>>()?;
+    times.iter().copied().fold(0, u64::saturating_add).checked_div(times.len() as u64)
+}
+
+/// With no `outcome`, the checks are run if a process has gone wrong.
+fn likely_causes(timeline: &Timeline, tallies: &[Tally], outcome: Option<&Outcome>) -> Vec<Finding> {
+    let has_gone_wrong = |tally: &&Tally| {
+        let has_crashed = ending::signal_of(timeline.recording(), tally.process).is_some_and(ending::is_crash);
+        has_crashed || tally.failures.has_fault || tally.unfinished.1 > 0
+    };
+    let wrong: FxHashSet<_> = tallies
+        .iter()
+        .filter(has_gone_wrong)
+        .map(|tally| (tally.process.start.pid, tally.process.start.rank))
+        .collect();
+    if wrong.is_empty() {
+        return Vec::new();
+    }
+    let own = OnceCell::new();
+    let outcome =
+        outcome.unwrap_or_else(|| own.get_or_init(|| Outcome::of(timeline.recording(), timeline.filter(), &[])));
+    let is_likely = |finding: &&Finding| {
+        finding.severity == Severity::Error
+            && finding.rule.can_stop_a_run()
+            && wrong.contains(&(finding.pid, finding.rank))
+    };
+    outcome.findings.iter().filter(is_likely).cloned().collect()
+}
+
 fn process(tally: &Tally) -> ProcessRow {
     let process = tally.process;
     ProcessRow {
@@ -189,17 +237,20 @@ impl Summary {
     }
 
     pub fn of(timeline: &Timeline, by: Option<By>) -> Self {
+        let tallies = timeline.split().par_iter().map(|timeline| Tally::of(timeline, by)).collect();
+        Self::of_tallies(timeline, by, tallies, None)
+    }
+
+    /// There is one for each of the timeline's processes, in their order.
+    pub(super) fn of_tallies(
+        timeline: &Timeline,
+        by: Option<By>,
+        tallies: Vec<Tally>,
+        outcome: Option<&Outcome>,
+    ) -> Self {
         let recording = timeline.recording();
-        let tallies: Vec<_> = timeline.split().par_iter().map(|timeline| Tally::of(timeline, by)).collect();
         let processes: Vec<_> = tallies.iter().map(process).collect();
-        let is_live = recording.processes.iter().any(|process| process.is_live);
-        let end_ns = tallies
-            .iter()
-            .map(|tally| tally.last_ns.max(tally.device.last_ns))
-            .chain(recording.end_ns())
-            .chain(is_live.then(|| recording.now_ns()))
-            .max()
-            .unwrap_or(0);
+        let lives = Lives::of(timeline, &tallies);
         let endings = recording.runs.iter().filter(|run| timeline.filter().ranks.holds(run.start.rank.unwrap_or(0)));
         let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
         let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
@@ -216,9 +267,10 @@ impl Summary {
         messages.retain(|message| !gaps.contains(message));
         Self {
             start_unix_ns: recording.start_unix_ns,
-            run_ns: timeline.filter().window(end_ns),
-            end_ns,
-            causes: Causes::of(&tallies, timeline.filter(), timeline.filter().window(end_ns)),
+            run_ns: lives.whole.ns_in(timeline.filter()),
+            end_ns: lives.whole.end,
+            cpu_ns: cpu_ns(timeline),
+            causes: Causes::of(&tallies, timeline.filter(), &lives),
             calls: processes.iter().map(|process| process.calls).sum(),
             endings: endings
                 .map(|(rank, it)| Ending { rank, pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
@@ -233,6 +285,9 @@ impl Summary {
             failures,
             probes,
             in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
+            recording: recording.folder.clone(),
+            module_hashes: tallies.iter().flat_map(|tally| tally.process.modules.values()).copied().collect(),
+            module_sizes: tallies.iter().flat_map(|tally| &tally.advisor.builds.module_sizes).copied().collect(),
             portable_names: tallies
                 .iter()
                 .flat_map(|tally| &tally.process.release.schema.functions)
@@ -245,6 +300,7 @@ impl Summary {
             .into_iter()
             .filter_map(|(flag, is_on)| is_on.then_some(flag))
             .collect(),
+            likely_causes: likely_causes(timeline, &tallies, outcome),
             unfinished,
             unfinished_count: tallies.iter().map(|tally| tally.unfinished.1).sum(),
             has_several_suspects: tallies.iter().any(|tally| {

@@ -13,7 +13,7 @@ use serde::Serialize;
 use std::{collections::BTreeMap, convert::Infallible};
 use ur_abi::Space;
 use ur_trace::recording::Process;
-use ur_trace::timeline::CallView;
+use ur_trace::timeline::{CallView, Outcome};
 use ur_trace::{Event, Timeline};
 
 #[derive(Debug, Clone, Serialize)]
@@ -66,9 +66,23 @@ const MAX_IN_FLIGHT: usize = 1000;
 impl<'a> Tally<'a> {
     /// `timeline` is of one process.
     pub fn of(timeline: &Timeline<'a>, by: Option<By>) -> Self {
+        let mut tally = Self::new(timeline, by);
+        let Ok(outcome) = timeline.for_each(
+            #[inline(always)]
+            |event| {
+                tally.see(event);
+                Ok::<_, Infallible>(())
+            },
+        );
+        tally.finish(timeline, outcome);
+        tally
+    }
+
+    /// To be given the events of `timeline`, which is of one process.
+    pub fn new(timeline: &Timeline<'a>, by: Option<By>) -> Self {
         let (_, process) = timeline.processes().next().expect("it has one");
         let (backends, filter) = (process.backends.len() + 1, timeline.filter());
-        let mut tally = Self {
+        Self {
             process,
             api: vec![vec![Times::default(); process.release.roles.len()]; backends],
             api_ns: vec![0; backends],
@@ -86,26 +100,28 @@ impl<'a> Tally<'a> {
             stuck: Stuck::default(),
             outer_ends: FxHashMap::default(),
             last_outer: (0, 0),
-        };
-        let Ok(outcome) = timeline.for_each(
-            #[inline(always)]
-            |event| {
-                match event {
-                    Event::Call(call) => tally.call(&call),
-                    other => tally.other(other),
-                }
-                Ok::<_, Infallible>(())
-            },
-        );
-        tally.device.settle(outcome.unmeasured);
-        let ended = if process.is_live { Some(timeline.recording().now_ns()) } else { process.end_ns };
-        tally.sweep.finish(timeline, ended.unwrap_or(0).max(tally.last_ns).max(tally.device.last_ns));
-        tally.groups.settle(process, &tally.device.strata);
-        tally.stuck.settle(timeline, process);
-        if process.exit.is_none() || tally.failures.has_fault || !process.failed_syncs.is_empty() {
-            tally.unfinished = unfinished::launches(timeline);
         }
-        tally
+    }
+
+    #[inline(always)]
+    pub fn see(&mut self, event: Event) {
+        match event {
+            Event::Call(call) => self.call(&call),
+            other => self.other(other),
+        }
+    }
+
+    /// Once it has seen every event.
+    pub fn finish(&mut self, timeline: &Timeline<'a>, outcome: Outcome) {
+        let process = self.process;
+        self.device.settle(outcome.unmeasured);
+        let ended = if process.is_live { Some(timeline.recording().now_ns()) } else { process.end_ns };
+        self.sweep.finish(timeline, ended.unwrap_or(0).max(self.last_ns).max(self.device.last_ns));
+        self.groups.settle(process, &self.device.strata);
+        self.stuck.settle(timeline, process);
+        if process.exit.is_none() || self.failures.has_fault || !process.failed_syncs.is_empty() {
+            self.unfinished = unfinished::launches(timeline);
+        }
     }
 
     fn other(&mut self, event: Event) {
@@ -133,7 +149,7 @@ impl<'a> Tally<'a> {
             }
             Event::Sycl(sycl) => self.stuck.sycl(&sycl),
             Event::OpenWait(wait) => self.stuck.wait(&wait),
-            Event::Call(_) | Event::Edge(_) => {}
+            Event::Call(_) | Event::Edge(_) | Event::Block(_) => {}
         }
     }
 

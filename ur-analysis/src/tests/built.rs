@@ -1,11 +1,11 @@
 //! A process whose calls are built in memory, on the newest release.
 
 use crate::check::{Checked, Checker, Rule, Severity};
-use crate::code::Kernels;
 use crate::diff::{Comparison, Reader, Run};
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
 use ur_abi::{Member, Schema, Type};
+use ur_model::Kernels;
 use ur_trace::recording::{CALLS_PER_THREAD, Process, Release};
 use ur_trace::timeline::{Call, CallView, for_each_built};
 use ur_trace::{Filter, format::notes::Object};
@@ -188,7 +188,7 @@ impl Built {
         let filter = Filter::default();
         let others: Vec<_> = Rule::ALL.iter().copied().filter(|&rule| rule > Rule::WrongContext).collect();
         let code = Kernels::of(&self.process);
-        let mut checker = Checker::new(&self.process, &code, &filter, &others);
+        let mut checker = Checker::new(&self.process, &code, &filter, &others, ur_model::Pace::Thorough);
         self.for_each(|call| _ = checker.see(call));
         let (findings, limits, _, checked) = checker.finish();
         (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits, checked)

@@ -3,7 +3,6 @@
 mod built;
 mod check;
 mod diff;
-mod grammar;
 mod naive;
 mod order;
 mod races;

@@ -2,10 +2,10 @@
 
 use super::built::*;
 use crate::check::{Rule, Severity};
-use crate::model::{MAX_LANES, Model};
 use fastrand::Rng;
 use serde_json::json;
 use std::collections::BTreeSet;
+use ur_model::{MAX_LANES, Model};
 use ur_trace::Filter;
 
 const QUEUES: usize = 3;

@@ -9,5 +9,5 @@ mod record;
 pub use guard::guarded;
 pub use imports::Importer;
 pub use ledger::Ledger;
-pub use module::{Address, Module, find_in_modules, invoke, invoke_long, is_named, loaded_paths};
+pub use module::{Address, Module, find_in_modules, invoke, invoke_long, is_named, loaded_paths, loads};
 pub use record::{Field, Record, c_text, load};

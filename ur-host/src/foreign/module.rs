@@ -67,6 +67,19 @@ where
     state.1
 }
 
+/// How many libraries have been loaded so far, with those that are gone.
+pub fn loads() -> u64 {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, loads: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: the dynamic linker passes a library's description, and our own pointer.
+        unsafe { loads.cast::<u64>().write((*info).dlpi_adds) };
+        1
+    }
+    let mut loads = 0_u64;
+    // SAFETY: the callback gets the number that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut loads).cast()) };
+    loads
+}
+
 /// The libraries that are loaded.
 pub fn loaded_paths() -> Vec<PathBuf> {
     let mut paths = Vec::new();

@@ -242,6 +242,16 @@ impl ThreadBuffer {
         }
     }
 
+    /// Adds a blob to the entry or exit that this thread has recorded last.
+    #[cold]
+    pub fn add_to_last(kind: u16, bytes: &[u8]) {
+        let first = BUFFERS.get().map(|[first, ..]| first).filter(|first| first.last_call().is_some());
+        if let Some((buffer, _)) = first.and_then(|first| first.claim(6 + bytes.len(), false)) {
+            buffer.blob(kind, &[bytes]);
+            buffer.release(buffer.place());
+        }
+    }
+
     /// Writes an entry or exit, and returns where its words go.
     ///
     /// # Safety

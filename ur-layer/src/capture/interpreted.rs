@@ -5,11 +5,10 @@ use super::history::{followed, remembered};
 use super::signature::{Shape, Signature};
 use super::words::{Link, Words};
 use crate::sys::frame::Frame;
-use crate::ur::{release::ReleaseInUse, slots};
+use crate::ur::{release::ReleaseInUse, slots, walk, walk::Sink};
 use std::mem::MaybeUninit;
-use ur_abi::{Count, Function, MAX_HEAD, Member, Place, Ref, Schema, Struct, Type};
-use ur_host::foreign::{Address, load};
-use ur_trace::format::words::MAX_COUNT;
+use ur_abi::{Function, MAX_HEAD, Member, Place, Schema, Type};
+use ur_host::foreign::Address;
 
 /// How to record the calls to one function.
 pub struct Recipe {
@@ -64,9 +63,8 @@ impl Recipe {
     #[inline(always)]
     unsafe fn follow(&self, out: bool, words: &mut Words, head: &[u64]) {
         for param in &self.pointers[usize::from(out)] {
-            let walk = Walk { schema: self.schema, members: &self.function.params, within: Within::Head(head) };
             // SAFETY: as for the caller.
-            unsafe { walk.pointee(words, &param.ty, head[param.offset]) };
+            unsafe { walk::param(self.schema, &self.function.params, param, head, words) };
         }
     }
 }
@@ -113,99 +111,41 @@ impl Signature for Interpreted<'_> {
 pub const LINK: Link = |_| chained;
 
 unsafe fn chained(words: &mut Words, address: u64) {
-    let schema = &ReleaseInUse::get().expect("a call is being recorded").schema;
     // SAFETY: there is a struct that starts with its `stype`.
-    unsafe {
-        let stype = load::<u32>(address);
-        let known = schema.chained().find(|it| u64::from(it.0) == stype).map(|it| it.1);
-        let item = known.or_else(|| schema.structs.iter().find(|it| it.name == "ur_base_desc_t"));
-        fields(schema, words, item.expect("the importer requires it"), address);
-    }
+    unsafe { walk::link(&ReleaseInUse::get().expect("a call is being recorded").schema, address, words) };
 }
 
-unsafe fn fields(schema: &Schema, words: &mut Words, item: &Struct, address: u64) {
-    let walk = Walk { schema, members: &item.fields, within: Within::Struct(address) };
-    // SAFETY: that struct is at the address.
-    item.fields.iter().for_each(|field| unsafe { walk.at(words, &field.ty, address + field.offset as u64) });
-}
-
-#[derive(Clone, Copy)]
-enum Within<'a> {
-    Head(&'a [u64]),
-    Struct(u64),
-}
-
-/// Among the members that a count or a tag can name.
-struct Walk<'a> {
-    schema: &'a Schema,
-    members: &'a [Member],
-    within: Within<'a>,
-}
-
-// SAFETY (all blocks): each address holds a value of the type that the schema gives.
-impl Walk<'_> {
-    unsafe fn load(&self, ty: &Type, address: u64) -> u64 {
-        unsafe {
-            match self.schema.size_of(ty) {
-                1 => load::<u8>(address),
-                4 => load::<u32>(address),
-                _ => load::<u64>(address),
-            }
-        }
+impl Sink for Words {
+    #[inline(always)]
+    fn scalar(&mut self, _: &Type, word: u64) {
+        self.push(word);
     }
 
-    unsafe fn sibling(&self, name: &Ref) -> u64 {
-        match self.within {
-            Within::Head(head) => head[name.offset],
-            Within::Struct(start) => unsafe { self.load(&self.members[name.index].ty, start + name.offset as u64) },
-        }
+    #[inline(always)]
+    fn one(&mut self, address: u64) -> bool {
+        Words::one(self, address)
     }
 
-    unsafe fn count(&self, count: &Count) -> u64 {
-        let capacity = count.member.as_ref().map_or(0, |it| unsafe { self.sibling(it) });
-        let written =
-            count.written.as_ref().and_then(|it| match (&self.members[it.index].ty, unsafe { self.sibling(it) }) {
-                (Type::Pointer(of), address @ 1..) => Some(unsafe { self.load(of, address) }),
-                _ => None,
-            });
-        capacity.saturating_add_signed(count.plus.into()).min(written.unwrap_or(u64::MAX))
+    #[inline(always)]
+    fn list(&mut self, address: u64, count: u64, max: u64, size: u64) -> impl Iterator<Item = u64> + use<> {
+        Words::list(self, address, count, max, size)
     }
 
-    /// Records what a pointer leads to.
-    unsafe fn pointee(&self, words: &mut Words, ty: &Type, pointer: u64) {
-        unsafe {
-            match ty {
-                Type::Text => words.text(pointer),
-                Type::Next => words.next(pointer),
-                Type::Bytes(size) | Type::Info { size, .. } => words.bytes(pointer, self.count(size)),
-                Type::Pointer(of) if words.one(pointer) => self.at(words, of, pointer),
-                Type::List { of, count } => {
-                    let (max, size) = (count.max.unwrap_or(MAX_COUNT), self.schema.size_of(of) as u64);
-                    words.list(pointer, self.count(count), max, size).for_each(|it| self.at(words, of, it));
-                }
-                _ => {}
-            }
-        }
+    #[inline(always)]
+    unsafe fn text(&mut self, address: u64) {
+        // SAFETY: as for the caller.
+        unsafe { Words::text(self, address) }
     }
 
-    /// Records the value at an address.
-    unsafe fn at(&self, words: &mut Words, ty: &Type, address: u64) {
-        unsafe {
-            match ty {
-                Type::Struct(item) => fields(self.schema, words, &self.schema.structs[item.index], address),
-                Type::Array { of, len } => {
-                    let size = self.schema.size_of(of);
-                    (0..len.unwrap_or(0)).for_each(|at| self.at(words, of, address + (at * size) as u64));
-                }
-                Type::Union { tag, cases } => {
-                    let tag = self.sibling(tag);
-                    if let Some(case) = cases.iter().find(|case| u64::from(case.when) == tag) {
-                        self.at(words, &case.ty, address);
-                    }
-                }
-                _ if ty.is_followed() => self.pointee(words, ty, load::<u64>(address)),
-                _ => words.push(self.load(ty, address)),
-            }
-        }
+    #[inline(always)]
+    unsafe fn bytes(&mut self, address: u64, len: u64) {
+        // SAFETY: as for the caller.
+        unsafe { Words::bytes(self, address, len) }
+    }
+
+    #[inline(always)]
+    unsafe fn next(&mut self, address: u64) {
+        // SAFETY: as for the caller.
+        unsafe { Words::next(self, address) }
     }
 }

@@ -82,6 +82,16 @@ unsafe extern "C" fn push_all(
     at
 }
 
+/// A capacity, cut down to the count that the callee stored at `count`.
+///
+/// # Safety
+/// `count` is null, or there is a `T` at it.
+#[inline(always)]
+pub unsafe fn written<T: Into<u64>>(capacity: u64, count: u64) -> u64 {
+    // SAFETY: as for the caller.
+    if count == 0 { capacity } else { capacity.min(unsafe { load::<T>(count) }) }
+}
+
 impl Words {
     /// # Safety
     /// There is [`room`](super::buffer::room) at `at` for these words of the history.

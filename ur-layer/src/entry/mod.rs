@@ -11,6 +11,7 @@ mod environment;
 mod exports;
 mod own_path;
 mod posing;
+mod registration;
 mod sanitizers;
 mod stream;
 mod subscriber;

@@ -2,7 +2,7 @@
 
 use crate::capture::call::{LiveCall, Observer};
 use crate::sys::shield::guarded;
-use crate::ur::arguments::handles;
+use crate::ur::inputs::handles;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use ur_abi::{Action, Function, Member};
 
@@ -44,7 +44,7 @@ impl Adapters {
 #[derive(Clone)]
 enum Change {
     /// Each adapter in this output comes with a reference.
-    Finds(&'static Member),
+    Finds(&'static Function, &'static Member),
     /// The adapter in this word of the head gains or loses one.
     Counts(usize, i32),
     EndsAll,
@@ -61,7 +61,7 @@ impl AdapterObserver {
         let effects = &function.effects;
         let params = [&effects.finds, &effects.retains, &effects.releases];
         let change = match params.map(|it| it.as_ref().filter(|&it| function.kind_of(Some(it)) == Some("adapter"))) {
-            [Some(found), ..] => Change::Finds(&function.params[found.index]),
+            [Some(found), ..] => Change::Finds(function, &function.params[found.index]),
             [_, Some(retained), _] => Change::Counts(retained.offset, 1),
             [.., Some(released)] => Change::Counts(released.offset, -1),
             _ if effects.action == Some(Action::TearDown) => Change::EndsAll,
@@ -75,9 +75,9 @@ impl Observer for AdapterObserver {
     #[inline(never)]
     fn succeeded(&self, call: &LiveCall) {
         guarded(|| match self.change {
-            Change::Finds(output) => {
+            Change::Finds(function, output) => {
                 // SAFETY: the call has just succeeded.
-                let found = unsafe { handles(call.head, output) };
+                let found = unsafe { handles(function, output, call.head) };
                 found.into_iter().filter(|&it| it != 0).for_each(|adapter| self.adapters.hold(adapter));
             }
             Change::Counts(word, change) => self.adapters.count(call.head[word], change),

@@ -2,9 +2,12 @@
 //! once from the function's effects, and each is lent the state that it keeps.
 
 pub mod adapters;
+pub mod code;
 pub mod data;
 pub mod devices;
 pub mod failures;
+pub mod globals;
+pub mod libraries;
 pub mod locations;
 pub mod objects;
 pub mod python;
@@ -12,4 +15,5 @@ pub mod ranges;
 pub mod sources;
 pub mod stacks;
 pub mod sync;
+pub mod tables;
 pub mod xpti;

@@ -1,50 +1,41 @@
 //! Numbers long-lived objects, and notes their names and back ends.
 
+use super::code::{Programs, Specializer};
 use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::store::Recorder;
 use crate::sys::{per_process::PerProcess, readable::is_readable, shield::guarded};
-use crate::ur::{arguments::handles, own_calls};
+use crate::ur::{inputs::handles, own_calls};
 use rustc_hash::FxHashMap;
-use std::{ffi::CStr, sync::Arc, sync::Mutex};
+use std::{ffi::CStr, sync::Mutex};
 use ur_abi::{Function, LONG_LIVED, Meaning, Member, OwnCall, Schema};
-use ur_trace::format::notes::{Note, Object, Padding};
+use ur_trace::format::notes::{Note, Object};
 use ur_trace::format::words::MAX_BYTES;
 
 const BACKEND: &str = "UR_ADAPTER_INFO_BACKEND";
 const KERNEL_NAME: &str = "UR_KERNEL_INFO_FUNCTION_NAME";
 
-/// One piece of device code.
-struct Module {
-    /// By the name of a kernel.
-    padding: FxHashMap<String, Vec<Padding>>,
-    /// In the recording.
-    number: Option<u32>,
-}
-
-/// Those of a program.
-type Modules = Vec<Arc<Module>>;
-
 #[derive(Default)]
 struct Known {
     by_handle: FxHashMap<u64, Object>,
-    /// By the handle of a program.
-    modules: FxHashMap<u64, Modules>,
     /// By kind.
     counts: FxHashMap<&'static str, u32>,
 }
 
 /// No lock is held while the adapter is called, since it may call back into UR.
 #[derive(Default)]
-pub struct ObjectTable(Mutex<Known>);
+pub struct ObjectTable {
+    known: Mutex<Known>,
+    pub programs: Programs,
+}
 
 impl ObjectTable {
     pub fn get(&self, handle: u64) -> Option<Object> {
-        self.0.lock().unwrap().by_handle.get(&handle).cloned()
+        self.known.lock().unwrap().by_handle.get(&handle).cloned()
     }
 
     /// Gives it its number. `None` if it was only looked up, and is known.
     fn add(&self, kind: &'static str, object: Object, is_new: bool) -> Option<Object> {
-        let mut known = self.0.lock().unwrap();
+        let mut known = self.known.lock().unwrap();
         if !is_new && known.by_handle.get(&object.handle).is_some_and(|known| known.kind == kind) {
             return None;
         }
@@ -54,12 +45,8 @@ impl ObjectTable {
         Some(object)
     }
 
-    fn modules(&self, program: u64) -> Modules {
-        self.0.lock().unwrap().modules.get(&program).cloned().unwrap_or_default()
-    }
-
     fn keep(&self, recorder: &Recorder, object: Object) {
-        self.0.lock().unwrap().by_handle.insert(object.handle, object.clone());
+        self.known.lock().unwrap().by_handle.insert(object.handle, object.clone());
         recorder.note(&Note::Object(object));
     }
 }
@@ -88,6 +75,7 @@ unsafe fn complete(object: &mut Object) -> bool {
 /// A function that returns long-lived objects.
 #[derive(Clone)]
 struct Maker {
+    function: &'static Function,
     /// They are new, and were not looked up.
     creates: bool,
     /// Each with the kind of its handles.
@@ -108,6 +96,7 @@ impl Maker {
         let outputs: Vec<_> = returned.filter(|(_, kind)| LONG_LIVED.contains(kind)).collect();
         let word = |meaning| function.params.iter().find(|it| it.meaning == Some(meaning)).map(|it| it.offset);
         (!outputs.is_empty()).then(|| Self {
+            function,
             creates: function.creates(),
             outputs,
             parents: function.params.iter().filter(|param| !param.out && param.ty.handle().is_some()).collect(),
@@ -124,7 +113,9 @@ impl Maker {
         let (mut object, mut backends) = (Object { ticks: call.end(), ..Object::default() }, Vec::new());
         // SAFETY: the adapter has just used these handles, and read the name.
         unsafe {
-            for mut parent in self.parents.iter().flat_map(|it| handles(call.head, it)).filter_map(|it| table.get(it)) {
+            for mut parent in
+                self.parents.iter().flat_map(|it| handles(self.function, it, call.head)).filter_map(|it| table.get(it))
+            {
                 if complete(&mut parent) {
                     table.keep(recorder, parent.clone());
                 }
@@ -141,24 +132,23 @@ impl Maker {
         Object { backend: backends.pop().filter(|_| backends.is_empty()), ..object }
     }
 
-    /// The code that the call loads, or else that of the programs that it takes.
-    unsafe fn modules(&self, table: &ObjectTable, recorder: &Recorder, head: &[u64]) -> Modules {
-        // SAFETY: the adapter has just used these handles. It need not have read the code.
-        unsafe {
-            let value = |word: usize| match head[word] {
-                list if self.lists_code => is_readable(list, 8).then(|| (list as *const u64).read_unaligned()),
-                value => Some(value),
-            };
-            if let Some((code @ 1.., size)) = self.code.and_then(|(code, size)| value(code).zip(value(size)))
-                && is_readable(code, size)
-            {
-                let code = std::slice::from_raw_parts(code as _, size as usize);
-                recorder.folder.note_bypass();
-                return vec![Module { padding: ur_trace::spirv::padding(code), number: recorder.code(code) }.into()];
-            }
-            let programs = self.parents.iter().filter(|it| it.ty.handle().is_some_and(|kind| kind.name == "program"));
-            programs.flat_map(|it| handles(head, it)).flat_map(|it| table.modules(it)).collect()
-        }
+    /// The code that the call loads.
+    unsafe fn code<'a>(&self, head: &'a [u64]) -> Option<&'a [u8]> {
+        let value = |word: usize| match head[word] {
+            // SAFETY: it can be read.
+            list if self.lists_code => is_readable(list, 8).then(|| unsafe { (list as *const u64).read_unaligned() }),
+            value => Some(value),
+        };
+        let (code, size) = self.code.and_then(|(code, size)| value(code).zip(value(size)))?;
+        // SAFETY: it can be read. The adapter need not have done so.
+        (code != 0 && is_readable(code, size)).then(|| unsafe { std::slice::from_raw_parts(code as _, size as usize) })
+    }
+
+    /// The programs that the call takes.
+    unsafe fn programs(&self, head: &[u64]) -> Vec<u64> {
+        let params = self.parents.iter().filter(|param| param.ty.handle().is_some_and(|kind| kind.name == "program"));
+        // SAFETY: the adapter has just used these handles.
+        params.flat_map(|param| unsafe { handles(self.function, param, head) }).collect()
     }
 
     /// # Safety
@@ -166,20 +156,20 @@ impl Maker {
     unsafe fn note(&self, table: &ObjectTable, recorder: &Recorder, call: &LiveCall) {
         // SAFETY: as for the caller.
         unsafe {
-            let (inherited, modules) =
-                (self.inherited(table, recorder, call), self.modules(table, recorder, call.head));
+            let (inherited, programs) = (self.inherited(table, recorder, call), self.programs(call.head));
             for &(output, kind) in &self.outputs {
-                for handle in handles(call.head, output).into_iter().filter(|&handle| handle != 0) {
+                for handle in handles(self.function, output, call.head).into_iter().filter(|&handle| handle != 0) {
                     let Some(mut object) = table.add(kind, Object { handle, ..inherited.clone() }, self.creates) else {
                         continue;
                     };
                     if kind == "kernel" {
                         complete(&mut object);
-                        let padding = modules.iter().find_map(|it| it.padding.get(object.name.as_ref()?));
-                        object.padding = padding.cloned().unwrap_or_default();
-                        object.code = modules.iter().filter_map(|it| it.number).collect();
+                        table.programs.describe(recorder, programs.first().copied(), &mut object);
+                    } else if let Some(code) = self.code(call.head).filter(|_| kind == "program") {
+                        super::libraries::LIBRARIES.get().note_bypass(recorder);
+                        table.programs.load(recorder, handle, code);
                     } else if kind == "program" {
-                        table.0.lock().unwrap().modules.insert(handle, modules.clone());
+                        table.programs.link(handle, &programs);
                     }
                     table.keep(recorder, object);
                 }
@@ -235,6 +225,7 @@ impl Overheard {
 #[derive(Clone)]
 enum Role {
     Maker(Maker),
+    Specializer(Specializer),
     Overheard(Overheard),
 }
 
@@ -252,10 +243,11 @@ impl ObjectObserver {
         can_ask: bool,
         table: &'static PerProcess<ObjectTable>,
     ) -> Option<Self> {
-        let role = match Maker::of(function) {
-            Some(maker) => Role::Maker(maker),
-            None if can_ask => return None,
-            None => Role::Overheard(Overheard::of(schema, function)?),
+        let role = match (Maker::of(function), Specializer::of(function)) {
+            (Some(maker), _) => Role::Maker(maker),
+            (_, Some(specializer)) => Role::Specializer(specializer),
+            _ if can_ask => return None,
+            _ => Role::Overheard(Overheard::of(schema, function)?),
         };
         Some(Self { table, role })
     }
@@ -269,6 +261,14 @@ impl Observer for ObjectObserver {
             // SAFETY: the call has just succeeded.
             match &self.role {
                 Role::Maker(maker) => unsafe { maker.note(self.table.get(), recorder, call) },
+                Role::Specializer(specializer) => {
+                    let table = self.table.get();
+                    // One note serves all the launches of a kernel, and from here on they may differ.
+                    if let Some(kernel) = specializer.kernel(call.head).and_then(|kernel| table.get(kernel)) {
+                        table.keep(recorder, Object { constants: Vec::new(), constants_unknown: true, ..kernel });
+                    }
+                    unsafe { specializer.note(&table.programs, call.head) }
+                }
                 Role::Overheard(query) => unsafe { query.note(self.table.get(), recorder, call.head) },
             }
         };

@@ -29,9 +29,11 @@ pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
 
 #[cold]
 #[inline(never)]
-fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data }: &Intrusions) -> u32 {
+fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data, tables }: &Intrusions) -> u32 {
     let invoke = |call: &mut LiveCall| {
+        tables.iter().for_each(|tables| tables.before(call));
         let result = call.invoke(plan);
+        tables.iter().filter(|_| result == 0).for_each(|tables| tables.succeeded(call));
         sync.as_ref().map_or(result, |sync| sync.returned(call, result))
     };
     let Some(data) = data else { return invoke(call) };

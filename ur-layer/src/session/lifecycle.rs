@@ -3,6 +3,7 @@
 use super::{state::STATE, tracing::Tracing};
 use crate::capture::buffer::ThreadBuffer;
 use crate::config::{self, Config};
+use crate::observe::libraries::LIBRARIES;
 use crate::store::{Recorder, chrome};
 use crate::sys::stderr::{self, say};
 use crate::sys::{fork, heap, own_work, pause, shield::with_files};
@@ -101,6 +102,7 @@ extern "C" fn at_the_very_end(_: *mut c_void) {
                 Some(Err(_)) => folder.note(&Note::Capture(Progress { is_finished: true, ..Progress::default() })),
                 None => {}
             }
+            Recorder::existing().inspect(|recorder| LIBRARIES.get().note_bypass(recorder));
             folder.note_exit();
             folder.gather();
             chrome::finish(folder, switch_on().sinks.record);

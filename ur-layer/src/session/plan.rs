@@ -4,7 +4,10 @@ use super::state::STATE;
 use crate::capture::call::{LiveCall, Observer};
 use crate::config::Config;
 use crate::observe::data::{DataObserver, Lent};
+use crate::observe::globals::GlobalObserver;
+use crate::observe::libraries::LibraryObserver;
 use crate::observe::stacks::{self, StackObserver};
+use crate::observe::tables::TableObserver;
 use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
 use crate::observe::{sources::SourceObserver, sync::SyncObserver, xpti::producer::XptiObserver};
 use crate::ur::release::{Entrance, ReleaseInUse};
@@ -12,15 +15,38 @@ use ur_abi::Function;
 use ur_adapters::Devices;
 use ur_trace::format::spans::Origin;
 
-/// The observers that change what the program does, and that it has only if the user asks for them.
+/// The observers that read the program's memory or change what it does, and that it has only if the user asks for them.
 pub struct Intrusions {
     pub sync: Option<SyncObserver>,
     pub data: Option<DataObserver>,
+    pub tables: Option<TableObserver>,
 }
 
 impl Intrusions {
-    fn boxed(sync: Option<SyncObserver>, data: Option<DataObserver>) -> Option<Box<Self>> {
-        (sync.is_some() || data.is_some()).then(|| Box::new(Self { sync, data }))
+    fn boxed(
+        sync: Option<SyncObserver>,
+        data: Option<DataObserver>,
+        tables: Option<TableObserver>,
+    ) -> Option<Box<Self>> {
+        (sync.is_some() || data.is_some() || tables.is_some()).then(|| Box::new(Self { sync, data, tables }))
+    }
+}
+
+/// The observers that only add to the record of a call that has succeeded. Few functions have any.
+#[derive(Clone)]
+struct Afterwards {
+    adapters: Option<AdapterObserver>,
+    objects: Option<ObjectObserver>,
+    global: Option<GlobalObserver>,
+    libraries: Option<LibraryObserver>,
+}
+
+impl Observer for Afterwards {
+    fn succeeded(&self, call: &LiveCall) {
+        self.adapters.iter().for_each(|observer| observer.succeeded(call));
+        self.objects.iter().for_each(|observer| observer.succeeded(call));
+        self.global.iter().for_each(|observer| observer.succeeded(call));
+        self.libraries.iter().for_each(|observer| observer.succeeded(call));
     }
 }
 
@@ -34,8 +60,7 @@ pub struct Plan {
     pub intrusions: Option<Box<Intrusions>>,
     xpti: Option<Box<XptiObserver>>,
     device: Option<Box<DeviceObserver>>,
-    adapters: Option<Box<AdapterObserver>>,
-    objects: Option<Box<ObjectObserver>>,
+    afterwards: Option<Box<Afterwards>>,
 }
 
 impl Plan {
@@ -50,8 +75,14 @@ impl Plan {
         let (schema, is_streamed) = (&in_use.schema, in_use.entrance == Entrance::Stream);
         let mut plan = Self { record: config.sinks.is_recorded() && kept, ..Self::default() };
         if config.sinks.is_recorded() {
-            plan.adapters = AdapterObserver::of(function, &STATE.adapters).map(Box::new);
-            plan.objects = ObjectObserver::of(schema, function, !is_streamed, &STATE.objects).map(Box::new);
+            let adapters = AdapterObserver::of(function, &STATE.adapters);
+            let objects = ObjectObserver::of(schema, function, !is_streamed, &STATE.objects);
+            let global = GlobalObserver::of(function);
+            // Its notes would grow without end beside a ring.
+            let taps = config.tables && config.ring.is_none() && !is_streamed;
+            let libraries = taps.then(|| LibraryObserver::of(function)).flatten();
+            let has_any = adapters.is_some() || objects.is_some() || global.is_some() || libraries.is_some();
+            plan.afterwards = has_any.then(|| Box::new(Afterwards { adapters, objects, global, libraries }));
         }
         if plan.record && config.stacks && stacks::are_taken_at(function) {
             crate::observe::python::want();
@@ -60,11 +91,13 @@ impl Plan {
         if config.sinks.xpti && kept && !is_streamed {
             plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);
         }
-        if config.sync && !is_streamed {
+        if (config.sync || config.tables) && !is_streamed {
             let lend =
                 |settings| Lent { state: &STATE.capture, objects: &STATE.objects, waits: &STATE.waits, settings };
             let data = config.data.as_ref().and_then(|settings| DataObserver::of(schema, function, lend(settings)));
-            plan.intrusions = Intrusions::boxed(SyncObserver::of(function, &STATE.waits), data);
+            let sync = SyncObserver::of(function, &STATE.waits).filter(|_| config.sync);
+            let tables = TableObserver::of(function, &STATE.tables).filter(|_| config.tables && config.sinks.record);
+            plan.intrusions = Intrusions::boxed(sync, data, tables);
         }
         if let Some(devices) = devices {
             plan.device = DeviceObserver::of(schema, function, config, devices).map(Box::new);
@@ -81,16 +114,13 @@ impl Plan {
         let source = if device.is_some() { self.source.clone() } else { None };
         let intrusions = self.intrusions.as_ref().and_then(|it| {
             let sync = it.sync.clone().filter(SyncObserver::is_kept_in_pause);
-            Intrusions::boxed(sync, it.data.clone().filter(DataObserver::is_kept_in_pause))
+            Intrusions::boxed(
+                sync,
+                it.data.clone().filter(DataObserver::is_kept_in_pause),
+                it.tables.clone().filter(TableObserver::is_kept_in_pause),
+            )
         });
-        Self {
-            source,
-            device,
-            intrusions,
-            adapters: self.adapters.clone(),
-            objects: self.objects.clone(),
-            ..Self::default()
-        }
+        Self { source, device, intrusions, afterwards: self.afterwards.clone(), ..Self::default() }
     }
 
     /// Whether a call needs more than to be recorded, or left alone.
@@ -100,8 +130,7 @@ impl Plan {
             || self.intrusions.is_some()
             || self.xpti.is_some()
             || self.device.as_ref().is_some_and(|device| device.is_needed())
-            || self.adapters.is_some()
-            || self.objects.is_some()
+            || self.afterwards.is_some()
     }
 }
 
@@ -126,7 +155,6 @@ impl Observer for Plan {
 
     #[inline(always)]
     fn succeeded(&self, call: &LiveCall) {
-        self.adapters.succeeded(call);
-        self.objects.succeeded(call);
+        self.afterwards.succeeded(call);
     }
 }

@@ -121,6 +121,7 @@ fn describe() -> notes::Runtime {
         sycl: config.sycl,
         sync: config.sync && in_use.entrance != Entrance::Stream,
         sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
+        notes_constants: true,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),
         estimates: notes::Estimates {
             before_launch: if config.sycl { SYCL_STREAM_NS } else { 0 },

@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
 use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
-use crate::observe::{data::CaptureState, sync::Waits};
+use crate::observe::{data::CaptureState, sync::Waits, tables::Tables};
 use crate::sys::per_process::PerProcess;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, RwLock};
@@ -22,6 +22,7 @@ pub struct State {
     pub objects: PerProcess<ObjectTable>,
     pub capture: PerProcess<Mutex<CaptureState>>,
     pub stacks: PerProcess<RwLock<StackTable>>,
+    pub tables: PerProcess<Tables>,
     pub sycl: PerProcess<Mutex<SyclGraph>>,
 }
 
@@ -36,6 +37,7 @@ pub static STATE: State = State {
     objects: PerProcess::new(),
     capture: PerProcess::new(),
     stacks: PerProcess::new(),
+    tables: PerProcess::new(),
     sycl: PerProcess::new(),
 };
 
@@ -55,7 +57,9 @@ impl State {
             self.objects.start_afresh();
             self.capture.start_afresh();
             self.stacks.start_afresh();
+            self.tables.start_afresh();
             self.sycl.start_afresh();
+            crate::observe::libraries::LIBRARIES.start_afresh();
         }
     }
 }

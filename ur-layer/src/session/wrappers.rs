@@ -3,9 +3,10 @@
 
 use crate::capture::fast::{self, Steps};
 use crate::capture::signature::{Parameter, Shape, Signature, Triple};
+use crate::capture::words::written;
 use crate::capture::words::{Link, Words};
 use crate::sys::processor::is;
-use crate::ur::{arguments::written, description};
+use crate::ur::description;
 use std::mem::transmute;
 use ur_abi::Release;
 use ur_host::foreign::{Address, load};

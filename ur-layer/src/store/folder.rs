@@ -6,7 +6,7 @@ use crate::sys::{clock, mapping::Mapping, pause, shield::with_files, stderr::say
 use anyhow::{Context, Result};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Mutex, OnceLock};
-use std::{fs, io, io::Write, mem::ManuallyDrop, path::Path, path::PathBuf};
+use std::{fs, io, io::Write, mem::ManuallyDrop, path::PathBuf};
 use ur_trace::format::notes::{self, Note};
 use ur_trace::format::{self, extent::Status};
 
@@ -16,20 +16,6 @@ pub struct HandedSchema {
     /// It is called when the schema is first needed.
     pub describe: fn() -> notes::Runtime,
 }
-
-/// How the names of those libraries start. On a CPU device, oneMKL and oneDNN compute on the host.
-const BYPASSES: [&str; 10] = [
-    "libmkl_sycl",
-    "libonemath",
-    "libonemkl",
-    "libdnnl",
-    "libonedal",
-    "libmpi",
-    "libccl",
-    "libishmem",
-    "libnccl",
-    "libcudart",
-];
 
 static SCHEMA: OnceLock<HandedSchema> = OnceLock::new();
 
@@ -49,7 +35,6 @@ pub struct ProcessFolder {
     pub(super) ring: Option<Mutex<Ring>>,
     notes: Mutex<Notes>,
     complained: AtomicBool,
-    has_bypass: AtomicBool,
     /// The trace is written, and the folder may be gone.
     closed: AtomicBool,
 }
@@ -87,7 +72,6 @@ impl ProcessFolder {
             ring: config.ring.map(|size| Mutex::new(Ring::new(size))),
             notes: Mutex::default(),
             complained: AtomicBool::new(false),
-            has_bypass: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         })
     }
@@ -134,20 +118,7 @@ impl ProcessFolder {
         });
     }
 
-    /// Notes, once, a loaded library that can write device memory with no call to UR.
-    pub fn note_bypass(&self) {
-        let name = |path: &'static Path| path.file_name()?.to_str();
-        let bypass = |path| name(path).filter(|name| BYPASSES.iter().any(|it| name.starts_with(it)));
-        if !self.has_bypass.load(Relaxed)
-            && let Some(library) = ur_host::foreign::find_in_modules(|path, _| bypass(path))
-        {
-            self.has_bypass.store(true, Relaxed);
-            self.note(&Note::Bypass { library: library.into() });
-        }
-    }
-
     pub fn note_exit(&self) {
-        self.note_bypass();
         self.note(&Note::Exit(clock::pair()));
     }
 

@@ -6,7 +6,7 @@ use crate::sys::shield::{guarded, with_files};
 use crate::sys::{fork, own_work, pause, per_process::PerProcess, stderr::say};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-use ur_trace::format::notes::Note;
+use ur_trace::format::notes::{NoCode, Note};
 use ur_trace::format::spans::{Device, Span};
 
 pub struct Recorder {
@@ -90,8 +90,8 @@ impl Recorder {
         self.folder.note(note);
     }
 
-    /// The number by which kernels refer to a module of device code, if that is kept.
-    pub fn code(&self, bytes: &[u8]) -> Option<u32> {
+    /// The number by which kernels refer to a module of device code.
+    pub fn code(&self, bytes: &[u8]) -> Result<u32, NoCode> {
         self.code.lock().unwrap().keep(&self.folder, bytes)
     }
 

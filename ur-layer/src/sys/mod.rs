@@ -17,4 +17,5 @@ pub mod readable;
 pub mod shield;
 pub mod signals;
 pub mod stderr;
+pub mod taps;
 pub mod unwind;

@@ -1,8 +1,9 @@
 //! Which library an address or a symbol is in.
 
-use std::{ffi::CString, path::Path, path::PathBuf, sync::Mutex};
+use std::ffi::{CStr, CString};
+use std::{os::unix::ffi::OsStrExt, path::Path, path::PathBuf, ptr::NonNull, sync::Mutex};
 use ur_abi::Loader;
-use ur_host::foreign::{Address, Module, find_in_modules, is_named};
+use ur_host::foreign::{Address, Module, find_in_modules, is_named, loaded_paths};
 
 /// The base address and the name of the library or program that `address` is in. `dladdr` would go through all of its
 /// symbols too.
@@ -94,4 +95,23 @@ pub fn shadowed(name: &str, caller: Address) -> Option<Address> {
     // Python loads the loader with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
     let among = |library: &Path| Module::loaded(library)?.symbol(name).filter(|&found| !is_ours(found));
     containing(caller).and_then(|(_, library)| among(library)).or_else(|| among(ur_abi::SHARED_LOADER.as_ref()))
+}
+
+/// [`shadowed`], which leaves the caller's library free to be unloaded. If that does not itself link a library that has
+/// the symbol, it is taken from one whose name starts with `owner`.
+pub fn shadowed_in_passing(name: &CStr, caller: Address, owner: &str) -> Option<Address> {
+    // SAFETY: plain calls. The second takes back the error that the program could otherwise read.
+    let find = |scope| unsafe { (libc::dlsym(scope, name.as_ptr()), libc::dlerror()).0 }.cast_const().cast::<()>();
+    let is_theirs = |found: &Address| !found.is_null() && !is_ours(*found);
+    let among = |library: &Path| {
+        let path = CString::new(library.as_os_str().as_bytes()).ok()?;
+        // SAFETY: it loads nothing.
+        let handle = NonNull::new(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
+        let found = find(handle.as_ptr());
+        // SAFETY: it only gives back the reference that was taken above.
+        unsafe { libc::dlclose(handle.as_ptr()) };
+        Some(found).filter(is_theirs)
+    };
+    let of_owner = || loaded_paths().iter().filter(|path| is_named(path, owner)).find_map(|path| among(path));
+    Some(find(libc::RTLD_NEXT)).filter(is_theirs).or_else(|| among(containing(caller)?.1)).or_else(of_owner)
 }

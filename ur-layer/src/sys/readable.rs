@@ -33,6 +33,19 @@ pub fn is_readable(address: u64, len: u64) -> bool {
     guarded(|| (first..last).step_by(BATCH).all(probe)).unwrap_or(false)
 }
 
+/// Fills the bytes from an address. Returns whether the kernel could read them all for us.
+pub fn read_bytes(address: u64, bytes: &mut [u8]) -> bool {
+    let [local, remote] =
+        [bytes.as_mut_ptr().cast(), address as _].map(|start| iovec { iov_base: start, iov_len: bytes.len() });
+    // SAFETY: the bytes have that length, and the kernel checks the remote address.
+    unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) == bytes.len() as isize }
+}
+
+pub fn read_word(address: u64) -> Option<u64> {
+    let mut word = [0; 8];
+    read_bytes(address, &mut word).then(|| u64::from_le_bytes(word))
+}
+
 /// It takes no lock and allocates nothing.
 pub fn is_page_readable(page: u64) -> bool {
     ur_host::foreign::guarded(|| can_read(&[first_byte(page)], &mut [0])).unwrap_or(false)

@@ -1,25 +1,21 @@
-//! Walks the inputs of a call where they lie, as a reader walks those of a recorded one.
+//! Gives an observer the values of a call in progress, as a reader gets those of a recorded one.
 
 use super::release::ReleaseInUse;
+use super::walk::{self, Sink};
+use crate::sys::readable::{PAGE, is_readable};
 use std::ffi::CStr;
-use ur_abi::{Count, Function, Meaning, Member, Ref, Schema, Struct, Type};
-use ur_host::foreign::load;
+use ur_abi::{Function, Meaning, Member, Schema, Type};
 use ur_trace::args::Leaf;
-use ur_trace::format::words::MAX_COUNT;
+use ur_trace::format::words::MAX_LINKS;
 
-/// Of structs within structs, which a circular `pNext` would make endless.
-const DEEPEST: u32 = 16;
-
-/// Gives `see` each value, with the position of its parameter and the meaning of its innermost member.
+/// Gives `see` each input, with the position of its parameter and the meaning of its innermost member.
 ///
 /// # Safety
 /// `head` holds the arguments of a call to the function that is in progress.
 pub unsafe fn each(function: &Function, head: &[u64], mut see: impl FnMut(usize, Option<Meaning>, Leaf)) {
-    let Some(ReleaseInUse { schema, .. }) = ReleaseInUse::get() else { return };
     for (position, param) in function.params.iter().enumerate().filter(|(_, param)| !param.out) {
-        let mut walk = Walk { schema, depth: 0, see: &mut |meaning, leaf| see(position, meaning, leaf) };
-        // SAFETY: the program vouches for its pointers.
-        unsafe { walk.value(&param.ty, head[param.offset], param.meaning, &|name| head[name.offset]) };
+        // SAFETY: as for the caller.
+        unsafe { of_param(function, param, head, &mut |meaning, leaf| see(position, meaning, leaf)) };
     }
 }
 
@@ -36,86 +32,85 @@ pub unsafe fn meant(function: &Function, head: &[u64], wanted: Meaning) -> Optio
     found
 }
 
-/// The value of a member that a count or a tag names.
-type Siblings<'a> = &'a dyn Fn(&Ref) -> u64;
+/// The handles in a parameter, with 0 for each that is null.
+///
+/// # Safety
+/// As for [`each`]. If the parameter is an output, the call has succeeded.
+pub unsafe fn handles(function: &Function, param: &Member, head: &[u64]) -> Vec<u64> {
+    let mut found = Vec::new();
+    if !param.ty.is_followed() || head[param.offset] != 0 {
+        // SAFETY: as for the caller.
+        unsafe { of_param(function, param, head, &mut |_, leaf| found.extend(leaf.word())) };
+    }
+    found
+}
 
-struct Walk<'a> {
+type See<'a> = &'a mut dyn FnMut(Option<Meaning>, Leaf);
+
+unsafe fn of_param(function: &Function, param: &Member, head: &[u64], see: See) {
+    let Some(ReleaseInUse { schema, .. }) = ReleaseInUse::get() else { return };
+    let mut leaves = Leaves { schema, meaning: param.meaning, links: 0, see };
+    // SAFETY: as for the caller.
+    unsafe { walk::param(schema, &function.params, param, head, &mut leaves) };
+}
+
+struct Leaves<'a> {
     schema: &'a Schema,
-    depth: u32,
-    see: &'a mut dyn FnMut(Option<Meaning>, Leaf),
+    meaning: Option<Meaning>,
+    /// How many `pNext` have led to the struct that is being walked.
+    links: u32,
+    see: See<'a>,
 }
 
-unsafe fn read(schema: &Schema, ty: &Type, address: u64) -> u64 {
-    // SAFETY: the address holds a value of the type.
-    unsafe {
-        match schema.size_of(ty) {
-            1 => load::<u8>(address),
-            4 => load::<u32>(address),
-            _ => load::<u64>(address),
-        }
+impl Leaves<'_> {
+    /// Whether to follow a pointer. If not, the observer is told why.
+    fn follows(&mut self, address: u64, is_sound: impl FnOnce() -> bool) -> bool {
+        let refusal = if address == 0 { Some(Leaf::Null) } else { (!is_sound()).then_some(Leaf::Cut(Some(address))) };
+        refusal.map(|leaf| (self.see)(self.meaning, leaf)).is_none()
     }
 }
 
-// SAFETY (all blocks): each address holds a value of the type that the schema gives.
-impl Walk<'_> {
-    unsafe fn value(&mut self, ty: &Type, word: u64, meaning: Option<Meaning>, siblings: Siblings) {
-        let schema = self.schema;
-        let count = |it: &Count| it.member.as_ref().map_or(0, siblings).saturating_add_signed(it.plus.into());
-        let leaf = unsafe {
-            match ty {
-                Type::Handle(_) | Type::Address if word == 0 => Leaf::Null,
-                _ if ty.is_followed() && word == 0 => Leaf::Null,
-                Type::Handle(kind) => Leaf::Handle(kind, word),
-                Type::Address => Leaf::Address(word),
-                Type::Enum(item) => Leaf::Enum(&schema.enums[item.index], word as u32),
-                Type::Flags(item) => Leaf::Flags(&schema.enums[item.index], word as u32),
-                Type::Text => Leaf::Text { bytes: CStr::from_ptr(word as _).to_bytes(), shortened: false },
-                Type::Bytes(size) | Type::Info { size, .. } => match count(size) {
-                    size if crate::sys::readable::is_readable(word, size) => {
-                        Leaf::Bytes(std::slice::from_raw_parts(word as _, size as usize))
-                    }
-                    _ => Leaf::Cut(Some(word)),
-                },
-                Type::Pointer(of) => return self.at(of, word, meaning, siblings),
-                Type::List { of, count: len } if count(len) <= len.max.unwrap_or(MAX_COUNT) => {
-                    let size = schema.size_of(of) as u64;
-                    return (0..count(len)).for_each(|index| self.at(of, word + index * size, meaning, siblings));
-                }
-                Type::List { .. } => Leaf::Cut(Some(word)),
-                Type::Next => {
-                    let known = schema.chained().find(|it| u64::from(it.0) == load::<u32>(word));
-                    return known.into_iter().for_each(|(_, item)| self.fields(item, word));
-                }
-                _ => Leaf::Unsigned(word),
-            }
-        };
-        (self.see)(meaning, leaf);
+impl<'a> Sink for Leaves<'a> {
+    fn field(&mut self, field: &Member) {
+        self.meaning = field.meaning;
     }
 
-    unsafe fn at(&mut self, ty: &Type, address: u64, meaning: Option<Meaning>, siblings: Siblings) {
-        let schema = self.schema;
-        unsafe {
-            match ty {
-                Type::Struct(item) => self.fields(&schema.structs[item.index], address),
-                Type::Array { of, len } => (0..len.unwrap_or(0))
-                    .for_each(|index| self.at(of, address + (index * schema.size_of(of)) as u64, meaning, siblings)),
-                Type::Union { tag, cases } => {
-                    if let Some(case) = cases.iter().find(|case| u64::from(case.when) == siblings(tag)) {
-                        self.at(&case.ty, address, meaning, siblings);
-                    }
-                }
-                _ => self.value(ty, read(schema, ty, address), meaning, siblings),
-            }
+    fn scalar(&mut self, ty: &Type, word: u64) {
+        (self.see)(self.meaning, Leaf::of_scalar(self.schema, ty, word));
+    }
+
+    fn one(&mut self, address: u64) -> bool {
+        self.follows(address, || true)
+    }
+
+    fn list(&mut self, address: u64, count: u64, max: u64, size: u64) -> impl Iterator<Item = u64> + use<'a> {
+        let is_sound = || count <= max && (count * size <= PAGE || is_readable(address, count * size));
+        (0..if self.follows(address, is_sound) { count } else { 0 }).map(move |index| address + index * size)
+    }
+
+    unsafe fn text(&mut self, address: u64) {
+        if self.follows(address, || true) {
+            // SAFETY: as for the caller.
+            let bytes = unsafe { CStr::from_ptr(address as _) }.to_bytes();
+            (self.see)(self.meaning, Leaf::Text { bytes, shortened: false });
         }
     }
 
-    unsafe fn fields(&mut self, item: &Struct, address: u64) {
-        let schema = self.schema;
-        let siblings = |name: &Ref| unsafe { read(schema, &item.fields[name.index].ty, address + name.offset as u64) };
-        self.depth += 1;
-        for Member { ty, offset, meaning, .. } in if self.depth > DEEPEST { &[] } else { &item.fields[..] } {
-            unsafe { self.at(ty, address + *offset as u64, *meaning, &siblings) };
+    unsafe fn bytes(&mut self, address: u64, len: u64) {
+        if self.follows(address, || is_readable(address, len)) {
+            // SAFETY: they can be read.
+            (self.see)(self.meaning, Leaf::Bytes(unsafe { std::slice::from_raw_parts(address as _, len as usize) }));
         }
-        self.depth -= 1;
+    }
+
+    unsafe fn next(&mut self, address: u64) {
+        // Adapters ignore most chains, so a `pNext` that was never set does no harm untraced.
+        let is_short = self.links < MAX_LINKS;
+        if self.follows(address, || is_short && is_readable(address, 16)) {
+            self.links += 1;
+            // SAFETY: as for the caller.
+            unsafe { walk::link(self.schema, address, self) };
+            self.links -= 1;
+        }
     }
 }

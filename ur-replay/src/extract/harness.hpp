@@ -1,22 +1,14 @@
-// Runs a launch through oneAPI Unified Runtime (UR). It opens the loader itself, so it needs none of UR's headers.
+// Runs a launch through oneAPI Unified Runtime (UR), by the calls in ur.hpp.
 #pragma once
-#include <dlfcn.h>
+#include "ur.hpp"
+
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <fstream>
-#include <set>
-#include <string>
-#include <vector>
 
-using Word = uint64_t;
 using Handle = Word;
-using Bytes = std::vector<unsigned char>;
+
+{sizes}
 
 struct Constant { Word id; Bytes value; };
 struct Metadata { const char *name; Word kind, size; bool is_number; Bytes value; };
@@ -31,7 +23,7 @@ struct Memory {
 };
 
 struct Argument {
-    enum { VALUE, POINTER, BUFFER, LOCAL } kind;  // In the order of ur_exp_kernel_arg_type_t.
+    enum { VALUE, POINTER, BUFFER, LOCAL } kind;
     Word index, size, word;
     Bytes bytes;
 };
@@ -43,7 +35,7 @@ inline Argument local(Word index, Word size) { return {Argument::LOCAL, index, s
 struct Inside { Word offset, address; };
 
 inline Argument value(Word index, Bytes bytes, std::vector<Inside> pointers) {
-    for (auto &it : pointers) memcpy(&bytes[it.offset], &it.address, 8);
+    for (auto &inside : pointers) memcpy(&bytes[inside.offset], &inside.address, 8);
     return {Argument::VALUE, index, bytes.size(), 0, bytes};
 }
 
@@ -81,58 +73,47 @@ inline Word hash(const unsigned char *at, Word size) {
 }
 
 class Run {
-    // UR's constants, which are the same in every release.
-    enum : Word { INFO_TYPE = 0, INFO_NAME = 66, ALL_DEVICES = 2, CPU = 4, READ_WRITE = 1, MAPPED_READ_WRITE = 2, BUILD_LOG = 2 };
-    enum : Word { BUFFER_REGION = 3, PROGRAM_PROPERTIES = 6, KERNEL_ARGUMENT = 0x5000 };
-    enum : Word { PAGE = 4096, GUARD = 4096, BLOCK = 65536, GPU_UNIT = 32 << 20 };
-
-    void *loader;
     std::string folder;
-    Handle device = 0, context = 0, queue = 0;
+    Handle device = 0;
     bool is_cpu = false, is_matching = true;
     std::set<Word> mapped;
 
-    [[noreturn]] static void stop(const std::string &why) {
-        printf("The launch could not run: %s\n", why.c_str());
-        fflush(stdout);
-        _exit(2);
-    }
-
-    bool has(const char *function) { return dlsym(loader, function); }
-
-    // Parameters after those that are given get zero, and some releases have more of those than others.
-    template <class... T> uint32_t attempt(const std::string &name, T... given) {
-        using Function = uint32_t (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
-        Word w[12] = {(Word)given...};
-        auto function = (Function)dlsym(loader, name.c_str());
-        if (!function) stop("this runtime has no " + name);
-        return function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11]);
-    }
-
-    template <class... T> void call(const std::string &name, T... given) {
-        if (auto result = attempt(name, given...)) stop(name + " returned " + std::to_string(result));
-    }
-
-    // For a function whose last parameter returns a handle or an address.
-    template <class... T> Word make(const char *name, T... given) {
+    // For a function that returns a handle or an address through the parameter `out`.
+    static Word make(ur::Function function, const char *out, ur::Named named) {
         Word made = 0;
-        call(name, given..., &made);
+        named.push_back({out, &made});
+        function(named).check();
         return made;
     }
 
-    template <class... T> std::vector<Handle> list(const char *name, T... given) {
+    // For a function that gives the length of a list through `counted`, and the list through `out`.
+    static std::vector<Handle> list(ur::Function function, const char *counted, const char *out, ur::Named named) {
         uint32_t count = 0;
-        if (attempt(name, given..., 0, 0, &count) || !count) return {};
+        named.push_back({counted, &count});
+        if (function(named).code || !count) return {};
         std::vector<Handle> all(count);
-        call(name, given..., count, all.data());
+        named.back() = {out, all.data()};
+        named.push_back({"NumEntries", count});
+        function(named).check();
         return all;
     }
 
-    std::string name_of(Handle device) {
+    static std::vector<Handle> devices() {
+        std::vector<Handle> all;
+        for (Handle adapter : list(ur::urAdapterGet, "pNumAdapters", "phAdapters", {}))
+            for (Handle platform : list(ur::urPlatformGet, "pNumPlatforms", "phPlatforms", {{"hAdapter", adapter}, {"phAdapters", &adapter}, {"NumAdapters", 1}}))
+                for (Handle device : list(ur::urDeviceGetSelected, "pNumDevices", "phDevices", {{"hPlatform", platform}, {"DeviceType", ur::UR_DEVICE_TYPE_ALL()}}))
+                    all.push_back(device);
+        return all;
+    }
+
+    static std::string name_of(Handle device) {
         char name[1024] = {};
-        call("urDeviceGetInfo", device, INFO_NAME, sizeof name - 1, name);
+        ur::urDeviceGetInfo({{"hDevice", device}, {"propName", ur::UR_DEVICE_INFO_NAME()}, {"propSize", sizeof name - 1}, {"pPropValue", name}}).check();
         return name;
     }
+
+    static void append(Bytes &list, const Bytes &item) { list.insert(list.end(), item.begin(), item.end()); }
 
     Bytes file(const char *name) {
         std::ifstream in(folder + name, std::ios::binary | std::ios::ate);
@@ -149,26 +130,65 @@ class Run {
         return (Word)(new Bytes(bytes))->data();
     }
 
-    void built(const char *step, uint32_t result, Handle program) {
-        if (!result) return;
-        Word size = 0;
-        if (program) attempt("urProgramGetBuildInfo", program, device, BUILD_LOG, 0, 0, &size);
+    static void built(ur::Result result, Handle program) {
+        if (!result.code) return;
+        Word size = 0, query = ur::UR_PROGRAM_BUILD_INFO_LOG();
+        if (program) ur::urProgramGetBuildInfo({{"hProgram", program}, {"propName", query}, {"pPropSizeRet", &size}});
         std::string log(size, 0);
-        if (size) attempt("urProgramGetBuildInfo", program, device, BUILD_LOG, size, log.data());
-        stop(std::string("the device cannot run its code: ") + step + " returned " + std::to_string(result) + "\n" + log.c_str());
+        if (size) ur::urProgramGetBuildInfo({{"hProgram", program}, {"propName", query}, {"propSize", size}, {"pPropValue", log.data()}});
+        stop("the device cannot run its code: " + result.text() + "\n" + log.c_str());
     }
 
-    void transfer(const Memory &memory, int64_t offset, Word host, Word size, bool writes) {
-        std::string way = writes ? "Write" : "Read";
-        if (memory.home == Memory::BUFFER) return call("urEnqueueMemBuffer" + way, queue, memory.start, 1, offset, size, host);
-        if (memory.home == Memory::GLOBAL)
-            return call("urEnqueueDeviceGlobalVariable" + way, queue, memory.start, memory.name, 1, size, offset, host);
+    Handle create(const Module &module) {
+        Bytes bytes = file(module.file), metadata, constants;
+        Word code = kept(bytes), size = bytes.size();
+        for (auto &item : module.metadata) {
+            Word value = item.is_number ? load_as<Word>(item.value.data()) : kept(item.value);
+            append(metadata, ur::ur_program_metadata_t({{"pName", item.name}, {"type", item.kind}, {"size", item.size}, {"value.data64", value}}));
+        }
+        for (auto &constant : module.constants)
+            append(constants, ur::ur_specialization_constant_info_t({{"id", constant.id}, {"size", constant.value.size()}, {"pValue", kept(constant.value)}}));
+        Bytes properties = ur::ur_program_properties_t({{"count", module.metadata.size()}, {"pMetadatas", metadata.data()}});
+        ur::Named named = {{"pProperties", metadata.empty() ? nullptr : properties.data()}, {"pIL", code}, {"length", size}, {"pBinary", code}, {"size", size},
+                           {"numDevices", 1}, {"phDevices", &device}, {"ppBinaries", &code}, {"pLengths", &size}};
+        Handle program = make(module.is_binary ? ur::urProgramCreateWithBinary : ur::urProgramCreateWithIL, "phProgram", named);
+        if (!constants.empty())
+            ur::urProgramSetSpecializationConstants({{"hProgram", program}, {"count", module.constants.size()}, {"pSpecConstants", constants.data()}}).check();
+        return program;
+    }
+
+    static void set(Handle kernel, const Argument &argument) {
+        Word value = argument.kind == Argument::VALUE ? (Word)argument.bytes.data() : argument.word;
+        ur::Function setter = argument.kind == Argument::VALUE     ? ur::urKernelSetArgValue
+                              : argument.kind == Argument::POINTER ? ur::urKernelSetArgPointer
+                              : argument.kind == Argument::BUFFER  ? ur::urKernelSetArgMemObj
+                                                                   : ur::urKernelSetArgLocal;
+        setter({{"hKernel", kernel}, {"argIndex", argument.index}, {"argSize", argument.size}, {"pArgValue", value}, {"hArgValue", value}}).check();
+    }
+
+    // For a release whose launches take a list of arguments.
+    static Bytes listed(const Argument &argument) {
+        ur::Named named = {{"index", argument.index}, {"size", argument.size}};
+        auto add = [&](ur::Named more) { named.insert(named.end(), more.begin(), more.end()); };
+        if (argument.kind == Argument::VALUE) add({{"type", ur::UR_EXP_KERNEL_ARG_TYPE_VALUE()}, {"value.value", argument.bytes.data()}});
+        if (argument.kind == Argument::POINTER) add({{"type", ur::UR_EXP_KERNEL_ARG_TYPE_POINTER()}, {"value.pointer", argument.word}});
+        if (argument.kind == Argument::LOCAL) add({{"type", ur::UR_EXP_KERNEL_ARG_TYPE_LOCAL()}});
+        if (argument.kind == Argument::BUFFER)
+            add({{"type", ur::UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ()}, {"value.memObjTuple.hMem", argument.word}, {"value.memObjTuple.flags", ur::UR_MEM_FLAG_READ_WRITE()}});
+        return ur::ur_exp_kernel_arg_properties_t(named);
+    }
+
+    static void transfer(const Memory &memory, int64_t offset, Word host, Word size, bool writes) {
+        ur::Named named = {{"hBuffer", memory.start}, {"hProgram", memory.start}, {"name", memory.name}, {"blockingRead", true}, {"blockingWrite", true},
+                           {"offset", offset}, {"size", size}, {"count", size}, {"pSrc", host}, {"pDst", host}};
+        if (memory.home == Memory::BUFFER) return (writes ? ur::urEnqueueMemBufferWrite : ur::urEnqueueMemBufferRead)(named).check();
+        if (memory.home == Memory::GLOBAL) return (writes ? ur::urEnqueueDeviceGlobalVariableWrite : ur::urEnqueueDeviceGlobalVariableRead)(named).check();
         // One copy cannot span two mappings.
         for (Word own = memory.at(offset), part; size; own += part, host += part, size -= part) {
             Word to = writes ? own : host, from = writes ? host : own;
             part = std::min(size, GPU_UNIT - own % GPU_UNIT);
             if (memory.home == Memory::HOST_ADDRESS) memcpy((void *)to, (void *)from, part);
-            else call("urEnqueueUSMMemcpy", queue, 1, to, from, part);
+            else ur::urEnqueueUSMMemcpy({{"blocking", true}, {"pDst", to}, {"pSrc", from}, {"size", part}}).check();
         }
     }
 
@@ -183,64 +203,45 @@ class Run {
     }
 
 public:
-    Run(const std::string &captured_on, int count, char **arguments) : loader(dlopen("libur_loader.so.0", RTLD_NOW)), folder(arguments[0]) {
-        if (!loader) stop(dlerror());
+    Run(const std::string &captured_on, int count, char **arguments) : folder(arguments[0]) {
         folder.erase(folder.find_last_of('/') + 1);
-        call("urLoaderInit");
+        ur::load(ur::RELEASES);
+        ur::urLoaderInit({}).check();
         std::string wanted = count > 1 ? arguments[1] : captured_on;
-        Handle first = 0;
-        for (Handle adapter : list("urAdapterGet")) {
-            bool takes_one = has("urAdapterSetLoggerCallback");  // From 2025.3 on.
-            for (Handle platform : takes_one ? list("urPlatformGet", adapter) : list("urPlatformGet", &adapter, 1))
-                for (Handle it : list("urDeviceGetSelected", platform, ALL_DEVICES)) {
-                    if (!first) first = it;
-                    if (!device && name_of(it).find(wanted) != std::string::npos) device = it;
-                }
-        }
-        if (!device && count == 1) device = first;
+        std::vector<Handle> all = devices();
+        for (Handle candidate : all)
+            if (!device && name_of(candidate).find(wanted) != std::string::npos) device = candidate;
+        if (!device && count == 1 && !all.empty()) device = all[0];
         if (!device) stop("there is no such device");
+        ur::usual.push_back({"hDevice", device});
         uint32_t type = 0;
-        call("urDeviceGetInfo", device, INFO_TYPE, sizeof type, &type);
-        is_cpu = type == CPU;
-        printf("Captured on %s\nRunning on  %s\n", captured_on.c_str(), name_of(device).c_str());
+        ur::urDeviceGetInfo({{"propName", ur::UR_DEVICE_INFO_TYPE()}, {"propSize", sizeof type}, {"pPropValue", &type}}).check();
+        is_cpu = type == ur::UR_DEVICE_TYPE_CPU();
+        printf("Captured on %s\nRunning on  %s, with UR %s\n", captured_on.c_str(), name_of(device).c_str(), ur::release.c_str());
         fflush(stdout);
-        context = make("urContextCreate", 1, &device, 0);
-        queue = make("urQueueCreate", context, device, 0);
+        ur::usual.push_back({"hContext", make(ur::urContextCreate, "phContext", {{"DeviceCount", 1}, {"phDevices", &device}})});
+        ur::usual.push_back({"hQueue", make(ur::urQueueCreate, "phQueue", {})});
     }
 
     // Without options to link with, there is one module.
     Handle build(std::vector<Module> modules, const char *link) {
         std::vector<Handle> all;
         for (auto &module : modules) {
-            Bytes bytes = file(module.file);
-            Word code = kept(bytes), size = bytes.size();
-            std::vector<Word> metadata, constants;
-            for (auto &it : module.metadata)
-                metadata.insert(metadata.end(), {(Word)it.name, it.kind, it.size, it.is_number ? load_as<Word>(it.value.data()) : kept(it.value)});
-            for (auto &it : module.constants) constants.insert(constants.end(), {it.id, it.value.size(), kept(it.value)});
-            Word fields[] = {PROGRAM_PROPERTIES, 0, module.metadata.size(), (Word)metadata.data()};
-            Word *properties = metadata.empty() ? nullptr : fields;
-            bool takes_lists = has("urEnqueueEventsWaitWithBarrierExt");  // From 2025.1 on.
-            Handle program = !module.is_binary ? make("urProgramCreateWithIL", context, code, size, properties)
-                             : takes_lists     ? make("urProgramCreateWithBinary", context, 1, &device, &size, &code, properties)
-                                               : make("urProgramCreateWithBinary", context, device, size, code, properties);
-            if (!constants.empty()) call("urProgramSetSpecializationConstants", program, module.constants.size(), constants.data());
-            const char *step = link ? "urProgramCompile" : "urProgramBuild";
-            uint32_t result = attempt(step, context, program, module.options);
-            if (!(link && module.is_binary)) built(step, result, program);
-            all.push_back(program);
+            all.push_back(create(module));
+            ur::Result result = (link ? ur::urProgramCompile : ur::urProgramBuild)({{"hProgram", all.back()}, {"pOptions", module.options}});
+            // A binary that is linked may be compiled already.
+            if (!(link && module.is_binary)) built(result, all.back());
         }
         if (!link) return all[0];
         Handle linked = 0;
-        uint32_t result = attempt("urProgramLink", context, all.size(), all.data(), link, &linked);
-        built("urProgramLink", result, linked);
+        ur::Result result = ur::urProgramLink({{"count", all.size()}, {"phPrograms", all.data()}, {"pOptions", link}, {"phProgram", &linked}});
+        built(result, linked);
         return linked;
     }
 
     // It keeps the offset in a page that `address` has.
-    Memory usm(const std::string &function, Word address, Word size, int guard) {
-        Word room = size + 2 * GUARD + PAGE;
-        Word raw = function == "urUSMHostAlloc" ? make(function.c_str(), context, 0, 0, room) : make(function.c_str(), context, device, 0, 0, room);
+    Memory usm(ur::Function allocator, Word address, Word size, int guard) {
+        Word raw = make(allocator, "ppMem", {{"size", size + 2 * GUARD + PAGE}});
         return {Memory::USM, raw + GUARD + (address - raw) % PAGE, size, guard};
     }
 
@@ -250,19 +251,25 @@ public:
         for (Word at = (address - GUARD) / unit * unit; at < address + size + GUARD; at += unit) {
             if (!mapped.insert(at).second) continue;
             Word got = is_cpu ? (Word)mmap((void *)at, unit, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                              : make("urVirtualMemReserve", context, at, unit);
+                              : make(ur::urVirtualMemReserve, "ppStart", {{"pStart", at}, {"size", unit}});
             if (got != at) stop("an address that it needs is in use. Run it again");
-            if (!is_cpu) call("urVirtualMemMap", context, at, unit, make("urPhysicalMemCreate", context, device, unit, 0), 0, MAPPED_READ_WRITE);
+            if (is_cpu) continue;
+            Handle physical = make(ur::urPhysicalMemCreate, "phPhysicalMem", {{"size", unit}});
+            ur::urVirtualMemMap({{"pStart", at}, {"size", unit}, {"hPhysicalMem", physical}, {"flags", ur::UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE()}}).check();
         }
         return {is_cpu ? Memory::HOST_ADDRESS : Memory::USM, address, size, guard};
     }
 
-    Memory buffer(Word size) { return {Memory::BUFFER, make("urMemBufferCreate", context, READ_WRITE, size, 0), size}; }
+    Memory buffer(Word size) {
+        return {Memory::BUFFER, make(ur::urMemBufferCreate, "phBuffer", {{"flags", ur::UR_MEM_FLAG_READ_WRITE()}, {"size", size}}), size};
+    }
+
     Memory global(Handle program, const char *name, Word size) { return {Memory::GLOBAL, program, size, -1, name}; }
 
     Handle part(const Memory &buffer, Word offset, Word size) {
-        Word region[] = {BUFFER_REGION, 0, offset, size};
-        return make("urMemBufferPartition", buffer.start, READ_WRITE, 0, region);
+        Bytes region = ur::ur_buffer_region_t({{"origin", offset}, {"size", size}});
+        return make(ur::urMemBufferPartition, "phMem", {{"hBuffer", buffer.start}, {"flags", ur::UR_MEM_FLAG_READ_WRITE()},
+                                                        {"bufferCreateType", ur::UR_BUFFER_CREATE_TYPE_REGION()}, {"pRegion", region.data()}});
     }
 
     void write(const Memory &memory, int64_t offset, const Bytes &bytes) { transfer(memory, offset, (Word)bytes.data(), bytes.size(), true); }
@@ -282,20 +289,17 @@ public:
     }
 
     void launch(Handle program, const char *name, std::vector<Word> offset, std::vector<Word> size, std::vector<Word> group, std::vector<Argument> arguments) {
-        Handle kernel = make("urKernelCreate", program, name);
-        bool yes = true, takes_list = has("urEnqueueKernelLaunchWithArgsExp");  // From 2026.0 on.
-        attempt("urKernelSetExecInfo", kernel, 0 /* indirect access to USM */, sizeof yes, 0, &yes);
-        std::vector<Word> list;
-        for (auto &it : arguments) {
-            Word word = it.kind == Argument::VALUE ? (Word)it.bytes.data() : it.word;
-            if (takes_list) list.insert(list.end(), {KERNEL_ARGUMENT, 0, it.kind | it.index << 32, it.size, word, READ_WRITE});
-            else if (it.kind == Argument::VALUE) call("urKernelSetArgValue", kernel, it.index, it.size, 0, word);
-            else if (it.kind == Argument::LOCAL) call("urKernelSetArgLocal", kernel, it.index, it.size);
-            else call(it.kind == Argument::POINTER ? "urKernelSetArgPointer" : "urKernelSetArgMemObj", kernel, it.index, 0, word);
-        }
-        call(takes_list ? "urEnqueueKernelLaunchWithArgsExp" : "urEnqueueKernelLaunch", queue, kernel, size.size(), offset.data(), size.data(),
-             group.empty() || !group[0] ? nullptr : group.data(), list.size() / 6, list.empty() ? nullptr : list.data());
-        if (auto result = attempt("urQueueFinish", queue)) {
+        Handle kernel = make(ur::urKernelCreate, "phKernel", {{"hProgram", program}, {"pKernelName", name}});
+        bool yes = true, takes_list = ur::has("urEnqueueKernelLaunchWithArgsExp");
+        // An adapter that refuses this needs no telling.
+        ur::urKernelSetExecInfo({{"hKernel", kernel}, {"propName", ur::UR_KERNEL_EXEC_INFO_USM_INDIRECT_ACCESS()}, {"propSize", sizeof yes}, {"pPropValue", &yes}});
+        Bytes list;
+        for (auto &argument : arguments) takes_list ? append(list, listed(argument)) : set(kernel, argument);
+        ur::Named named = {{"hKernel", kernel}, {"workDim", size.size()}, {"pGlobalWorkOffset", offset.data()}, {"pGlobalWorkSize", size.data()},
+                           {"pLocalWorkSize", group.empty() || !group[0] ? nullptr : group.data()},
+                           {"numArgs", arguments.size()}, {"pArgs", list.empty() ? nullptr : list.data()}};
+        (takes_list ? ur::urEnqueueKernelLaunchWithArgsExp : ur::urEnqueueKernelLaunch)(named).check();
+        if (uint32_t result = ur::urQueueFinish({}).code) {
             printf("The results differ: the kernel faulted, and urQueueFinish returned %u.\n", result);
             fflush(stdout);
             _exit(1);

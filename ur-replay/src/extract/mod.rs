@@ -1,15 +1,15 @@
 //! Cuts one launch out of a capture, as a recording and as a C++ program.
 
+mod bindings;
 mod program;
 mod recording;
 
 use crate::options::Options;
-use crate::runner::{Runner, with_producers};
+use crate::runner::{Reference, Runner, with_producers};
 use anyhow::{Context, Result, bail, ensure};
-use std::{fs, path::Path};
+use std::path::Path;
 use ur_trace::Recording;
 use ur_trace::capture::Capture;
-use ur_trace::format::PARTIAL;
 
 /// Why a recording has no launch with this id, and which it has.
 fn no_such_launch(captures: &[Capture], call: u64) -> String {
@@ -24,10 +24,8 @@ fn no_such_launch(captures: &[Capture], call: u64) -> String {
     }
 }
 
-/// Makes the folder, which must not hold anything yet. Returns the name of the kernel.
-pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Options) -> Result<String> {
-    let is_free = folder.symlink_metadata().is_err() || fs::read_dir(folder).is_ok_and(|mut it| it.next().is_none());
-    ensure!(is_free, "{} exists and is not an empty folder: choose another name with -o", folder.display());
+/// Fills an empty folder, and returns the name of the kernel. The inner error is one of writing there.
+pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Options) -> Result<Result<String>> {
     let captures = crate::outcome::captures(recording, options)?;
     let found = captures.iter().find_map(|it| Some((it, it.launches.iter().position(|it| it.call == call)?)));
     let (capture, position) = found.with_context(|| no_such_launch(&captures, call))?;
@@ -40,7 +38,11 @@ pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Option
     for (at, earlier) in capture.launches[..position].iter().enumerate() {
         runner.arrive(earlier);
         if positions.binary_search(&at).is_ok() {
-            let obstacle = runner.run_as_captured(earlier)?;
+            let obstacle = match runner.run_as_captured(earlier)? {
+                Reference::Untried(reason) => reason,
+                Reference::Unlike(failure) => failure.map(|failure| failure.to_string()),
+                Reference::Matched => None,
+            };
             ensure!(
                 !runner.harvest(at, earlier)?,
                 "launch #{call} needs the results of launch #{}, which could not be made again: {}. Capture it with \
@@ -55,13 +57,7 @@ pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Option
     if !launch.produced().all(|hash| runner.has(hash)) {
         runner.run_as_captured(launch)?;
     }
-    let cannot = || format!("cannot write to {}", folder.display());
-    let parent = std::path::absolute(folder).with_context(cannot)?.with_file_name("");
-    let partial =
-        fs::create_dir_all(&parent).and_then(|()| tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&parent));
-    let partial = partial.with_context(cannot)?;
-    recording::write(&mut runner, launch, partial.path()).with_context(cannot)?;
-    program::write(&mut runner, launch, partial.path()).with_context(cannot)?;
-    fs::rename(partial.path(), folder).with_context(cannot)?;
-    Ok(capture.name(&launch.launch))
+    let written =
+        recording::write(&mut runner, launch, folder).and_then(|()| program::write(&mut runner, launch, folder));
+    Ok(written.map(|()| capture.name(&launch.launch)))
 }

@@ -1,13 +1,16 @@
 //! Writes the C++ program that runs one launch, with its data and its README.
 
+use super::bindings;
 use crate::client::usm_allocator;
 use crate::runner::{Runner, needs_addresses};
+use crate::worker::{GPU_UNIT, PAGE};
 use anyhow::Result;
 use std::fmt::Write as _;
-use std::{fs, io::Write, path::Path};
+use std::{fs::File, io, io::Write, path::Path};
 use ur_abi::Space;
 use ur_trace::capture::{Captured, Reached};
-use ur_trace::format::capture::{Argument, Dispatch, Hash, Node, Program};
+use ur_trace::format::capture::{Argument, BLOCK, Dispatch, GUARD, Hash, Node, Program};
+use ur_trace::format::{private_file, private_folder};
 use ur_trace::names::printable;
 
 const HARNESS: &str = include_str!("harness.hpp");
@@ -26,6 +29,11 @@ fn braces<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     format!("{{{}}}", items.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))
 }
 
+/// Even the source holds the values of the launch's arguments, so only its owner may read any of it.
+fn create(path: &Path) -> io::Result<File> {
+    private_file().create_new(true).open(path)
+}
+
 struct Output<'a, 'b> {
     runner: &'a mut Runner<'b>,
     folder: &'a Path,
@@ -38,7 +46,7 @@ impl Output<'_, '_> {
         if !blocks.iter().all(|&hash| self.runner.has(hash)) {
             return Ok(literal(""));
         }
-        let mut file = fs::File::create(self.folder.join(&name))?;
+        let mut file = create(&self.folder.join(&name))?;
         blocks
             .iter()
             .try_for_each(|&hash| anyhow::Ok(file.write_all(&self.runner.block(hash)?.unwrap_or_default())?))?;
@@ -80,11 +88,11 @@ impl Output<'_, '_> {
             (Some((program, name)), _) => format!("global(program{program}, {}, {size})", literal(name)),
             (_, Space::Buffer) => format!("buffer({size})"),
             (_, space) => {
-                let function = literal(usm_allocator(space));
+                let function = usm_allocator(space);
                 let guard = memory.guard.map_or(-1, i32::from);
                 match is_fixed && space != Space::Unknown {
                     true => format!("at_address({:#x}, {size}, {guard})", memory.address),
-                    false => format!("usm({function}, {:#x}, {size}, {guard})", memory.address),
+                    false => format!("usm(ur::{function}, {:#x}, {size}, {guard})", memory.address),
                 }
             }
         };
@@ -139,7 +147,7 @@ impl Output<'_, '_> {
 
 pub fn write(runner: &mut Runner, launch: &Captured, folder: &Path) -> Result<()> {
     let capture = runner.capture;
-    fs::create_dir(folder.join("data"))?;
+    private_folder().create(folder.join("data"))?;
     let mut out = Output { runner, folder, body: String::new() };
     capture.code_of(&launch.launch).1.iter().try_for_each(|program| out.program(program))?;
     launch.reached.iter().try_for_each(|reached| out.memory(reached, needs_addresses(launch)))?;
@@ -170,12 +178,16 @@ pub fn write(runner: &mut Runner, launch: &Captured, folder: &Path) -> Result<()
         format!("Runtime: {} back end, UR {}", launch.launch.backend, capture.process.runtime.release),
     ];
     let facts: String = facts.iter().map(|it| format!("    {}\n", printable(it))).collect();
+    let sizes = format!("constexpr Word PAGE = {PAGE}, GUARD = {GUARD}, BLOCK = {BLOCK}, GPU_UNIT = {GPU_UNIT};");
+    // The program's own text is in the source, and must not choose what the header holds.
+    let allocators = [Space::Host, Space::Shared, Space::Device].map(|space| format!("ur::{}\n", usm_allocator(space)));
     let files = [
         ("reproducer.cpp", source),
-        ("harness.hpp", HARNESS.into()),
+        ("harness.hpp", HARNESS.replace("{sizes}", &sizes)),
+        ("ur.hpp", bindings::header(&(allocators.concat() + HARNESS))),
         ("README.md", README.replace("{facts}\n", &facts)),
     ];
-    Ok(files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?)
+    Ok(files.iter().try_for_each(|(name, text)| create(&folder.join(name))?.write_all(text.as_bytes()))?)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use ur_trace::format::notes::{Note, Runtime, Start};
 pub fn write(runner: &mut Runner, launch: &Captured, recording: &Path) -> Result<()> {
     let (capture, folder) = (runner.capture, recording.join("extracted-0-0.process"));
     let (process, mut writer) = (capture.process, Writer::new(folder.clone(), u64::MAX));
-    std::fs::create_dir(&folder)?;
+    ur_trace::format::private_folder().create(&folder)?;
     let (kernels, programs) = capture.code_of(&launch.launch);
     let code = programs.iter().flat_map(|it| &it.modules).flat_map(|it| it.blocks.clone());
     for hash in code.chain(launch.inputs()).chain(launch.produced()) {

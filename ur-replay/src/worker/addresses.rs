@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, ops::Range};
 
 /// A GPU's driver gives the address that is asked for only where that is a multiple of this.
 pub const GPU_UNIT: u64 = 32 << 20;
-const PAGE: u64 = 4096;
+/// Moved memory keeps its offset from a multiple of this, on which a kernel's way through it may depend.
+pub const PAGE: u64 = 4096;
 
 /// Something else in this process has the addresses.
 #[derive(Debug)]
@@ -18,7 +19,7 @@ impl std::fmt::Display for Occupied {
     }
 }
 
-/// The end of each stretch that is mapped, by its start. None is given back, since neighbours share pages.
+/// The end of each stretch that is mapped, by its start. None is given back alone, since neighbours share pages.
 #[derive(Default)]
 pub struct Mapped(BTreeMap<u64, u64>);
 
@@ -46,6 +47,14 @@ fn map(device: &Device, Range { start, end }: Range<u64>) -> Result<()> {
 }
 
 impl Mapped {
+    /// Gives all of it back. It is for a CPU device, whose stretches are the host's own mappings.
+    pub fn clear(&mut self) {
+        for (start, end) in std::mem::take(&mut self.0) {
+            // SAFETY: `map` made the mapping, and no kernel is running.
+            unsafe { libc::munmap(start as _, (end - start) as usize) };
+        }
+    }
+
     pub fn cover(&mut self, device: &Device, wanted: Range<u64>) -> Result<()> {
         let unit = if device.is_cpu { PAGE } else { GPU_UNIT };
         let (mut at, end) = (wanted.start / unit * unit, wanted.end.next_multiple_of(unit));

@@ -1,6 +1,6 @@
 //! A captured memory, made again on the worker's device.
 
-use super::addresses::{GPU_UNIT, Mapped};
+use super::addresses::{GPU_UNIT, Mapped, PAGE};
 use super::device::Device;
 use super::kernels::{Kernels, Source};
 use crate::client::{at, usm_allocator};
@@ -10,8 +10,6 @@ use std::ffi::CString;
 use ur_abi::Space;
 use ur_trace::format::capture::{BLOCK, GUARD, Hash, Memory, Overrun, hash};
 
-/// Moved memory keeps its offset from a multiple of this, on which a kernel's way through it may depend.
-const PAGE: u64 = 4096;
 /// How many blocks are copied at a time.
 const PIECE: usize = 16;
 

@@ -2,11 +2,13 @@
 
 mod addresses;
 mod device;
+mod faults;
 mod kernels;
 mod launch;
 mod memory;
 mod selector;
 mod server;
 
+pub use addresses::{GPU_UNIT, PAGE};
 pub use kernels::CANNOT_RUN;
 pub use server::serve;

@@ -2,7 +2,7 @@
 
 use super::addresses::{Mapped, Occupied};
 use super::launch::{Faulted, launch};
-use super::{device::Device, kernels::Kernels, memory::Placed};
+use super::{device::Device, faults, kernels::Kernels, memory::Placed};
 use crate::client::Client;
 use crate::protocol::{Channel, Job, Ran, Reply, Request, Wanted};
 use anyhow::{Context, Result};
@@ -35,6 +35,10 @@ impl Server {
             Ok(channel.receive_bytes()?)
         };
         made.clear();
+        if job.is_alone && device.is_cpu {
+            placed.retain(|&(_, is_fixed), _| !is_fixed);
+            mapped.clear();
+        }
         kernels.prepare(device, &job.programs, &job.kernels, &mut source)?;
         let key = |memory: &Memory| (memory.id, job.is_fixed && memory.space.is_usm() && memory.global.is_none());
         for (memory, blocks) in &job.memories {
@@ -52,9 +56,10 @@ impl Server {
         channel.send(&Reply::Running)?;
         for node in &job.nodes {
             match *node {
-                Node::Kernel(ref it) => {
-                    let time =
-                        launch(device, kernels.kernel(it.kernel)?, it, &|id| by_id.get(&id).map_or(0, |it| it.start))?;
+                Node::Kernel(ref dispatch) => {
+                    let (kernel, start) =
+                        (kernels.kernel(dispatch.kernel)?, |id| by_id.get(&id).map_or(0, |placed| placed.start));
+                    let time = faults::watching(|| launch(device, kernel, dispatch, &start))?;
                     ns = ns.zip(time).map(|(sum, time)| sum + time);
                 }
                 Node::Copy { from, to, size } => {

@@ -17,6 +17,10 @@ pub enum KernelArg {
 }
 
 impl KernelArg {
+    pub fn local_size(&self) -> Option<u64> {
+        if let &Self::Local(size) = self { Some(size) } else { None }
+    }
+
     /// The number in up to 8 bytes of a value or a pointer.
     pub fn word(&self, offset: u32, count: u32) -> Option<u64> {
         let bytes = match self {

@@ -5,7 +5,7 @@ mod walk;
 
 pub use walk::Args;
 
-use ur_abi::{Enum, Ref};
+use ur_abi::{Enum, Ref, Schema, Type};
 
 /// A value that has no parts.
 #[derive(Debug, Clone, Copy)]
@@ -29,6 +29,24 @@ pub enum Leaf<'a> {
         shortened: bool,
     },
     Bytes(&'a [u8]),
+}
+
+impl<'a> Leaf<'a> {
+    /// The word, as a value of a type that has no parts.
+    #[inline(always)]
+    pub fn of_scalar(schema: &'a Schema, ty: &'a Type, word: u64) -> Self {
+        match ty {
+            Type::Bool => Self::Bool(word != 0),
+            Type::I32 => Self::Signed((word as i32).into()),
+            Type::F32 => Self::Float(f32::from_bits(word as u32)),
+            Type::U8 | Type::U32 | Type::U64 => Self::Unsigned(word),
+            Type::Enum(item) => Self::Enum(&schema.enums[item.index], word as u32),
+            Type::Flags(item) => Self::Flags(&schema.enums[item.index], word as u32),
+            _ if word == 0 => Self::Null,
+            Type::Handle(kind) => Self::Handle(kind, word),
+            _ => Self::Address(word),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

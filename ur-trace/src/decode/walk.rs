@@ -86,7 +86,7 @@ impl<'a> Args<'a> {
         };
         for param in self.function.params.iter().filter(|param| !param.out) {
             match &param.ty {
-                Type::Handle(_) => visitor(scalar(self.schema, &param.ty, self.word(param.offset))),
+                Type::Handle(_) => visitor(Leaf::of_scalar(self.schema, &param.ty, self.word(param.offset))),
                 Type::Struct(_) | Type::Array { .. } => {
                     self.walk(self.inputs, param.offset).value(&param.ty, &mut visitor)
                 }
@@ -141,21 +141,6 @@ fn fits(schema: &Schema, ty: &Type, len: usize) -> bool {
     }
 }
 
-#[inline(always)]
-fn scalar<'a>(schema: &'a Schema, ty: &'a Type, word: u64) -> Leaf<'a> {
-    match ty {
-        Type::Bool => Leaf::Bool(word != 0),
-        Type::I32 => Leaf::Signed((word as i32).into()),
-        Type::F32 => Leaf::Float(f32::from_bits(word as u32)),
-        Type::U8 | Type::U32 | Type::U64 => Leaf::Unsigned(word),
-        Type::Enum(item) => Leaf::Enum(&schema.enums[item.index], word as u32),
-        Type::Flags(item) => Leaf::Flags(&schema.enums[item.index], word as u32),
-        _ if word == 0 => Leaf::Null,
-        Type::Handle(kind) => Leaf::Handle(kind, word),
-        _ => Leaf::Address(word),
-    }
-}
-
 /// A value as C lays it out, which is how the answers to queries are recorded.
 fn from_c(schema: &Schema, ty: &Type, bytes: &[u8], depth: u32, visitor: &mut impl Visitor) {
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
@@ -188,7 +173,7 @@ fn from_c(schema: &Schema, ty: &Type, bytes: &[u8], depth: u32, visitor: &mut im
             }
             visitor.close(Group::Struct);
         }
-        _ => visitor.leaf(scalar(schema, ty, number(part(0, ty)))),
+        _ => visitor.leaf(Leaf::of_scalar(schema, ty, number(part(0, ty)))),
     }
 }
 
@@ -246,7 +231,7 @@ impl Walk<'_> {
             Type::Struct(_) | Type::Array { .. } => self.compound(ty, visitor),
             _ if ty.is_followed() && self.peek() != NULL => self.compound(ty, visitor),
             _ if ty.is_followed() => _ = self.follow(visitor),
-            _ => visitor.leaf(scalar(self.schema, ty, self.word())),
+            _ => visitor.leaf(Leaf::of_scalar(self.schema, ty, self.word())),
         }
     }
 
@@ -274,13 +259,9 @@ impl Walk<'_> {
             },
             Type::Next => {
                 let Some(stype) = self.follow(visitor) else { return };
-                match self.schema.chained().find(|(known, _)| u64::from(*known) == stype) {
-                    Some((_, item)) => self.fields(item, true, visitor),
-                    // The layer takes it for a bare link, with just an `stype` and a `pNext`.
-                    None => match self.schema.structs.iter().find(|item| item.name == "ur_base_desc_t") {
-                        Some(base) => self.fields(base, true, visitor),
-                        None => self.give_up(visitor),
-                    },
+                match self.schema.linked(stype) {
+                    Some(item) => self.fields(item, true, visitor),
+                    None => self.give_up(visitor),
                 }
             }
             _ => unreachable!("it has no parts"),

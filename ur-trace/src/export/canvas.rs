@@ -4,6 +4,7 @@ use super::details::{self, Members};
 use super::origins;
 use super::tracks::{Track, Tracks};
 use crate::args::Visitor;
+use crate::recording::Process;
 use crate::timeline::{CallView, DeviceView};
 use crate::{Event, Timeline};
 use std::io;
@@ -37,6 +38,8 @@ pub trait Canvas: Visitor + Sized {
     fn counter(&mut self, pid: u32, name: &str, at: u64, bytes: u64);
     /// Writes what has been drawn, if there is enough of it.
     fn spill(&mut self) -> io::Result<()>;
+    /// Writes the rest.
+    fn finish(self) -> io::Result<()>;
 
     #[inline]
     fn slice(&mut self, slice: Slice, args: impl FnOnce(&mut Self)) {
@@ -131,23 +134,55 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
                 canvas.arrow("dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
             }
         }
+        Event::Block(_) => {}
         Event::Memory(it) => {
             canvas.counter(tracks.pid(it.process_index), &format!("{} memory", it.space.name()), it.at, it.bytes)
         }
     }
 }
 
-/// One process after another, so that memory does not grow with the ranks of a job.
-pub fn draw(timeline: &Timeline, canvas: &mut impl Canvas) -> io::Result<()> {
-    let mut tracks = Tracks::new(timeline);
-    for ((index, process), part) in timeline.processes().zip(timeline.split()) {
-        let (pid, rank) = (tracks.pid(index), process.start.rank.map(|rank| format!("rank {rank}: ")));
-        canvas.process(pid, &format!("{}{}", rank.unwrap_or_default(), process.name()));
-        process.threads.iter().for_each(|thread| canvas.thread((pid, thread.tid), &thread.name));
-        part.for_each(|it| {
-            event(canvas, &mut tracks, it);
-            canvas.spill()
-        })?;
+/// A trace for a viewer, which is written as it is given events.
+pub trait Trace {
+    /// Comes before the events of the process at this position in the recording.
+    fn begin(&mut self, index: usize, process: &Process);
+    fn see(&mut self, event: Event) -> io::Result<()>;
+    fn finish(self) -> io::Result<()>;
+}
+
+pub struct Drawing<C> {
+    canvas: C,
+    tracks: Tracks,
+}
+
+impl<C> Drawing<C> {
+    pub fn new(timeline: &Timeline, canvas: C) -> Self {
+        Self { canvas, tracks: Tracks::new(timeline) }
     }
-    Ok(())
+}
+
+impl<C: Canvas> Trace for Drawing<C> {
+    fn begin(&mut self, index: usize, process: &Process) {
+        let (pid, rank) = (self.tracks.pid(index), process.start.rank.map(|rank| format!("rank {rank}: ")));
+        self.canvas.process(pid, &format!("{}{}", rank.unwrap_or_default(), process.name()));
+        process.threads.iter().for_each(|thread| self.canvas.thread((pid, thread.tid), &thread.name));
+    }
+
+    #[inline]
+    fn see(&mut self, seen: Event) -> io::Result<()> {
+        event(&mut self.canvas, &mut self.tracks, seen);
+        self.canvas.spill()
+    }
+
+    fn finish(self) -> io::Result<()> {
+        self.canvas.finish()
+    }
+}
+
+/// One process after another, so that memory does not grow with the ranks of a job.
+pub fn draw(timeline: &Timeline, mut trace: impl Trace) -> io::Result<()> {
+    for (index, process) in timeline.processes() {
+        trace.begin(index, process);
+        timeline.only(index).for_each(|event| trace.see(event))?;
+    }
+    trace.finish()
 }

@@ -1,6 +1,6 @@
 //! Chrome's trace event JSON, which Perfetto opens.
 
-use super::canvas::{CALL, Canvas, Slice, draw};
+use super::canvas::{CALL, Canvas, Drawing, Slice, Trace, draw};
 use super::signature::CHROME;
 use super::tracks::Track;
 use crate::Timeline;
@@ -29,11 +29,6 @@ impl<'a> Chrome<'a> {
         let start = timeline.recording().start_unix_ns;
         let first = format!(r#"{CHROME}"args":{{"start_unix_ns":"{start}"}}}}"#);
         Self { buffer: format!(r#"{{{members}"displayTimeUnit":"ns","traceEvents":[{first}"#).into(), out, flows: 0 }
-    }
-
-    pub fn finish(mut self) -> io::Result<()> {
-        self.buffer.extend_from_slice(b"\n]}\n");
-        self.out.write_all(&self.buffer)
     }
 
     #[inline]
@@ -137,12 +132,20 @@ impl Canvas for Chrome<'_> {
         }
         Ok(())
     }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.buffer.extend_from_slice(b"\n]}\n");
+        self.out.write_all(&self.buffer)
+    }
+}
+
+/// To be given the events of this timeline.
+pub fn trace(timeline: &Timeline, out: &mut dyn Write) -> impl Trace {
+    Drawing::new(timeline, Chrome::new(timeline, "", out))
 }
 
 pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
-    let mut chrome = Chrome::new(timeline, "", out);
-    draw(timeline, &mut chrome)?;
-    chrome.finish()
+    draw(timeline, trace(timeline, out))
 }
 
 /// What to type to get the trace of a recording.

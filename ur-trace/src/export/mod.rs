@@ -14,6 +14,7 @@ mod signature;
 pub mod text;
 mod tracks;
 
+pub use canvas::Trace;
 pub use signature::is_export;
 
 use crate::{Event, Timeline, timeline::Bookmark};

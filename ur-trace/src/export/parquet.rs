@@ -10,7 +10,8 @@ use parquet::data_type::{ByteArray, ByteArrayType, FloatType, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::{basic::Compression, schema::parser::parse_message_type};
-use std::{fs::File, ops::Range};
+use std::sync::{Arc, OnceLock};
+use std::{fs::File, io, ops::Range};
 
 /// Each table's name and its own columns, of which those with a `$` are text, and those with a `%` floats.
 /// All start with [`COMMON`].
@@ -44,8 +45,27 @@ struct Column {
     text: Vec<u8>,
 }
 
+/// A file that keeps the first error of its writes, which the library gives back only inside text for debuggers.
+struct Output {
+    file: File,
+    failure: Arc<OnceLock<io::Error>>,
+}
+
+impl io::Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file
+            .write_all(bytes)
+            .map(|()| bytes.len())
+            .map_err(|error| self.failure.get_or_init(|| error).kind().into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 struct Table {
-    writer: SerializedFileWriter<File>,
+    writer: SerializedFileWriter<Output>,
     /// Each with the first letter of its entry in [`TABLES`].
     columns: Vec<(u8, Column)>,
     /// The column that the next cell goes in.
@@ -54,7 +74,7 @@ struct Table {
 }
 
 impl Table {
-    fn new(own: &str, file: File) -> Result<Self> {
+    fn new(own: &str, file: Output) -> Result<Self> {
         let names: Vec<_> = COMMON.split(' ').chain(own.split(' ')).collect();
         let declare = |name: &&str| match name.split_at(1) {
             ("$", name) => format!("optional binary {name} (STRING);"),
@@ -155,6 +175,12 @@ impl Table {
 
 /// `files` are in the order of [`TABLES`].
 pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
+    let failure = Arc::new(OnceLock::new());
+    let written = write_tables(timeline, files.map(|file| Output { file, failure: failure.clone() }));
+    written.map_err(|error| Arc::into_inner(failure).and_then(OnceLock::into_inner).map_or(error, Into::into))
+}
+
+fn write_tables(timeline: &Timeline, files: [Output; 3]) -> Result<()> {
     let mut tables =
         TABLES.iter().zip(files).map(|((_, own), file)| Table::new(own, file)).collect::<Result<Vec<_>>>()?;
     let mut args = Vec::new();

@@ -3,8 +3,10 @@
 pub mod capture;
 pub mod code;
 pub mod extent;
+mod no_code;
 pub mod notes;
 pub mod ops;
+pub mod seal;
 pub mod spans;
 pub mod touches;
 pub mod words;

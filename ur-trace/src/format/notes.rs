@@ -1,5 +1,6 @@
 //! Facts that are rare, and must outlive rings and filters. Each line is a CRC-32 in hex, a space and JSON.
 
+pub use super::no_code::NoCode;
 use super::{NOTES, extent::Pair, private_file, spans::Operation, spans::Origin};
 use serde::{Deserialize, Serialize};
 use std::{io, io::Write, ops::Range, path::Path};
@@ -11,6 +12,10 @@ pub enum Note {
     Run(Start),
     /// The program that the command started has ended.
     Ended(Ending),
+    /// The command has finished a recording, which then had these files. Those of a process that ran on are not listed.
+    Seal {
+        parts: Vec<super::seal::Part>,
+    },
     /// In the notes of a recording: a process has made a folder of this name in it.
     Member {
         folder: String,
@@ -21,6 +26,11 @@ pub enum Note {
     /// The process is exiting normally.
     Exit(Pair),
     Object(Object),
+    /// The layer has kept a [module](super::code) of device code, whose bytes have this hash.
+    Module {
+        number: u32,
+        hash: super::capture::Hash,
+    },
     /// A string that spans refer to.
     Name {
         id: u32,
@@ -80,6 +90,10 @@ pub enum Note {
     Bypass {
         library: String,
     },
+    /// With `--tables`: such a library that is no bypass may have been given the allocation that this call made.
+    Lent {
+        allocation: Origin,
+    },
     /// From now on, the migrations of shared USM are recorded.
     Migrations,
     /// By this reading of `CLOCK_MONOTONIC_RAW`, the host had taken so many page faults that may be on shared USM.
@@ -123,6 +137,9 @@ pub struct Start {
     pub replaced: u32,
     /// For a process: it has added a [`Note::Member`] to its recording.
     pub is_member: bool,
+    /// A run is whole only with a [`Note::Seal`], and a process that no seal lists only with a [`Note::Exit`]. The first
+    /// release asked for neither.
+    pub needs_end: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -132,6 +149,8 @@ pub struct Ending {
     pub code: Option<i32>,
     pub signal: Option<i32>,
     pub at: Pair,
+    /// In all its threads, and in the children that it waited for.
+    pub cpu_ns: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -155,6 +174,8 @@ pub struct Runtime {
     pub sampled: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.
     pub through_sycl: bool,
+    /// The notes of kernels give their [`Object::constants`]. Those of the first release do not.
+    pub notes_constants: bool,
     pub estimates: Estimates,
 }
 
@@ -264,6 +285,15 @@ pub struct Object {
     /// For a kernel: the [modules](super::code::file) of its program.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<u32>,
+    /// For a kernel: why [`Self::code`] lacks one of its program's modules, or all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_code: Option<NoCode>,
+    /// For a kernel: by id, the specialization constants whose values are not the defaults in its SPIR-V.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub constants: Vec<(u32, Vec<u8>)>,
+    /// For a kernel: any of its specialization constants may have any value.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub constants_unknown: bool,
 }
 
 /// The bytes of a by-value argument that belong to no member of its struct.

@@ -20,6 +20,9 @@ pub const BLOB: u16 = 0x5000;
 pub const KIND: u16 = 0xf000;
 pub const OPERAND: u16 = 0x0fff;
 
+/// In bytes, of a [`blob::TABLE`].
+pub const LARGEST_TABLE: u64 = 4096;
+
 /// Kinds of blob. In a stream of calls, a blob belongs to the last entry or exit.
 pub mod blob {
     /// The words of a list that are not remembered: the index of the first, as a `u64`, then the words.
@@ -34,4 +37,8 @@ pub mod blob {
     pub const BUILD_LOG: u16 = 5;
     /// The nanoseconds of the layer's own work inside the call, and those before or after it, each as a `u64`.
     pub const OWN_TIME: u16 = 6;
+    /// What a write of eight bytes to a device global has sent, as a `u64`.
+    pub const SENT_WORD: u16 = 7;
+    /// With `--tables`: an address as a `u64`, then what memory held there when the call began.
+    pub const TABLE: u16 = 8;
 }

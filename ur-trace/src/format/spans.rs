@@ -239,6 +239,20 @@ pub struct Range {
     pub end: Option<u64>,
 }
 
+/// The program's own pool has handed out a block, or taken one back.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Block {
+    pub address: u64,
+    /// `None` where it is taken back.
+    pub size: Option<u64>,
+    /// It is empty if the program gave none.
+    pub name: String,
+    /// Shortly before `ticks`, on the clock of other spans.
+    pub not_before_ns: u64,
+    /// On the clock of calls, so that its place among them is exact.
+    pub ticks: u64,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Span {
     Device(Device),
@@ -247,6 +261,7 @@ pub enum Span {
     Edge(Edge),
     Range(Range),
     WaitBegin(WaitBegin),
+    Block(Block),
 }
 
 impl Span {
@@ -258,6 +273,7 @@ impl Span {
             Self::Edge(edge) => edge.to.ns,
             Self::Range(range) => range.not_before_ns,
             Self::WaitBegin(wait) => wait.start,
+            Self::Block(block) => block.not_before_ns,
         }
     }
 

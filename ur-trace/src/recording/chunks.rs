@@ -1,7 +1,7 @@
 //! Finds and loads the extents of a process, raw or packed, even while they are being written and packed.
 
 use super::damage::Damage;
-use super::folders::{check_version, entries};
+use super::folders::{check_version, entries, is_hidden};
 use crate::format::extent::{Frame, Header, IN_RING, MAGIC, MAX_SIZE};
 use crate::format::{PACKED, RAW, SPOOL};
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,10 @@ pub(super) fn read_at<T: Pod>(file: &File, offset: u64) -> io::Result<T> {
 
 pub(super) fn raw_files(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
     let spooled = entries(&folder.join(SPOOL)).unwrap_or_default();
-    Ok(entries(folder)?.into_iter().chain(spooled).filter(|path| path.extension().is_some_and(|it| it == RAW)))
+    Ok(entries(folder)?
+        .into_iter()
+        .chain(spooled)
+        .filter(|path| path.extension().is_some_and(|it| it == RAW) && !is_hidden(path)))
 }
 
 /// The layer locks an extent before it writes the header, and its mapping holds the lock until it is done or dead.

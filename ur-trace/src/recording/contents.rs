@@ -1,9 +1,9 @@
 //! Tells what urscope wrote in a recording's folder from what it did not. Only the first may be removed.
 
 use super::chunks::is_mapped;
-use super::folders::{entries, first_note, rank_of};
+use super::folders::{entries, first_note, is_hidden, rank_of};
 use crate::format::capture::{BLOCKS, STEPS};
-use crate::format::code::{PARTIAL_TOUCHES, TOUCHES, module_in};
+use crate::format::code::{PARTIAL_CODE, TOUCHES, hash_in, module_in};
 use crate::format::{NOTES, PACKED, PARTIAL, PAUSED, RAW, SPOOL, STATUS, notes::Note, schema_file, schema_id};
 use std::{fs, io, path::Path, path::PathBuf};
 
@@ -42,10 +42,15 @@ pub fn is_process(path: &Path) -> bool {
     name(path).strip_suffix(".process").is_some_and(ends_in_numbers) && path.is_dir() && has_proof()
 }
 
-fn is_part_of_process(path: &Path) -> bool {
+/// Whether this is a file of device code that urscope has packed.
+pub fn is_packed_module(path: &Path) -> bool {
+    hash_in(name(path)).is_some() && path.is_file() && !path.is_symlink()
+}
+
+pub(crate) fn is_part_of_process(path: &Path) -> bool {
     let is_extent = path.extension().is_some_and(|it| it == RAW) && ends_in_numbers(name(&path.with_extension("")));
     // The last four are files that were not yet whole.
-    let names = [NOTES, STATUS, PACKED, TOUCHES, STEPS, BLOCKS, PARTIAL_TOUCHES, "schema", "compacted", "gathered"];
+    let names = [NOTES, STATUS, PACKED, TOUCHES, STEPS, BLOCKS, PARTIAL_CODE, "schema", "compacted", "gathered"];
     let is_named = names.contains(&name(path)) || module_in(name(path)).is_some();
     if path.is_symlink() { name(path) == SPOOL } else { path.is_file() && (is_extent || is_named) }
 }
@@ -69,6 +74,7 @@ impl Contents {
     /// `None` if no recording has anything of this name.
     fn is_ours(&mut self, folder: &Path, path: &Path) -> io::Result<Option<bool>> {
         let is_ours = match name(path) {
+            _ if is_hidden(path) => return Ok(None),
             NOTES => {
                 self.is_live |= path.is_file() && is_locked(path);
                 matches!(first_note(folder), Some(Note::Run(_) | Note::Member { .. }))
@@ -78,6 +84,7 @@ impl Contents {
                 let is_ours = fs::read_to_string(path).is_ok_and(|json| schema_file(schema_id(&json)) == name);
                 return Ok(is_ours.then_some(true));
             }
+            _ if is_packed_module(path) => return Ok(Some(true)),
             name if name.ends_with(".process") => {
                 self.is_live |= [path.join(STATUS), path.join(SPOOL).join(STATUS)].iter().any(|it| is_locked(it));
                 let is_ours = is_process(path);

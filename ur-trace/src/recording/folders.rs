@@ -1,7 +1,7 @@
 //! Lists the folders of a recording, and reads their notes.
 
 use super::damage::Damage;
-use crate::format::{self, NOTES, notes::Note, notes::Object};
+use crate::format::{self, NOTES, notes::Note};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Read};
 use std::{fs, path::Path, path::PathBuf};
@@ -35,12 +35,6 @@ pub(super) fn read_notes(folder: &Path, damage: &Damage) -> Result<Vec<Note>> {
     Ok(notes)
 }
 
-/// The long-lived objects that a process has noted, without the cost of opening its recording.
-pub fn noted_objects(process: &Path) -> Result<impl Iterator<Item = Object> + use<>> {
-    let notes = read_notes(process, &Damage::default())?.into_iter();
-    Ok(notes.filter_map(|note| if let Note::Object(object) = note { Some(object) } else { None }))
-}
-
 /// The paths in `folder`, sorted.
 pub(super) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
@@ -48,14 +42,19 @@ pub(super) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// No part of a recording is. macOS adds such a file beside each one that it puts into an archive.
+pub(super) fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 /// The folders of the processes that recorded into `folder`.
 pub fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process");
+    let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process") && !is_hidden(path);
     Ok(entries(folder)?.into_iter().filter(is_process).collect())
 }
 
 /// The rank that `folder` is for, if it is named as that of one.
-pub(super) fn rank_of(folder: &Path) -> Option<u32> {
+pub fn rank_of(folder: &Path) -> Option<u32> {
     folder.file_name()?.to_str()?.strip_prefix(format::RANK)?.parse().ok()
 }
 

@@ -1,16 +1,47 @@
 //! Why a recording may not hold every call of its run.
 
-use super::Recording;
-use std::io;
+use super::{Recording, seal::Seal};
+use crate::format::notes::NoCode;
+use std::{collections::HashMap, io};
 
 impl Recording {
     pub fn lost_calls(&self) -> u64 {
         self.processes.iter().fold(0, |sum, process| sum.saturating_add(process.status.lost_calls))
     }
 
+    /// What a seal shows beyond [`Self::damage`], and where there is nothing to show that the files are whole.
+    fn doubts_of_its_files(&self) -> Vec<String> {
+        let runs: HashMap<_, _> = self.runs.iter().map(|run| (&*run.folder, run)).collect();
+        let faults = self.runs.iter().flat_map(|run| &run.seal).flat_map(Seal::faults_in_bulk);
+        let mut doubts: Vec<_> = faults.map(|(file, fault)| format!("damaged: {}: {fault}", file.display())).collect();
+        if self.runs.iter().any(|run| run.start.needs_end && run.seal.is_none() && !run.is_live) {
+            doubts.push(
+                "it has no seal: urscope was killed or could not write, or this is a copy that was cut short or taken \
+                 while the program ran"
+                    .into(),
+            );
+        }
+        // An `exec` ends a process image, and the next has the same pid.
+        let last_images: HashMap<_, _> =
+            self.processes.iter().map(|process| ((&process.start.host, process.start.pid), &process.folder)).collect();
+        for process in self.processes.iter().filter(|process| process.start.needs_end && !process.is_live) {
+            let (pid, run) = (process.start.pid, process.folder.parent().and_then(|folder| runs.get(folder)));
+            if run.is_some_and(|run| run.seal.as_ref().is_none_or(|seal| seal.covers(&process.folder))) {
+                continue;
+            }
+            if process.exit.is_none() && *last_images[&(&process.start.host, pid)] == process.folder {
+                doubts.push(format!("process {pid} has no exit: it died, or this is a copy taken while it ran"));
+            }
+            let lost = process.modules.keys().filter_map(|&number| process.module(number).err());
+            doubts.extend(lost.map(|error| format!("damaged: {error:#}")));
+        }
+        doubts
+    }
+
     /// One sentence for each reason. Damage inside an extent, and a missing span, are known only after reading.
     pub fn gaps(&self) -> Vec<String> {
         let mut gaps: Vec<_> = self.damage.list().iter().map(|damage| format!("damaged: {damage}")).collect();
+        gaps.extend(self.doubts_of_its_files());
         if self.processes.is_empty() {
             gaps.push(crate::NO_CALLS.into());
         }
@@ -32,6 +63,9 @@ impl Recording {
             unmeasured += if process.is_live { 0 } else { missing.launches };
             if let Some(why) = process.capture.as_ref().and_then(|it| it.stopped.as_ref()) {
                 gaps.push(format!("the capture of process {pid}'s data ends early, because {why}"));
+            }
+            if process.objects.values().flatten().any(|noted| noted.object.no_code == Some(NoCode::NotWritten)) {
+                gaps.push(format!("process {pid} could not write its device code"));
             }
             if process.dropped > 0 {
                 gaps.push(format!("CUPTI dropped {} records of process {pid}", process.dropped));

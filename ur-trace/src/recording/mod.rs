@@ -8,20 +8,24 @@ mod damage;
 mod folders;
 mod frame;
 mod gaps;
+mod modules;
 mod pack;
 mod process;
 mod release;
 mod run;
+mod seal;
 mod stacks;
 #[cfg(feature = "tools")]
 mod symbols;
 
 pub use chunks::Chunk;
 pub use clock::Clock;
-pub use contents::{Contents, is_process};
+pub(crate) use contents::is_part_of_process;
+pub use contents::{Contents, is_packed_module, is_process};
 pub use damage::Damage;
-pub use folders::{NewerFormat, first_note, noted_objects, process_folders, rank_folders};
+pub use folders::{NewerFormat, first_note, process_folders, rank_folders, rank_of};
 pub use frame::Frame;
+pub(crate) use modules::unpack_module;
 pub use pack::{Packer, gather};
 pub use process::{Missing, Noted, Process, Thread};
 pub use release::{MemoryRole, Release, Role, Subject};
@@ -55,6 +59,12 @@ pub struct Recording {
     pub progress: AtomicU64,
 }
 
+/// For a file system that has no locks.
+fn is_running_here(start: &Start) -> bool {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    start.boot == boot.trim() && Path::new(&format!("/proc/{}", start.pid)).exists()
+}
+
 impl Recording {
     /// Whether urscope made this folder, for one run or one rank.
     pub fn is_at(folder: &Path) -> bool {
@@ -85,9 +95,16 @@ impl Recording {
             [folder.to_owned()].into_iter().chain(rank_folders(folder).into_iter().map(|it| it.1)).collect();
         let read = |folder: &PathBuf| {
             let (mut runs, mut members) = (Vec::<Run>::new(), BTreeSet::new());
+            // Before the notes are read, since the command holds its lock until it has written the last.
+            let is_locked = fs::File::open(folder.join(NOTES)).ok().and_then(|notes| chunks::is_mapped(&notes));
             for note in read_notes(folder, &recording.damage)? {
                 match (note, runs.last_mut()) {
-                    (Note::Run(start), _) => runs.push(Run { folder: folder.clone(), start, ..Run::default() }),
+                    (Note::Run(start), _) => {
+                        let is_live = is_locked.unwrap_or_else(|| is_running_here(&start));
+                        runs.push(Run { folder: folder.clone(), start, is_live, ..Run::default() })
+                    }
+                    (Note::Seal { parts }, Some(run)) => run.seal = Some(seal::Seal::new(folder, parts)),
+                    (Note::Seal { .. }, None) => recording.damage.add(&folder.join(NOTES), "its first line is missing"),
                     (Note::Ended(ending), Some(run)) => run.ending = Some(ending),
                     (Note::Member { folder: name }, _) => _ = members.insert(folder.join(name)),
                     _ => {}
@@ -118,6 +135,13 @@ impl Recording {
             bail!(recording.damage.list().pop().unwrap_or("the folder holds no recording".into()));
         }
         recording.leave_out_earlier_ranks();
+        let faults = |run: &Run| {
+            run.seal.iter().flat_map(seal::Seal::faults).for_each(|(file, fault)| recording.damage.add(&file, fault))
+        };
+        #[cfg(feature = "tools")]
+        recording.runs.par_iter().for_each(faults);
+        #[cfg(not(feature = "tools"))]
+        recording.runs.iter().for_each(faults);
         Ok(recording.arranged())
     }
 
@@ -208,12 +232,7 @@ impl Recording {
 
     /// Whether more may be added to it.
     pub fn is_live(&self) -> bool {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let is_running = |run: &Run| {
-            run.ending.is_none()
-                && run.start.boot == boot.trim()
-                && Path::new(&format!("/proc/{}", run.start.pid)).exists()
-        };
+        let is_running = |run: &Run| run.is_live && run.ending.is_none();
         self.processes.iter().any(|process| process.is_live) || self.runs.iter().any(is_running)
     }
 

@@ -1,6 +1,7 @@
 //! One process image: its notes, and its extents by thread.
 
 use super::{Chunk, Clock, Damage, Release, chunks, folders::read_notes, frame::Frames, release::Releases};
+use crate::format::capture::Hash;
 use crate::format::extent::{IN_RING, Pair, SPANS, Status, TICKS_ARE_NS};
 use crate::format::notes::{Estimates, Library, Note, Object, Runtime, Source, Start};
 use crate::format::spans::Origin;
@@ -29,6 +30,10 @@ pub struct Process {
     pub spans: Vec<Chunk>,
     /// The long-lived objects that each address has been, oldest first.
     pub objects: FxHashMap<u64, Vec<Noted>>,
+    /// See [`Note::Module`].
+    pub modules: FxHashMap<u32, Hash>,
+    /// How many of its launches the checks have looked inside so far, for a progress bar.
+    pub searches: std::sync::atomic::AtomicU64,
     pub backends: Vec<String>,
     pub names: FxHashMap<u32, Name>,
     /// Each back end that was used, and where its device activity came from.
@@ -53,6 +58,8 @@ pub struct Process {
     pub messages: Vec<String>,
     /// See [`Note::Bypass`].
     pub bypass: Option<String>,
+    /// The calls whose allocations were given to such a library.
+    pub lent: Vec<Origin>,
     /// See [`Note::Migrations`].
     pub has_migrations: bool,
     /// See [`Note::PageFaults`].
@@ -193,11 +200,13 @@ impl Process {
             Note::Dropped { records } => self.dropped = self.dropped.saturating_add(records),
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Bypass { library } => self.bypass = Some(library),
+            Note::Lent { allocation } => self.lent.push(allocation),
             Note::Migrations => self.has_migrations = true,
             Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),
             Note::Capture(progress) => self.capture = Some(progress),
             Note::Message { text } => self.messages.push(text),
             Note::Object(object) => self.add_object(object),
+            Note::Module { number, hash } => _ = self.modules.insert(number, hash),
             Note::Packed { bytes } => {
                 let path = self.folder.join(PACKED);
                 let len = fs::metadata(&path).map_or(0, |it| it.len());
@@ -206,7 +215,7 @@ impl Process {
                 }
             }
             Note::SyncFailed { origin, result } => self.failed_syncs.push((origin, result)),
-            Note::Run(_) | Note::Ended(_) | Note::Member { .. } | Note::Unknown => {}
+            Note::Run(_) | Note::Ended(_) | Note::Seal { .. } | Note::Member { .. } | Note::Unknown => {}
         }
     }
 

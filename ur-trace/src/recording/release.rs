@@ -37,6 +37,9 @@ pub enum MemoryRole {
     Retains(usize),
     /// The handle or address in this word.
     Releases(usize),
+    /// UR is given memory that is not its own, or gives back that at the address in this word.
+    Borrows,
+    GivesBack(usize),
 }
 
 impl MemoryRole {
@@ -46,7 +49,10 @@ impl MemoryRole {
             let is_memory = matches!(function.kind_of(param.as_ref()), Some("mem" | "physical_mem"));
             param.as_ref().filter(|_| is_memory).map(|param| param.offset)
         };
-        let freed = effects.frees.as_ref().filter(|_| effects.space != Some(Space::Borrowed)).map(|param| param.offset);
+        let freed = effects.frees.as_ref().map(|param| param.offset);
+        if effects.space == Some(Space::Borrowed) {
+            return Some(freed.map_or(Self::Borrows, Self::GivesBack));
+        }
         let releases = memory(&effects.releases).or(freed).map(Self::Releases);
         function.allocates().map(Self::Allocates).or(memory(&effects.retains).map(Self::Retains)).or(releases)
     }

@@ -1,6 +1,6 @@
 //! What the command started.
 
-use super::Clock;
+use super::{Clock, seal::Seal};
 use crate::format::notes::{Ending, Start};
 use std::path::PathBuf;
 
@@ -10,4 +10,7 @@ pub struct Run {
     pub start: Start,
     pub ending: Option<Ending>,
     pub clock: Clock,
+    pub seal: Option<Seal>,
+    /// The command was still at work on this folder, and not on another of which it is a copy, when it was opened.
+    pub is_live: bool,
 }

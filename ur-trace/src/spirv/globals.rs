@@ -1,14 +1,7 @@
 //! The device globals that each of a module's kernels can use.
 
-use super::instructions::{Instruction, instructions};
-use super::types::{DECORATE, Kind, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-// Instructions.
-const ENTRY_POINT: u32 = 15;
-const FUNCTION: u32 = 54;
-const VARIABLE: u32 = 59;
-const SPEC_CONSTANT_OP: u32 = 52;
+use ur_spirv::{Instruction, Kind, Op, Types, instructions};
 
 /// The decoration that names a variable for the host, under its first number and its present one.
 const HOST_ACCESS: [u32; 2] = [6147, 6188];
@@ -30,7 +23,7 @@ fn size(types: &Types, variable: Instruction) -> Option<u64> {
 pub fn globals(code: &[u8]) -> FxHashMap<String, Vec<Global>> {
     let all = instructions(code).unwrap_or_default();
     let decorations =
-        all.iter().filter(|it| it.code == DECORATE && it.get(1).is_some_and(|it| HOST_ACCESS.contains(&it)));
+        all.iter().filter(|it| it.op() == Some(Op::Decorate) && it.get(1).is_some_and(|it| HOST_ACCESS.contains(&it)));
     let global = |it: &Instruction| Global { name: String::from_utf8_lossy(it.text(3)).into(), size: None };
     let mut globals: FxHashMap<_, _> = decorations.filter_map(|it| Some((it.get(0)?, global(it)))).collect();
     if globals.is_empty() {
@@ -39,11 +32,11 @@ pub fn globals(code: &[u8]) -> FxHashMap<String, Vec<Global>> {
     // By function or constant, its operands.
     let (mut types, mut operands, mut function) = (Types::default(), FxHashMap::<u32, FxHashSet<u32>>::default(), None);
     for &it in &all {
-        match (it.code, function) {
-            (FUNCTION, _) => function = it.get(1),
+        match (it.op(), function) {
+            (Some(Op::Function), _) => function = it.get(1),
             (_, Some(function)) => operands.entry(function).or_default().extend(it.from(0)),
-            (SPEC_CONSTANT_OP, _) => operands.entry(it.get(1).unwrap_or(0)).or_default().extend(it.from(3)),
-            (VARIABLE, _) => {
+            (Some(Op::SpecConstantOp), _) => operands.entry(it.get(1).unwrap_or(0)).or_default().extend(it.from(3)),
+            (Some(Op::Variable), _) => {
                 if let Some(global) = it.get(1).and_then(|id| globals.get_mut(&id)) {
                     global.size = size(&types, it);
                 }
@@ -60,5 +53,5 @@ pub fn globals(code: &[u8]) -> FxHashMap<String, Vec<Global>> {
         used.sort_by(|a, b| a.name.cmp(&b.name));
         (!used.is_empty()).then(|| (String::from_utf8_lossy(entry.text(2)).into_owned(), used))
     };
-    all.iter().filter(|it| it.code == ENTRY_POINT).filter_map(of_kernel).collect()
+    all.iter().filter(|it| it.op() == Some(Op::EntryPoint)).filter_map(of_kernel).collect()
 }

@@ -1,11 +1,10 @@
-//! What both the layer and the analyses read of SPIR-V: its instructions, and how its types lie in memory.
+//! What the layer reads of SPIR-V.
 
+mod constants;
 mod globals;
-mod instructions;
 mod padding;
-mod types;
 
+pub use constants::{changed_constants, default_constants};
 pub use globals::{Global, globals};
-pub use instructions::{Instruction, instructions, is_spirv};
 pub use padding::padding;
-pub use types::{Kind, Layout, Types};
+pub use ur_spirv::{is_spirv, split_modules};

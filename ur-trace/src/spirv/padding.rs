@@ -1,17 +1,11 @@
 //! Where the padding is in the by-value arguments of a module's kernels.
 
-use super::instructions::{Instruction, instructions};
-use super::types::{Kind, Types};
 use crate::format::notes::Padding;
 use rustc_hash::FxHashMap;
-
-// Instructions.
-const ENTRY_POINT: u32 = 15;
-const FUNCTION: u32 = 54;
-const FUNCTION_PARAMETER: u32 = 55;
+use ur_spirv::{Instruction, Kind, Op, StorageClass, Types, instructions};
 
 /// A kernel takes a struct by value through a pointer to this kind of memory.
-const FUNCTION_STORAGE: u32 = 7;
+const FUNCTION_STORAGE: u32 = StorageClass::Function as u32;
 
 #[derive(Default)]
 struct Module {
@@ -24,10 +18,10 @@ struct Module {
 
 impl Module {
     fn read(&mut self, it: Instruction) -> Option<()> {
-        match it.code {
-            ENTRY_POINT => _ = self.entry_points.insert(it.get(1)?, String::from_utf8_lossy(it.text(2)).into()),
-            FUNCTION => self.function = (it.get(1)?, 0),
-            FUNCTION_PARAMETER => {
+        match it.op()? {
+            Op::EntryPoint => _ = self.entry_points.insert(it.get(1)?, String::from_utf8_lossy(it.text(2)).into()),
+            Op::Function => self.function = (it.get(1)?, 0),
+            Op::FunctionParameter => {
                 let (function, argument) = self.function;
                 self.function.1 = argument.checked_add(1)?;
                 let Kind::Pointer { storage: FUNCTION_STORAGE, to } = self.types.get(it.get(0)?)?.kind else {
@@ -52,43 +46,41 @@ pub fn padding(code: &[u8]) -> FxHashMap<String, Vec<Padding>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{instructions::MAGIC, types::*};
     use super::*;
-
-    fn string(text: &str) -> Vec<u32> {
-        format!("{text}\0\0\0\0").as_bytes().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
-    }
+    use ur_spirv::{AddressingModel, Decoration, assemble, words_of};
 
     /// `k(int, Outer)`, with `struct Outer { char; Pair[2]; Packed; float3; }`, `Pair { void *; int; }` and
     /// `Packed { char; int; }`.
     fn module(pair: &str) -> Vec<u8> {
-        let name = |id, text| (NAME, [vec![id], string(text)].concat());
-        let instructions = [
-            (MEMORY_MODEL, vec![ADDRESSES_OF_64_BITS, 2]),
-            (ENTRY_POINT, [vec![6, 20], string("k")].concat()),
+        let name = |id, text| (Op::Name, [vec![id], words_of(text)].concat());
+        assembled([
+            (Op::MemoryModel, vec![AddressingModel::Physical64 as u32, 2]),
+            (Op::EntryPoint, [vec![6, 20], words_of("k")].concat()),
             name(5, pair),
             name(8, "struct.Packed"),
             name(10, "class.Outer"),
-            (DECORATE, vec![8, PACKED]),
-            (TYPE_INT, vec![1, 8, 0]),
-            (TYPE_INT, vec![2, 32, 0]),
-            (TYPE_FLOAT, vec![3, 32]),
-            (TYPE_POINTER, vec![4, 5, 1]),
-            (TYPE_STRUCT, vec![5, 4, 2]),
-            (CONSTANT, vec![2, 6, 2]),
-            (TYPE_ARRAY, vec![7, 5, 6]),
-            (TYPE_STRUCT, vec![8, 1, 2]),
-            (TYPE_VECTOR, vec![9, 3, 3]),
-            (TYPE_STRUCT, vec![10, 1, 7, 8, 9]),
-            (TYPE_POINTER, vec![11, FUNCTION_STORAGE, 10]),
-            (FUNCTION, vec![0, 19, 0, 0]),
-            (FUNCTION_PARAMETER, vec![11, 23]),
-            (FUNCTION, vec![0, 20, 0, 0]),
-            (FUNCTION_PARAMETER, vec![2, 21]),
-            (FUNCTION_PARAMETER, vec![11, 22]),
-        ];
-        let words = instructions.into_iter().flat_map(|(code, it)| [vec![(it.len() as u32 + 1) << 16 | code], it]);
-        [MAGIC, 0x1_0000, 0, 30, 0].into_iter().chain(words.flatten()).flat_map(u32::to_le_bytes).collect()
+            (Op::Decorate, vec![8, Decoration::CPacked as u32]),
+            (Op::TypeInt, vec![1, 8, 0]),
+            (Op::TypeInt, vec![2, 32, 0]),
+            (Op::TypeFloat, vec![3, 32]),
+            (Op::TypePointer, vec![4, 5, 1]),
+            (Op::TypeStruct, vec![5, 4, 2]),
+            (Op::Constant, vec![2, 6, 2]),
+            (Op::TypeArray, vec![7, 5, 6]),
+            (Op::TypeStruct, vec![8, 1, 2]),
+            (Op::TypeVector, vec![9, 3, 3]),
+            (Op::TypeStruct, vec![10, 1, 7, 8, 9]),
+            (Op::TypePointer, vec![11, FUNCTION_STORAGE, 10]),
+            (Op::Function, vec![0, 19, 0, 0]),
+            (Op::FunctionParameter, vec![11, 23]),
+            (Op::Function, vec![0, 20, 0, 0]),
+            (Op::FunctionParameter, vec![2, 21]),
+            (Op::FunctionParameter, vec![11, 22]),
+        ])
+    }
+
+    fn assembled(instructions: impl IntoIterator<Item = (Op, Vec<u32>)>) -> Vec<u8> {
+        assemble(30, instructions.into_iter().map(|(op, operands)| (op as u32, operands)))
     }
 
     #[test]
@@ -96,6 +88,32 @@ mod tests {
         let found = |gaps| FxHashMap::from_iter([("k".into(), vec![Padding { argument: 1, size: 64, gaps }])]);
         assert_eq!(padding(&module("struct.Pair")), found(vec![1..8, 20..24, 36..40, 45..48]));
         assert_eq!(padding(&module("union.Pair")), found(vec![1..8, 45..48]));
+    }
+
+    #[test]
+    fn arrays_that_only_fill_the_gaps_of_a_class_are_padding() {
+        let (int, pointer, four_bytes) = (2, 4, 7);
+        let gaps = |members: &[u32]| {
+            let code = assembled([
+                (Op::MemoryModel, vec![AddressingModel::Physical64 as u32, 2]),
+                (Op::EntryPoint, [vec![6, 20], words_of("k")].concat()),
+                (Op::Name, [vec![10], words_of("class.Lambda")].concat()),
+                (Op::Decorate, vec![10, Decoration::CPacked as u32]),
+                (Op::TypeInt, vec![1, 8, 0]),
+                (Op::TypeInt, vec![int, 32, 0]),
+                (Op::TypePointer, vec![pointer, 5, 1]),
+                (Op::Constant, vec![int, 6, 4]),
+                (Op::TypeArray, vec![four_bytes, 1, 6]),
+                (Op::TypeStruct, [&[10], members].concat()),
+                (Op::TypePointer, vec![11, FUNCTION_STORAGE, 10]),
+                (Op::Function, vec![0, 20, 0, 0]),
+                (Op::FunctionParameter, vec![11, 22]),
+            ]);
+            padding(&code).remove("k").map(|mut arguments| arguments.remove(0).gaps)
+        };
+        assert_eq!(gaps(&[int, four_bytes, pointer, int, four_bytes]), Some(vec![4..8, 20..24]));
+        assert_eq!(gaps(&[int, four_bytes, pointer]), None);
+        assert_eq!(gaps(&[int, int, four_bytes]), None);
     }
 
     #[test]

@@ -21,6 +21,9 @@ pub struct Call {
     pub own_inside: u64,
     pub own_outside: u64,
     pub said: Option<Box<AdapterMessage>>,
+    /// What a write of eight bytes to a device global has sent. For a global that SYCL keeps in USM, that is its address.
+    pub written_pointer: Option<u64>,
+    pub tables: Vec<Table>,
     pub(super) inputs: Vec<u64>,
     pub(super) outputs: Vec<u64>,
     pub(super) inputs_torn: bool,
@@ -68,4 +71,11 @@ impl Call {
             torn: self.inputs_torn,
         }
     }
+}
+
+/// What some memory held when a call began.
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub address: u64,
+    pub bytes: std::sync::Arc<[u8]>,
 }

@@ -1,7 +1,8 @@
 //! What a timeline gives.
 
-use super::{CallView, DeviceView, DriverView, EdgeView, MemoryView, OpenWaitView, RangeView, SyclView};
+use super::{BlockView, CallView, DeviceView, DriverView, EdgeView, MemoryView, OpenWaitView, RangeView, SyclView};
 
+#[derive(Clone, Copy)]
 pub enum Event<'a> {
     Call(CallView<'a>),
     Device(DeviceView<'a>),
@@ -13,4 +14,6 @@ pub enum Event<'a> {
     /// Or a mark.
     Range(RangeView<'a>),
     Memory(MemoryView<'a>),
+    /// Of the program's own pool. No filter on names leaves it out.
+    Block(BlockView<'a>),
 }

@@ -17,14 +17,14 @@ mod view;
 mod waits;
 
 pub use bookmark::Bookmark;
-pub use call::{AdapterMessage, Call};
+pub use call::{AdapterMessage, Call, Table};
 pub use event::Event;
 pub use filter::Filter;
-pub use memory::MemoryView;
+pub use memory::{Allocations, Held, MemoryView};
 pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
 pub use shapes::{Shape, Shapes, SizeParams};
-pub use spans::{DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
+pub use spans::{BlockView, DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
 pub use view::CallView;
 pub use waits::OpenWaitView;
 
@@ -114,6 +114,27 @@ impl<'a> Timeline<'a> {
     /// With their positions in the recording.
     pub fn processes(&self) -> impl Iterator<Item = (usize, &'a Process)> + use<'a, '_> {
         self.processes.iter().map(|&index| (index, &self.recording.processes[index]))
+    }
+
+    /// How many calls its processes have, and about how many spans. It decodes only the last extent of each thread,
+    /// whose calls no header counts.
+    pub fn estimated_events(&self) -> u64 {
+        const BYTES_A_SPAN: u64 = 40;
+        let calls = |process, thread: &Thread| {
+            let (first, last) = thread.chunks.first().zip(thread.chunks.last())?;
+            let mut count = last.header.calls.saturating_sub(first.header.calls);
+            let mut reader = ThreadReader::new(self.recording, process, thread, last.header.calls.saturating_add(1));
+            let Ok(_) = reader.read_until(u64::MAX, |_| {
+                count = count.saturating_add(1);
+                Ok::<_, std::convert::Infallible>(())
+            });
+            Some(count)
+        };
+        let counts = self.processes().flat_map(|(_, process)| {
+            let spans = process.spans.iter().map(|chunk| chunk.header.used() as u64 / BYTES_A_SPAN);
+            process.threads.iter().filter_map(move |thread| calls(process, thread)).chain(spans)
+        });
+        counts.fold(0, u64::saturating_add)
     }
 
     pub fn for_each<E>(&self, visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {

@@ -29,6 +29,10 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
         Span::WaitBegin(wait) => (wait.start, None),
+        Span::Block(block) => {
+            let start = process.clock.at(block.ticks);
+            return Placed { span, start, end: start, suspect: None };
+        }
         Span::Range(range) => {
             let [start, end] = [range.start, range.end.unwrap_or(range.start)].map(|ticks| process.clock.at(ticks));
             return Placed { span, start, end: end.max(start), suspect: None };

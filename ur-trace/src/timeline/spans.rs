@@ -20,10 +20,20 @@ pub struct SpanView<'a, T> {
     pub scope: super::Scope<'a>,
 }
 
+// To derive these two would ask them of `T`.
+impl<T> Copy for SpanView<'_, T> {}
+
+impl<T> Clone for SpanView<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
 pub type DeviceView<'a> = SpanView<'a, spans::Device>;
 pub type DriverView<'a> = SpanView<'a, spans::Driver>;
 pub type SyclView<'a> = SpanView<'a, spans::Sycl>;
 pub type RangeView<'a> = SpanView<'a, spans::Range>;
+pub type BlockView<'a> = SpanView<'a, spans::Block>;
 pub type EdgeView<'a> = SpanView<'a, spans::Edge>;
 
 impl Process {

@@ -1,7 +1,7 @@
 //! What is known of a process at the current point of a timeline. It sees every event, and passes on those that the
 //! filter keeps.
 
-use super::memory::{Held, Memory, MemoryView};
+use super::memory::{Allocations, Held, MemoryView};
 use super::scopes::{Scope, Scopes};
 use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
@@ -53,7 +53,7 @@ pub(super) struct State<'a> {
     process_index: usize,
     filter: &'a Filter,
     pub objects: Objects,
-    memory: Memory,
+    memory: Allocations,
     scopes: Scopes,
     /// By function: whether its name is kept, or `None` if that depends on its kernel.
     kept: Vec<Option<bool>>,
@@ -111,7 +111,14 @@ impl<'a> State<'a> {
         if role.creates_short_lived {
             self.objects.create(process, call);
         }
-        let view = CallView { call, process, process_index, objects: &self.objects, scopes: &self.scopes };
+        let view = CallView {
+            call,
+            process,
+            process_index,
+            objects: &self.objects,
+            scopes: &self.scopes,
+            allocations: &self.memory,
+        };
         if role.launches && call.result == Some(0) {
             self.has_launches = true;
             if process.activity.is_empty() {
@@ -127,7 +134,7 @@ impl<'a> State<'a> {
         if kept {
             visit(Event::Call(view))?;
         }
-        match role.memory.and_then(|role| self.memory.update(process, call, role)) {
+        match role.memory.and_then(|role| self.memory.update(call, process, role)) {
             Some((Held { space, size, origin, .. }, bytes, allocated)) if kept => visit(Event::Memory(MemoryView {
                 at: call.start,
                 space,
@@ -248,6 +255,7 @@ impl<'a> State<'a> {
                     Ok(())
                 };
             }
+            Span::Block(block) => (true, Event::Block(self.view(placed, block))),
             Span::Edge(edge) => {
                 let call_is_shown =
                     self.process.clock.at_ns(edge.from.ns) >= filter.from_ns && !self.process.ring_has_turned();

@@ -1,6 +1,6 @@
 //! Decodes one thread's [`ops`] into calls, in the order that they started.
 
-use super::{Call, cursor::Cursor};
+use super::{Call, Table, cursor::Cursor};
 use crate::format::ops::{self, blob};
 use crate::recording::{CALLS_PER_THREAD, Chunk, Clock, Process, Recording, Thread};
 use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed};
@@ -220,6 +220,8 @@ impl Calls {
                 (call.function, call.depth, call.start, call.origin) = (function, self.open.len(), start, 0);
                 (call.end, call.result, call.inputs_torn, call.outputs_torn) = (None, None, false, false);
                 (call.said, call.own_inside, call.own_outside) = (None, 0, std::mem::take(&mut self.own_ns));
+                call.written_pointer = None;
+                call.tables.clear();
                 self.open.push(call);
             }
             ops::EXIT | ops::FAIL => {
@@ -269,6 +271,11 @@ impl Calls {
             words.extend(more);
         } else if kind == blob::SOURCE {
             call.origin = u32::from_le_bytes(*bytes.first_chunk()?);
+        } else if kind == blob::SENT_WORD {
+            call.written_pointer = Some(u64::from_le_bytes(*bytes.first_chunk()?));
+        } else if kind == blob::TABLE {
+            let (address, bytes) = bytes.split_first_chunk()?;
+            call.tables.push(Table { address: u64::from_le_bytes(*address), bytes: bytes.into() });
         } else if kind == blob::ERROR {
             let ((code, text), said) = (bytes.split_first_chunk()?, call.said.get_or_insert_default());
             (said.code, said.message) = (Some(i32::from_le_bytes(*code)), Some(String::from_utf8_lossy(text).into()));

@@ -1,6 +1,6 @@
 //! A call, and what the rest of the recording says about it.
 
-use super::{Call, ObjectName, Objects, Scope, scopes::Scopes};
+use super::{Allocations, Call, ObjectName, Objects, Scope, scopes::Scopes};
 use crate::decode::Args;
 use crate::format::{notes::Source, spans::Stratum};
 use crate::names::KernelName;
@@ -14,6 +14,8 @@ pub struct CallView<'a> {
     pub process: &'a Process,
     /// Its position in the recording.
     pub process_index: usize,
+    /// As they were before it.
+    pub allocations: &'a Allocations,
     pub(super) objects: &'a Objects,
     pub(super) scopes: &'a Scopes,
 }

@@ -9,7 +9,7 @@ use crate::sys::{clock, own_work, pause, shield::guarded};
 use std::{ffi::c_char, sync::Mutex};
 use ur_host::foreign::c_text;
 use ur_trace::format::notes::Note;
-use ur_trace::format::spans::{Label, Range, Span};
+use ur_trace::format::spans::{Block, Label, Range, Span};
 
 /// `urscope_api`. A later version only adds to its end.
 #[repr(C)]
@@ -22,10 +22,12 @@ struct Api {
     correlation_push: extern "C" fn(u64),
     correlation_pop: extern "C" fn(),
     collect: unsafe extern "C" fn(u64, u64, Option<collect::Visit>, *mut ()) -> i64,
+    block_alloc: unsafe extern "C" fn(*const (), usize, *const c_char),
+    block_free: extern "C" fn(*const ()),
 }
 
 static API: Api = Api {
-    version: 1,
+    version: 2,
     set_paused,
     range_push,
     range_pop,
@@ -33,6 +35,8 @@ static API: Api = Api {
     correlation_push,
     correlation_pop,
     collect: collect::collect,
+    block_alloc,
+    block_free,
 };
 
 /// Null while the layer is off, and for a program that needs a later version.
@@ -130,4 +134,22 @@ extern "C" fn correlation_push(id: u64) {
 
 extern "C" fn correlation_pop() {
     pop(1);
+}
+
+fn declare(pointer: *const (), size: Option<u64>, name: impl FnOnce() -> String) {
+    labelling(|| {
+        Recorder::get().filter(|_| !pause::is_on())?;
+        let (address, name, not_before_ns) = (pointer.addr() as u64, name(), ur_host::monotonic_ns() - SLACK_NS);
+        Recorder::span(&Span::Block(Block { address, size, name, not_before_ns, ticks: clock::now() }));
+        Some(())
+    });
+}
+
+unsafe extern "C" fn block_alloc(pointer: *const (), size: usize, name: *const c_char) {
+    // SAFETY: the program passes a C string or null.
+    declare(pointer, Some(size as u64), || unsafe { text(name) });
+}
+
+extern "C" fn block_free(pointer: *const ()) {
+    declare(pointer, None, String::new);
 }

@@ -70,6 +70,10 @@ impl Allocator {
             };
             let output = effects.allocates.as_ref()?;
             let made = Some(value(output)).filter(|&made| made != 0)? + shift;
+            // USM that the program registers for copies is still the allocation that it was.
+            if !function.params[output.index].out && memories.usm_at(made).is_some() {
+                return None;
+            }
             if shift > 0 {
                 (head[output.offset] as *mut u64).write_unaligned(made);
             }

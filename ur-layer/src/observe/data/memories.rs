@@ -101,6 +101,12 @@ impl Memories {
         self.all.get(&self.addresses.find(address, None)?.0)
     }
 
+    /// The USM that an address is in.
+    pub fn usm_at(&self, address: u64) -> Option<&Tracked> {
+        let is_inside = |memory: &Memory| address.wrapping_sub(memory.address) < memory.size;
+        self.around(address).filter(|tracked| tracked.memory.space.is_usm() && is_inside(&tracked.memory))
+    }
+
     pub fn partition(&mut self, parent: u64, handle: u64, offset: u64, size: u64) {
         match self.buffers.get(&parent).copied() {
             Some(Buffer { memory, part, .. }) => {

@@ -7,7 +7,7 @@ use crate::capture::call::LiveCall;
 use crate::config::Data;
 use crate::observe::{objects::ObjectTable, sync::Waits};
 use crate::sys::{per_process::PerProcess, shield::guarded};
-use crate::ur::{arguments::handles, inputs};
+use crate::ur::inputs;
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use ur_abi::{Function, Meaning, Schema, Work};
@@ -119,7 +119,13 @@ impl DataObserver {
             }
             Role::MakesGraph => _ = state.graphs.remove(&made?),
             Role::MakesKernel => unsafe {
-                state.programs.add_kernel(state.sink.writer.as_mut()?, function, head, made?)
+                state.programs.add_kernel(
+                    state.sink.writer.as_mut()?,
+                    function,
+                    head,
+                    made?,
+                    &self.lent.objects.get().programs.cache,
+                )
             },
             Role::ChangesProgram => unsafe { state.programs.change(state.sink.writer.as_mut()?, function, head, made) },
             Role::SpecializesKernel => {
@@ -185,12 +191,13 @@ impl DataObserver {
 
     fn free(&self, word: usize, call: &mut LiveCall, next: Next) -> u32 {
         let (address, Some(mut turn)) = (call.head[word], guarded(|| self.turn()).flatten()) else { return next(call) };
+        // To end the registration of USM for copies frees nothing.
         let freed = turn
             .0
             .memories
             .around(address)
-            .filter(|it| it.memory.address == address)
-            .map(|it| (it.memory.id, it.shift));
+            .filter(|found| found.memory.address == address && (self.function.frees() || !found.memory.space.is_usm()))
+            .map(|found| (found.memory.id, found.shift));
         call.head[word] -= freed.map_or(0, |(_, shift)| shift);
         let result = next(call);
         call.head[word] = address;
@@ -208,7 +215,10 @@ impl DataObserver {
                 .filter(|&queue| queue != 0)
                 .and_then(|queue| unsafe { self.lent.waits.finish(queue) })?;
         }
-        let events = effects.after.as_ref().map(|it| unsafe { handles(head, &self.function.params[it.index]) });
+        let events = effects
+            .after
+            .as_ref()
+            .map(|it| unsafe { inputs::handles(self.function, &self.function.params[it.index], head) });
         if let Some(events) = events.filter(|it| !it.is_empty() && !it.contains(&0)) {
             let arguments = [events.len() as u64, transfers::at(events.as_ptr())];
             _ = crate::sys::own_work::outside(|| unsafe { transfers::call("urEventWait", &arguments) });

@@ -1,6 +1,7 @@
 //! What each program is made of, and each kernel's program and arguments.
 
 use super::transfers::{at, call};
+use crate::observe::code::{cache::Cache, cache::Fingerprint, cache::Original, is_portable};
 use crate::sys::readable::is_readable;
 use crate::ur::{inputs, own_calls, release::ReleaseInUse};
 use rustc_hash::FxHashMap;
@@ -19,6 +20,29 @@ struct Code {
     module: Module,
     /// By the name of a kernel.
     globals: Arc<FxHashMap<String, Vec<Global>>>,
+    /// Machine code, which is written only if what it was built from cannot be found.
+    unwritten: Option<Arc<[u8]>>,
+}
+
+impl Code {
+    fn written(writer: &mut Writer, bytes: &[u8], module: Module) -> Self {
+        let module = Module { blocks: writer.whole(bytes), ..module };
+        Self { module, globals: spirv::globals(bytes).into(), unwritten: None }
+    }
+
+    /// For machine code from SYCL's cache, the SPIR-V that it was built from, which any device can run.
+    fn settled(self, writer: &mut Writer, cache: &Cache, kernel: &str) -> Vec<Self> {
+        let Some(binary) = &self.unwritten else { return vec![self] };
+        let originals = cache.originals(Fingerprint::of(binary), kernel).ok();
+        let Some(originals) = originals.filter(|all| all.iter().all(|original| original.constants.is_some())) else {
+            return vec![Self::written(writer, binary, self.module)];
+        };
+        let write = |Original { code, constants }| {
+            let constants = spirv::changed_constants(&spirv::default_constants(&code), constants.unwrap_or_default());
+            Self::written(writer, &code, Module { is_binary: false, constants, ..self.module.clone() })
+        };
+        originals.into_iter().map(write).collect()
+    }
 }
 
 #[derive(Default)]
@@ -118,9 +142,9 @@ impl Programs {
             (Some(made), Some((code, size))) if is_readable(code, size) => {
                 // SAFETY: it can be read.
                 let bytes = unsafe { std::slice::from_raw_parts(code as *const u8, size as usize) };
-                let code = Code {
-                    module: Module { blocks: writer.whole(bytes), ..module },
-                    globals: spirv::globals(bytes).into(),
+                let code = match is_portable(bytes) {
+                    true => Code::written(writer, bytes, module),
+                    false => Code { module, unwritten: Some(bytes.into()), ..Code::default() },
                 };
                 self.programs.insert(made, Program { code: vec![code], ..Program::default() });
             }
@@ -145,7 +169,14 @@ impl Programs {
 
     /// # Safety
     /// The call has just returned this kernel.
-    pub unsafe fn add_kernel(&mut self, writer: &mut Writer, function: &Function, head: &[u64], handle: u64) {
+    pub unsafe fn add_kernel(
+        &mut self,
+        writer: &mut Writer,
+        function: &Function,
+        head: &[u64],
+        handle: u64,
+        cache: &Cache,
+    ) {
         let mut given = Given::default();
         // SAFETY: as for the caller.
         let (symbol, program_handle) = unsafe {
@@ -167,6 +198,11 @@ impl Programs {
         {
             let module = Module { blocks: writer.whole(&binary), is_binary: true, ..Module::default() };
             *program = Program { code: vec![Code { module, ..Code::default() }], ..Program::default() };
+        }
+        let settle = |code: Code| code.settled(writer, cache, &symbol);
+        program.code = std::mem::take(&mut program.code).into_iter().flat_map(settle).collect();
+        if program.code.len() > 1 {
+            program.link.get_or_insert_default();
         }
         let id = *program.id.get_or_insert_with(|| {
             self.last_id += 1;

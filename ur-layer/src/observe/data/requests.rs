@@ -59,6 +59,7 @@ fn is_special(property: Leaf) -> bool {
     match property {
         Leaf::Enum(ids, id) => id != 0 && ids.constant(id).is_none_or(|it| matters(&it.name)),
         Leaf::Flags(all, set) => all.values.iter().any(|it| it.value & set != 0 && matters(&it.name)),
+        Leaf::Signed(number) => number != 0,
         other => other.word().is_some_and(|it| it != 0),
     }
 }

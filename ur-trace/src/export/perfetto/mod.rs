@@ -2,7 +2,7 @@
 
 mod wire;
 
-use super::canvas::{Canvas, Slice, draw};
+use super::canvas::{Canvas, Drawing, Slice, Trace, draw};
 use super::tracks::Track;
 use crate::Timeline;
 use crate::args::{self, Group, Leaf, Visitor};
@@ -315,9 +315,14 @@ impl Canvas for Perfetto<'_> {
         }
         Ok(())
     }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.compress(0)
+    }
 }
 
-pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
+/// To be given the events of this timeline.
+pub fn trace(timeline: &Timeline, out: &mut dyn Write) -> io::Result<impl Trace> {
     out.write_all(super::signature::PERFETTO)?;
     let (wire, ids, new, tracks, counters, described, lists, text, pieces) = Default::default();
     let mut perfetto = Perfetto {
@@ -336,6 +341,9 @@ pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
         out,
     };
     perfetto.forget_strings();
-    draw(timeline, &mut perfetto)?;
-    perfetto.compress(0)
+    Ok(Drawing::new(timeline, perfetto))
+}
+
+pub fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
+    draw(timeline, trace(timeline, out)?)
 }

@@ -1,0 +1,12 @@
+//! What each program is made of: its SPIR-V or PTX, and the values of its specialization constants.
+//!
+//! With SYCL's cache on disk warm, UR is given only machine code. The program's own [`images`] then lead to the entry
+//! of the [`cache`] that holds that code, and the entry says what it was built from.
+
+pub mod cache;
+pub mod images;
+mod portable;
+mod programs;
+
+pub use portable::is_portable;
+pub use programs::{Programs, Specializer};
