@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf, process::Command};
 
 fn main() {
-    for source in ["adapters", "ur-abi", "ur-host", "ur-layer", "ur-trace", "Cargo.toml", "Cargo.lock"] {
+    for source in ["adapters", "ur-abi", "ur-host", "ur-layer", "ur-spirv", "ur-trace", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={source}");
     }
     let var = |name| env::var_os(name).expect("Cargo sets it");

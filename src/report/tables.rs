@@ -1,6 +1,6 @@
 //! The report's tables, as the text and the page both show them.
 
-use super::verdict::{percent, place};
+use super::verdict::percent;
 use crate::table::estimate;
 use std::collections::HashMap;
 use ur_analysis::count;
@@ -128,16 +128,31 @@ fn counters(activity: &Activity) -> Table {
     table("Hardware counters, for an average launch and against the device's peak", header, 2, rows)
 }
 
+/// Such as `solve.py:12 +3`, for a library's kernel that three more lines launch.
+fn kernel_source(kernel: &report::Kernel) -> Cell {
+    let others = Some(kernel.launched_from.len().saturating_sub(1)).filter(|&others| others > 0);
+    let line = kernel.source.as_ref().map(|source| source.file_and_line()).unwrap_or_default();
+    text(line + &others.map(|others| format!(" +{others}")).unwrap_or_default())
+}
+
 fn device(activity: &Activity) -> [Table; 4] {
     let source = |(backend, source): &(String, String)| {
         format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" })
     };
     let sources: Vec<_> = activity.sources.iter().map(source).collect();
     let title = format!("Device timing, {}: {}", sources.join(", "), estimate((activity.total_ns, activity.error_ns)));
+    let has_sources = activity.kernels.iter().any(|kernel| kernel.source.is_some());
+    let header = match has_sources {
+        true => "Kernel|Source|Calls|Total|%|Average|Min|Max|Launch to start",
+        false => "Kernel|Calls|Total|%|Average|Min|Max|Launch to start",
+    };
     let kernels = activity.kernels.iter().enumerate();
     let kernels = kernels.map(|(at, it)| {
         let mut cells = timing(&it.row, it.average_delay_ns.map_or(text(""), time));
         cells[0].0 += if it.counters.is_some() { " *" } else { "" };
+        if has_sources {
+            cells.insert(1, kernel_source(it));
+        }
         (at < 8 || it.row.percent >= 1.0, cells)
     });
     let transfers = activity.transfers.iter().map(|it| {
@@ -160,7 +175,7 @@ fn device(activity: &Activity) -> [Table; 4] {
         )
     });
     [
-        table(title, "Kernel|Calls|Total|%|Average|Min|Max|Launch to start", 1, kernels),
+        table(title, header, 1 + usize::from(has_sources), kernels),
         counters(activity),
         whole("Transfers", "Direction|Calls|Total|Bytes|Bandwidth", transfers),
         table("Devices, from their first work to their last", "Device|Process|Busy|Idle|% busy", 1, devices),
@@ -199,7 +214,7 @@ fn causes(summary: &Summary) -> [Table; 3] {
             filler.map(|(name, (calls, ns))| format!(", {} in {} of {name}", duration(ns), count(calls, "call")));
         let host = format!("{}{}", it.part.title(), filler.unwrap_or_default());
         let next =
-            format!("{}{}", it.next, it.source.as_ref().map(|it| format!(" at {}", place(it))).unwrap_or_default());
+            format!("{}{}", it.next, it.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default());
         (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])
     });
     [
@@ -216,7 +231,7 @@ fn memory(summary: &Summary) -> [Table; 2] {
     });
     let holders = &summary.causes.memory_at_peak;
     let lines = holders.iter().filter(|_| holders.iter().any(|it| it.source.is_some())).map(|it| {
-        let line = it.source.as_ref().map_or(text("(no source line)"), |it| text(place(it)));
+        let line = it.source.as_ref().map_or(text("(no source line)"), text);
         (it.bytes >= holders[0].bytes / 100, vec![line, number(it.allocations), bytes(it.bytes)])
     });
     [

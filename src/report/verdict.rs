@@ -2,7 +2,7 @@
 
 use ur_analysis::report::{Kernel, Limit, Summary};
 use ur_analysis::{advice::Advice, breakdown::Part};
-use ur_trace::{export::text::duration, format::notes::Source};
+use ur_trace::export::text::duration;
 
 /// A part gets a sentence if it has this many hundredths of the run.
 const LARGE: u64 = 15;
@@ -113,24 +113,11 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     all
 }
 
-/// Without the function's template arguments and parameters.
-pub fn place(source: &Source) -> String {
-    let is_type = |function: &str| function.starts_with("typeinfo");
-    let cut = |function: &str| {
-        function[..function.find(['<', '(']).filter(|&at| at > 0).unwrap_or(function.len())]
-            .rsplit(' ')
-            .next()
-            .map(Into::into)
-    };
-    let function = source.function.as_deref().and_then(|it| if is_type(it) { Some(it.into()) } else { cut(it) });
-    Source { function, ..source.clone() }.to_string()
-}
-
 /// What is slow and where, and what to do.
 pub fn advice(it: &Advice) -> (String, String) {
     let (what, remedy) = it.message.rsplit_once(". ").unwrap_or((&it.message, ""));
     let place = match (&it.source, it.call) {
-        (Some(source), _) => format!(", at {}", place(source)),
+        (Some(source), _) => format!(", at {source}"),
         (None, Some(call)) => format!(", from call #{call} (--stacks gives the line)"),
         (None, None) => String::new(),
     };

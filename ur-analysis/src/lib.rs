@@ -26,8 +26,10 @@ pub mod diff;
 mod ending;
 pub mod report;
 mod rules;
+mod shares;
 #[cfg(test)]
 mod tests;
 pub mod unfinished;
 
+pub use shares::Line;
 pub use ur_model::count;

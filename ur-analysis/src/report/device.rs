@@ -4,11 +4,12 @@ use super::counters::KernelCounters;
 use super::device_tally::{Device, DeviceTally, Sum};
 use super::estimate::error_ns;
 use super::times::{Row, Sampled};
+use crate::shares::Line;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use ur_trace::recording::Process;
+use ur_trace::{format::notes::Source, recording::Process};
 
 #[derive(Debug, Serialize)]
 pub struct Activity {
@@ -35,6 +36,12 @@ pub struct Kernel {
     #[serde(flatten)]
     pub row: Row,
     pub full_name: String,
+    /// Where its body was written. If that is not known or is in a library, the first of `launched_from`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// In that case, the lines that launched it, by their shares of its time in one process.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub launched_from: Vec<Line>,
     /// From the start of the call to the start of the work.
     pub average_delay_ns: Option<u64>,
     /// The 5th, 25th, 50th, 75th and 95th percentiles of its times, each to within a sixteenth.
@@ -93,7 +100,9 @@ impl Activity {
             |sums: &[(&str, Sum)]| sums.iter().fold(0, |total: u64, (_, sum)| total.saturating_add(sum.times.total));
         let (total_ns, transfers_ns, mut seen) = (total(&kernels), total(&transfers), FxHashMap::<_, u32>::default());
         let variance = kernels.iter().filter_map(|(_, sum)| sum.variance()).reduce(|a, b| a + b);
+        let mut launching: FxHashMap<_, _> = tallies.iter().flat_map(|tally| tally.launching_lines()).collect();
         let kernel = |(full_name, sum): (&str, Sum)| {
+            let launched_from = launching.remove(full_name).unwrap_or_default();
             // A kernel may have the name of a graph.
             let nth = seen.entry(sum.name.clone()).and_modify(|nth| *nth += 1).or_insert(1);
             let name = if *nth == 1 { sum.name.clone() } else { format!("{} ({nth})", sum.name) };
@@ -101,6 +110,8 @@ impl Activity {
             Kernel {
                 row: row(&name, &sum, total_ns),
                 full_name: full_name.into(),
+                source: sum.body.clone().or_else(|| Some(launched_from.first()?.source.clone())),
+                launched_from,
                 average_delay_ns,
                 counters: sum.counters.finish(),
                 percentiles_ns: sum

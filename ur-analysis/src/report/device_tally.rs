@@ -5,12 +5,14 @@ use super::estimate::Strata;
 use super::histogram::Histogram;
 use super::times::Times;
 use crate::breakdown::Blamed;
+use crate::shares::{Line, Shares};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use ur_abi::{Space, Work};
+use ur_model::Mark;
 use ur_trace::timeline::{DeviceView, ObjectName};
-use ur_trace::{format::spans::Migration, recording::Process};
+use ur_trace::{format::notes::Source, format::spans::Migration, recording::Process};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Device {
@@ -28,6 +30,8 @@ pub struct Sum {
     pub name: String,
     pub full_name: String,
     pub is_transfer: bool,
+    /// Where a kernel's body was written.
+    pub body: Option<Source>,
     pub times: Times,
     pub delays: Times,
     pub spread: Histogram,
@@ -69,6 +73,8 @@ pub struct DeviceTally<'a> {
     /// How many launches have no span.
     pub unmeasured: u64,
     sums: FxHashMap<Key, Sum>,
+    /// By the number of a kernel whose body has no line, the time that was launched from each place.
+    launched_from: FxHashMap<u32, Shares>,
     pub strata: Strata,
     /// By number, each with the end of its latest work.
     pub devices: BTreeMap<u32, (Device, u64)>,
@@ -80,8 +86,8 @@ pub struct DeviceTally<'a> {
 
 impl<'a> DeviceTally<'a> {
     pub fn new(process: &'a Process) -> Self {
-        let (sums, strata, devices, suspect) = Default::default();
-        Self { process, unmeasured: 0, sums, strata, devices, suspect, last_ns: 0, paging_until: [0; 2] }
+        let (sums, launched_from, strata, devices, suspect) = Default::default();
+        Self { process, unmeasured: 0, sums, launched_from, strata, devices, suspect, last_ns: 0, paging_until: [0; 2] }
     }
 
     /// Returns its time, less any in which another went the same way.
@@ -112,8 +118,12 @@ impl<'a> DeviceTally<'a> {
         let sum = self.sums.entry(key).or_insert_with(|| {
             let name = span.name().into_owned();
             let full_name = span.kernel().map_or(&name, |kernel| &kernel.full).clone();
-            Sum { name, full_name, is_transfer: it.work.is_transfer(), ..Sum::default() }
+            let body = span.kernel().and_then(|kernel| kernel.source.clone());
+            Sum { name, full_name, body, is_transfer: it.work.is_transfer(), ..Sum::default() }
         });
+        if let Some(origin) = (it.work == Work::Kernel && sum.body.is_none()).then(|| span.origin()).flatten() {
+            self.launched_from.entry(subject).or_default().add(Mark { origin, ..Mark::default() }, ns.max(1));
+        }
         sum.times.add(Some(ns), false);
         sum.spread.add(span.end - span.start, span.weight().unwrap_or(1));
         sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
@@ -179,6 +189,17 @@ impl<'a> DeviceTally<'a> {
             merged.times = Times { min: merged.times.min, max: merged.times.max, ..all.times };
             (merged.bytes, merged.sampled) = (all.bytes, all.sampled);
         }
+    }
+
+    /// The full name of each kernel whose body has no line, with the lines that launched it.
+    pub fn launching_lines(&self) -> impl Iterator<Item = (&str, Vec<Line>)> {
+        let mut kernels = FxHashMap::<&str, Shares>::default();
+        for (key, sum) in self.sums.iter().filter(|(key, _)| key.work == Work::Kernel && key.subject != 0) {
+            self.launched_from
+                .get(&key.subject)
+                .inspect(|shares| kernels.entry(&sum.full_name).or_default().merge(shares));
+        }
+        kernels.into_iter().map(|(name, shares)| (name, shares.lines(self.process)))
     }
 
     pub fn sums(&self) -> impl Iterator<Item = &Sum> {

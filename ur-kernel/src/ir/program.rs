@@ -247,10 +247,9 @@ pub struct Line {
 }
 
 impl Line {
-    /// `None` for a line in the headers of SYCL or of C++, or for none at all.
+    /// `None` for a line in a library's headers, or for none at all.
     pub fn of_program(file: &Arc<str>, line: u32) -> Option<Self> {
-        let is_library = ["/include/sycl/", "/include/CL/", "/include/c++/"].iter().any(|part| file.contains(part));
-        (line > 0 && !is_library).then(|| Self { file: file.clone(), line })
+        (line > 0 && !ur_spirv::is_library_header(file)).then(|| Self { file: file.clone(), line })
     }
 }
 

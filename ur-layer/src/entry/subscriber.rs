@@ -15,7 +15,7 @@ unsafe extern "C" fn on_sycl(point: u16, _parent: *const u8, event: *const u8, _
         return Recorder::count_lost_span();
     }
     let stack = || match STATE.config.get() {
-        Some(config) if config.stacks => stacks::take(STATE.stacks.get(), 0),
+        Some(config) if config.stacks => stacks::take(STATE.stacks.get(), None, 0),
         _ => 0,
     };
     // SAFETY: they are as XPTI passed them.

@@ -164,6 +164,7 @@ impl Maker {
                     };
                     if kind == "kernel" {
                         complete(&mut object);
+                        object.origin = Some(call.origin.source).filter(|&id| id != 0);
                         table.programs.describe(recorder, programs.first().copied(), &mut object);
                     } else if let Some(code) = self.code(call.head).filter(|_| kind == "program") {
                         super::libraries::LIBRARIES.get().note_bypass(recorder);

@@ -11,51 +11,61 @@ use ur_host::foreign::Address;
 use ur_trace::format::notes::{Library, Note, Stack};
 
 const MAX_FRAMES: usize = 64;
+/// Of Python's frames.
+const MAX_SCRIPT: usize = 32;
+/// A key starts with the id of the source, the position of the function, and how many of Python's frames follow.
+const HEAD: usize = 3;
 
-/// Whether a call gets its stack even if it succeeds: it launches, allocates, frees or makes something.
+/// Whether a call gets its stack even if it succeeds: it launches, waits, builds, allocates, frees or makes something.
 pub fn are_taken_at(function: &Function) -> bool {
     let makes = function.creates() && function.work().is_none();
     makes
         || function.work().is_some_and(|work| work != Work::Other)
         || function.allocates().is_some()
         || function.frees()
+        || function.builds()
+        || function.effects.waits.is_some()
 }
 
 #[derive(Default)]
 pub struct StackTable {
-    /// By the source's id and then the return addresses.
+    /// By key: its head, the ids of the sources of Python's frames, and the return addresses.
     stacks: FxHashMap<Box<[usize]>, u32>,
     libraries: FxHashMap<PathBuf, u32>,
     /// By return address.
     rules: FxHashMap<usize, Rule>,
 }
 
-/// The id of this thread's stack, which stands for `source` too.
+/// The id of this thread's stack, which stands for `source` too. `function` is a position in the schema.
 #[inline(never)]
-pub fn take(table: &RwLock<StackTable>, source: u32) -> u32 {
+pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
-    let source = Some(super::python::source()).filter(|&it| it != 0).unwrap_or(source);
-    let (mut key, here, known) = ([source as usize; 1 + MAX_FRAMES], Frame::here(), table.read().unwrap());
-    let retraced = here.retrace(&mut key[1..], |address| known.rules.get(&address).copied());
+    let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
+    let (script_source, script_len) = super::python::stack(&mut key[HEAD..][..MAX_SCRIPT]).unwrap_or((source, 0));
+    key[..HEAD].copy_from_slice(&[script_source as usize, function.map_or(usize::MAX, usize::from), script_len]);
+    let (start, here, known) = (HEAD + script_len, Frame::here(), table.read().unwrap());
+    let retraced = here.retrace(&mut key[start..][..MAX_FRAMES], |address| known.rules.get(&address).copied());
     // The rules that were kept are trusted only if they lead to a stack that has been seen.
-    if let Some(&id) = retraced.as_ref().ok().and_then(|&depth| known.stacks.get(&key[..=depth])) {
+    if let Some(&id) = retraced.as_ref().ok().and_then(|&depth| known.stacks.get(&key[..start + depth])) {
         return id;
     }
     drop(known);
+    let addresses = &mut key[start..][..MAX_FRAMES];
     let explored = match retraced {
         Err(Stop::Complex) => retraced,
-        _ => here.explore(&mut key[1..], |address, rule| _ = table.write().unwrap().rules.insert(address, rule)),
+        _ => here.explore(addresses, |address, rule| _ = table.write().unwrap().rules.insert(address, rule)),
     };
     // SAFETY: there is room for that many.
-    let in_full = |_| unsafe { libc::backtrace(key[1..].as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
+    let in_full = |_| unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
     let depth = explored.unwrap_or_else(in_full);
-    let known = table.read().unwrap().stacks.get(&key[..=depth]).copied();
-    known.unwrap_or_else(|| note(table, recorder, &key[..=depth]))
+    let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
+    known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
 }
 
 fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
+    let (script, addresses) = key[HEAD..].split_at(key[2]);
     // Without our lock, since these take the dynamic linker's.
-    let addresses = key[1..].iter().map(|&address| address as Address);
+    let addresses = addresses.iter().map(|&address| address as Address);
     let frames: Vec<_> = addresses.filter(|&it| !modules::is_ours(it)).filter_map(modules::place_in_file).collect();
     let mut known = table.write().unwrap();
     let mut library = |path| {
@@ -67,7 +77,9 @@ fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
     };
     let frames = frames.into_iter().map(|(path, address)| (library(path), address)).collect();
     let id = recorder.next_source_id();
-    recorder.note(&Note::Stack { id, stack: Stack { source: key[0] as u32, frames } });
+    let script = script.iter().map(|&source| source as u32).collect();
+    let stack = Stack { source: key[0] as u32, frames, function: key[1].try_into().ok(), script };
+    recorder.note(&Note::Stack { id, stack });
     known.stacks.insert(key.into(), id);
     id
 }
@@ -78,6 +90,7 @@ impl Observer for StackObserver {
     #[inline]
     fn before(&self, call: &mut LiveCall) {
         call.origin.source =
-            own_time::between_calls(|| guarded(|| take(self.0.get(), call.origin.source))).unwrap_or(0);
+            own_time::between_calls(|| guarded(|| take(self.0.get(), Some(call.origin.function), call.origin.source)))
+                .unwrap_or(0);
     }
 }

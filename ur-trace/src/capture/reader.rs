@@ -92,7 +92,7 @@ impl<'a> Capture<'a> {
         match step {
             Step::Program(program) => _ = self.programs.insert(program.id, program),
             Step::Kernel(kernel) => {
-                let name = self.programs.get(&kernel.program).map(|_| KernelName::new(&kernel.symbol))?;
+                let name = self.programs.get(&kernel.program).map(|_| self.process.kernel_name(&kernel.symbol))?;
                 self.kernels.insert(kernel.id, (kernel, name));
             }
             Step::Memory(memory) => {

@@ -5,10 +5,11 @@
 use super::launched::launched_modules;
 use crate::format::capture::Hash;
 use crate::format::code::{self, PARTIAL_CODE};
-use crate::format::private_file;
+use crate::format::{notes::Note, private_file};
 use crate::recording::{Process, Recording, is_packed_module, process_folders, rank_of, unpack_module};
 use anyhow::{Context, Result};
 use lz4_flex::frame::FrameEncoder;
+use rustc_hash::FxHashSet;
 use std::io::{self, ErrorKind, Write};
 use std::{fs, os::unix::fs::MetadataExt, path::Path, path::PathBuf};
 
@@ -46,6 +47,14 @@ fn pack_module(process: &Process, number: u32, hash: Hash, job: Option<&Path>) -
     written.with_context(|| format!("cannot write {}", packed.display()))
 }
 
+/// Reading a module for the lines of its kernels is too slow for every reader to do.
+fn note_bodies(process: &Process, number: u32) -> Result<()> {
+    let kernels = process.objects.values().flatten().filter(|noted| noted.object.code.contains(&number));
+    let symbols: FxHashSet<_> = kernels.filter_map(|noted| noted.object.name.as_deref()).collect();
+    let kernels = crate::spirv::bodies(&process.module(number)?, |symbol| symbols.contains(symbol));
+    Ok(kernels.chunks(64).try_for_each(|kernels| Note::Bodies { kernels: kernels.to_vec() }.append(&process.folder))?)
+}
+
 fn pack_process(folder: &Path, job: Option<&Path>) -> Result<()> {
     let raw = raw_modules(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     if raw.is_empty() || Process::is_live_in(folder) {
@@ -55,7 +64,9 @@ fn pack_process(folder: &Path, job: Option<&Path>) -> Result<()> {
     let (launched, process) = (launched_modules(&mut recording), &recording.processes[0]);
     for (number, path) in raw {
         match (launched.contains(&number), process.modules.get(&number)) {
-            (true, Some(&hash)) => pack_module(process, number, hash, job)?,
+            (true, Some(&hash)) => {
+                pack_module(process, number, hash, job).and_then(|()| note_bodies(process, number))?
+            }
             // With no note of its hash, a reader would not find the packed file.
             (true, None) => continue,
             (false, _) => {}

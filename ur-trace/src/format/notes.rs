@@ -2,6 +2,7 @@
 
 pub use super::no_code::NoCode;
 use super::{NOTES, extent::Pair, private_file, spans::Operation, spans::Origin};
+pub use crate::names::Source;
 use serde::{Deserialize, Serialize};
 use std::{io, io::Write, ops::Range, path::Path};
 
@@ -53,6 +54,10 @@ pub enum Note {
     /// What the program's files said, when it ended, of the frames in its stacks.
     Symbols {
         frames: Vec<((u32, u64), Vec<Source>)>,
+    },
+    /// By their symbols, where the debug information of a module says that its kernels' bodies were written.
+    Bodies {
+        kernels: Vec<(String, Source)>,
     },
     /// Recording stopped, or went on, at this reading of `CLOCK_MONOTONIC_RAW`.
     Pause {
@@ -208,6 +213,13 @@ pub struct Stack {
     pub source: u32,
     /// Innermost first: the id of a library, and a return address as its file has it.
     pub frames: Vec<(u32, u64)>,
+    /// The position in the schema of the function that was called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<u16>,
+    /// Innermost first, the ids of the sources of Python's frames: the one in a library that the script called, if
+    /// any, and then the script's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub script: Vec<u32>,
 }
 
 /// A library or program that frames are in.
@@ -232,35 +244,6 @@ impl Library {
     }
 }
 
-/// Any part can be missing.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Source {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub column: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub function: Option<String>,
-}
-
-/// `main.cpp:12 in main`, without the file's folder.
-impl std::fmt::Display for Source {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let file = self.file.as_deref().and_then(|file| file.rsplit('/').next());
-        let place = match (file, self.line) {
-            (Some(file), Some(line)) => Some(format!("{file}:{line}")),
-            (None, Some(line)) => Some(format!("line {line}")),
-            (file, None) => file.map(Into::into),
-        };
-        let parts: Vec<_> =
-            place.into_iter().chain(self.function.as_deref().map(crate::names::source_function)).collect();
-        out.write_str(&crate::names::printable(&parts.join(" in ")))
-    }
-}
-
 /// An object of a kind in [`ur_abi::LONG_LIVED`].
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -276,6 +259,9 @@ pub struct Object {
     pub name: Option<String>,
     /// The handle of the device that it was made for.
     pub device: Option<u64>,
+    /// For a kernel: the id of the stack or the source of the call that made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<u32>,
     /// What was appended to a command buffer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Operation>,

@@ -1,7 +1,11 @@
 //! The frames of a stack.
 
 use crate::format::notes::{Source, Stack};
+use crate::names::{is_library_binary, is_library_script};
 use std::{fmt, sync::OnceLock};
+
+/// What a frame of Python's has in place of a library.
+const SCRIPT: &str = "<python>";
 
 /// A stack, and what is worked out from it once, however many calls have it.
 #[derive(Debug, Default)]
@@ -9,8 +13,8 @@ pub struct Frames {
     pub noted: Stack,
     /// Innermost first.
     pub named: OnceLock<Vec<Frame>>,
-    /// The position of the innermost one of the program's own.
-    pub own: OnceLock<Option<usize>>,
+    /// The position of the frame that is its source. `None` stands for what the runtime said.
+    pub chosen: OnceLock<Option<usize>>,
     pub json: OnceLock<String>,
     /// Its source, as text.
     pub place: OnceLock<Option<String>>,
@@ -36,13 +40,21 @@ impl Frame {
         self.library.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Whether it is outside the runtimes and their headers.
+    /// A frame of Python's.
+    pub fn of_script(source: Source) -> Self {
+        Self { source, library: SCRIPT.into(), address: 0 }
+    }
+
+    pub fn is_of_script(&self) -> bool {
+        self.library == SCRIPT
+    }
+
+    /// Whether its function is defined outside the runtimes, the libraries and their headers.
     pub fn is_the_programs(&self) -> bool {
-        let (file, function) = (self.source.file.as_deref(), self.source.function.as_deref().unwrap_or(""));
-        let unqualified = function.split('<').next().unwrap_or("").rsplit(' ').next().unwrap_or("");
-        !["libsycl", "libur_", "libxptifw", "libc.so", "libstdc++"].iter().any(|it| self.library_name().starts_with(it))
-            && !["/include/sycl/", "/include/c++/"].iter().any(|it| file.is_some_and(|file| file.contains(it)))
-            && !["sycl::", "std::"].iter().any(|it| function.starts_with(it) || unqualified.starts_with(it))
+        match self.is_of_script() {
+            true => !self.source.file.as_deref().is_some_and(is_library_script),
+            false => !is_library_binary(&self.library) && !self.source.is_in_library(),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod frame;
 mod gaps;
 mod modules;
 mod pack;
+mod places;
 mod process;
 mod release;
 mod run;
@@ -175,6 +176,14 @@ impl Recording {
         let kernels = || self.processes.iter().flat_map(Process::kernels);
         let symbols: BTreeSet<_> = kernels().map(|(symbol, _)| symbol).collect();
         let mut names: Vec<_> = symbols.iter().map(|symbol| crate::names::KernelName::new(symbol)).collect();
+        let mut unplaced: HashMap<_, _> = symbols.iter().copied().zip(&mut names).collect();
+        for process in &self.processes {
+            for kernel in process.objects.values().flatten().map(|noted| &noted.object) {
+                if let Some(name) = kernel.name.as_deref().and_then(|symbol| unplaced.get_mut(symbol)) {
+                    name.source = name.source.take().or_else(|| process.body(kernel, name));
+                }
+            }
+        }
         crate::names::tell_apart(&mut names);
         let names: HashMap<_, _> = symbols.into_iter().zip(names.into_iter().map(std::sync::Arc::new)).collect();
         kernels().for_each(|(symbol, name)| _ = name.set(names[symbol].clone()));

@@ -45,6 +45,10 @@ pub struct Process {
     pub(super) libraries: FxHashMap<u32, Library>,
     /// By library and address.
     pub(super) symbols: FxHashMap<(u32, u64), Vec<Source>>,
+    /// See [`Note::Bodies`].
+    pub(super) bodies: FxHashMap<String, Source>,
+    /// By the id of a stack, the position of the frame that its call is placed at.
+    pub(super) places: OnceLock<FxHashMap<u32, usize>>,
     /// Why some launches have no span.
     pub unmeasured: Vec<String>,
     /// How many of its records CUPTI had no room for.
@@ -190,6 +194,7 @@ impl Process {
             Note::Stack { id, stack } => _ = self.stacks.insert(id, Frames::new(stack)),
             Note::Library { id, library } => _ = self.libraries.insert(id, library),
             Note::Symbols { frames } => self.symbols.extend(frames),
+            Note::Bodies { kernels } => self.bodies.extend(kernels),
             Note::Clock(pair) => self.latest_pair = Some(pair),
             Note::Pause { ns, paused } => match (self.pauses.last_mut().filter(|(_, end)| end.is_none()), paused) {
                 (Some((_, end)), false) => *end = Some(ns),
@@ -241,6 +246,12 @@ impl Process {
         let outside = self.names.values().filter(|it| it.text.starts_with("_Z") && !it.text.starts_with("_ZTS"));
         let noted = noted.filter_map(|it| Some((it.object.name.as_deref()?, &it.name)));
         noted.chain(outside.map(|it| (&*it.text, &it.kernel)))
+    }
+
+    /// As the reports have it, if the process has noted that kernel.
+    pub fn kernel_name(&self, symbol: &str) -> KernelName {
+        let noted = self.kernels().find(|(noted, _)| *noted == symbol).and_then(|(_, name)| name.get());
+        noted.map_or_else(|| KernelName::new(symbol), |name| KernelName::clone(name))
     }
 
     pub fn status_file(folder: &Path) -> PathBuf {

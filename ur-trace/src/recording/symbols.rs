@@ -1,6 +1,7 @@
 //! Finds the function and line at an address in one of the program's files.
 
 use crate::format::notes::{Library, Source};
+use crate::names::full_function;
 use object::{Object, ObjectSymbol};
 use std::collections::{BTreeMap, HashMap};
 use std::{cell::RefCell, fs};
@@ -9,6 +10,8 @@ struct File {
     lines: addr2line::Loader,
     /// By address: the size and name. In a stripped file the nearest symbol is often that of another function.
     symbols: BTreeMap<u64, (u64, String)>,
+    /// By address, what has been looked up.
+    found: HashMap<u64, Vec<Source>>,
 }
 
 impl File {
@@ -20,11 +23,11 @@ impl File {
         Some(Self {
             symbols: symbols.filter_map(|it| Some((it.address(), (it.size(), it.name().ok()?.into())))).collect(),
             lines: addr2line::Loader::new(&library.path).ok()?,
+            found: HashMap::new(),
         })
     }
 
     fn sources(&self, address: u64) -> Vec<Source> {
-        let named = |symbol: &str| crate::names::demangle(symbol).unwrap_or(symbol.into());
         let (mut frames, mut sources) = (self.lines.find_frames(address).ok(), Vec::new());
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
             let place = frame.location.as_ref();
@@ -32,7 +35,7 @@ impl File {
                 file: place.and_then(|it| it.file).map(Into::into),
                 line: place.and_then(|it| it.line),
                 column: place.and_then(|it| it.column).filter(|&column| column > 0),
-                function: frame.function.and_then(|it| Some(named(&it.raw_name().ok()?))),
+                function: frame.function.and_then(|it| Some(full_function(&it.raw_name().ok()?))),
             });
         }
         if sources.is_empty() {
@@ -41,7 +44,7 @@ impl File {
         if let Some(outermost) = sources.last_mut().filter(|it| it.function.is_none()) {
             let symbol =
                 self.symbols.range(..=address).next_back().filter(|(start, (size, _))| address - *start < *size);
-            outermost.function = symbol.map(|(_, (_, name))| named(name));
+            outermost.function = symbol.map(|(_, (_, name))| full_function(name));
         }
         sources
     }
@@ -54,7 +57,11 @@ pub fn look_up(library: &Library, address: u64) -> Vec<Source> {
     }
     FILES.with_borrow_mut(|files| {
         let file = files.entry((library.path.clone(), library.crc)).or_insert_with(|| File::open(library));
-        // A return address can be the first of the next line.
-        file.as_ref().map(|file| file.sources(address.saturating_sub(1))).unwrap_or_default()
+        let Some(file) = file else { return Vec::new() };
+        if !file.found.contains_key(&address) {
+            // A return address can be the first of the next line.
+            file.found.insert(address, file.sources(address.saturating_sub(1)));
+        }
+        file.found[&address].clone()
     })
 }

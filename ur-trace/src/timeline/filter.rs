@@ -29,8 +29,8 @@ impl Filter {
     }
 
     pub(super) fn keeps_name(&self, function: &str, kernel: Option<&KernelName>) -> bool {
-        let [short, stem, full] = KernelName::forms(kernel);
-        self.names.keeps(&[function, short, stem, full])
+        let [short, numbered, stem, full] = KernelName::forms(kernel);
+        self.names.keeps(&[function, short, numbered, stem, full])
     }
 
     /// How much it keeps of a run that ends at `end_ns`.

@@ -223,8 +223,8 @@ impl<'a> State<'a> {
                     view.scope = self.scopes.at(thread.tid, at);
                 }
                 let named = filter.names.keeps_all() || {
-                    let [_, stem, full] = KernelName::forms(view.kernel());
-                    filter.names.keeps(&[&view.name(), stem, full, self.function(origin)])
+                    let [_, numbered, stem, full] = KernelName::forms(view.kernel());
+                    filter.names.keeps(&[&view.name(), numbered, stem, full, self.function(origin)])
                 };
                 (named && !filter.failed, Event::Device(view))
             }
