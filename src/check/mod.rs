@@ -127,6 +127,7 @@ impl CheckProgram {
     pub fn run(mut self) -> Result<ExitCode> {
         self.record.stacks |= std::env::var_os("URSCOPE_STACKS").is_none();
         self.record.tables |= std::env::var_os("URSCOPE_TABLES").is_none();
+        self.record.watch |= std::env::var_os("URSCOPE_WATCH").is_none();
         self.record.prints_to_stderr = self.judging.format == Format::Json;
         let temporary = (!self.record.has_output()).then(tempfile::tempdir).transpose()?;
         let folder = temporary.as_ref().map_or_else(|| self.record.output(), |it| it.path().join("check.rec"));

@@ -59,6 +59,12 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
     }
     outcome.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
+    if outcome.lacks_watch {
+        writeln!(
+            out,
+            "Note: the host's own reads and writes are checked only with --watch, as under `urscope check -- CMD`"
+        )?;
+    }
     if with_coverage {
         coverage(outcome, out)?;
     }

@@ -105,7 +105,7 @@ impl Diff {
         let found = with_progress(a, || Differences::of([a, b], &filter, self.strict))?;
         ensure!(!self.cut.keeps_only_some() || !found.equal || found.steps.steps > 0, KEEPS_NOTHING);
         match self.format {
-            Format::Text => text::write(&found.steps, found.data.as_ref(), !found.equal, out)?,
+            Format::Text => text::write(&found, out)?,
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?,
         }
         recordings.iter().for_each(mention_gaps);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use ur_analysis::count;
 use ur_analysis::data::DataComparison;
-use ur_analysis::diff::{Comparison, Divergence, Line, Uneven};
+use ur_analysis::diff::{Comparison, Differences, Divergence, Line, Uneven, Unwaited};
 use ur_trace::{export::text::size, format::notes::Source, names::printable};
 
 /// Of the threads that differ, and of the steps that have no order.
@@ -64,12 +64,13 @@ fn data(DataComparison { results, copied, .. }: &DataComparison, out: &mut dyn W
     Ok(())
 }
 
-pub fn write(
-    comparison: &Comparison,
-    of_data: Option<&DataComparison>,
-    differs: bool,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+pub fn write(found: &Differences, out: &mut dyn Write) -> io::Result<()> {
+    let (comparison, of_data) = (&found.steps, found.data.as_ref());
+    for Unwaited { run, finding } in found.unwaited.iter().take(MAX_SHOWN) {
+        let change = ["now comes before", "no longer comes before"][*run];
+        writeln!(out, "A wait {change} the host's use of memory. Only in the {} run:", ["first", "second"][*run])?;
+        crate::check::write_finding(out, finding)?;
+    }
     of_data.into_iter().try_for_each(|it| data(it, out))?;
     let Comparison { divergences, uneven, .. } = comparison;
     divergences.iter().take(MAX_SHOWN).try_for_each(|it| divergence(out, it))?;
@@ -90,7 +91,7 @@ pub fn write(
     limits.try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
     let steps = count(comparison.steps, "step");
     match of_data.filter(|it| it.launches + it.copies > 0) {
-        _ if differs => writeln!(out, "The runs differ."),
+        _ if !found.equal => writeln!(out, "The runs differ."),
         None => writeln!(out, "The runs are equal in their {steps}."),
         Some(DataComparison { launches, copies, .. }) => {
             let (launches, copies) = (count(*launches, "launch"), count(*copies, "transfer"));

@@ -52,6 +52,13 @@ pub struct Record {
     /// Record what small copies send, and small host and shared allocations hold, for kernels that take addresses from there
     #[arg(long, env = "URSCOPE_TABLES", value_parser = settings::switch)]
     pub tables: bool,
+    /// Record what the host's own code does to memory that unfinished work has, for `check`. It implies --stacks, and
+    /// makes the run up to 3 times as long
+    #[arg(long, env = "URSCOPE_WATCH", value_parser = settings::switch)]
+    pub watch: bool,
+    /// Do not, even under `check`
+    #[arg(long, env = "URSCOPE_NO_WATCH", value_parser = settings::switch)]
+    no_watch: bool,
     /// Wait after each launch, to name the one that hangs or faults. It changes timing, hides races, and deadlocks a
     /// kernel that waits for the host
     #[arg(long, env = "URSCOPE_SYNC", value_parser = settings::switch)]
@@ -155,8 +162,9 @@ impl Record {
             ("URSCOPE_GRAPHS", if self.whole_graphs { "whole" } else { "nodes" }.into()),
             ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_SYCL", self.sycl.to_string()),
-            ("URSCOPE_STACKS", self.stacks.to_string()),
+            ("URSCOPE_STACKS", (self.stacks || (self.watch && !self.no_watch)).to_string()),
             ("URSCOPE_TABLES", self.tables.to_string()),
+            ("URSCOPE_WATCH", (self.watch && !self.no_watch).to_string()),
             ("URSCOPE_SYNC", self.sync.to_string()),
             ("URSCOPE_DATA", self.data.to_string()),
             ("URSCOPE_DATA_LIMIT", self.data_limit.to_string()),
@@ -233,7 +241,7 @@ impl Record {
         if let Err(error) = ur_trace::finish::pack_modules(output) {
             say(&format!("the device code stays as the program gave it: {error:#}"));
         }
-        if self.stacks || env::var_os("URSCOPE_STACKS").is_some() {
+        if self.stacks || self.watch || env::var_os("URSCOPE_STACKS").is_some() {
             let keep = |recording: Recording| Ok(recording.processes.iter().try_for_each(Process::keep_symbols)?);
             if let Err(error) = Recording::open(output).and_then(keep) {
                 say(&format!("cannot keep the source lines in the recording: {error:#}"));

@@ -1,7 +1,7 @@
 //! The report's opening after a hang or a fault.
 
 use std::io::{self, Write};
-use ur_analysis::{count, report::Summary, unfinished::Launch};
+use ur_analysis::{count, report::Summary, unfinished::Launch, unfinished::counted};
 use ur_trace::names::printable;
 
 const MAX_SHOWN: usize = 10;
@@ -33,8 +33,8 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let (all, shown) = (summary.unfinished_count, &summary.unfinished[..summary.unfinished.len().min(MAX_SHOWN)]);
     match all {
         0 => return Ok(()),
-        1 => writeln!(out, "1 launch is not known to have ended:")?,
-        _ => writeln!(out, "{} are not known to have ended, oldest first:", count(all, "launch"))?,
+        1 => writeln!(out, "{} is not known to have ended:", counted(&summary.unfinished, all))?,
+        _ => writeln!(out, "{} are not known to have ended, oldest first:", counted(&summary.unfinished, all))?,
     }
     shown.iter().try_for_each(|launch| writeln!(out, "  {}", line(launch, summary.processes.len() > 1)))?;
     if all > shown.len() as u64 {

@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod effects;
+mod extent;
 mod identify;
 #[cfg(feature = "import")]
 pub mod import;
@@ -26,6 +27,7 @@ mod schema;
 mod work;
 
 pub use effects::*;
+pub use extent::Extent;
 pub use identify::*;
 pub use loader_file::{Code, LoaderFile};
 pub use own_calls::OwnCall;

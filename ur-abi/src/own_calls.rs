@@ -20,10 +20,11 @@ pub enum OwnCall {
     ProgramGetBuildInfo,
     QueueGetInfo,
     QueueFinish,
+    EventWait,
 }
 
 /// Where releases before 2026.0, which ship no `ur_ddi.h`, keep them: the table and the position in it.
-const OLD_PLACES: [(OwnCall, &str, usize); 15] = [
+const OLD_PLACES: [(OwnCall, &str, usize); 16] = [
     (OwnCall::AdapterGetInfo, "Adapter", 4),
     (OwnCall::PlatformGetInfo, "Platform", 1),
     (OwnCall::DeviceGetInfo, "Device", 1),
@@ -39,6 +40,7 @@ const OLD_PLACES: [(OwnCall, &str, usize); 15] = [
     (OwnCall::ProgramGetBuildInfo, "Program", 10),
     (OwnCall::QueueGetInfo, "Queue", 0),
     (OwnCall::QueueFinish, "Queue", 6),
+    (OwnCall::EventWait, "Event", 2),
 ];
 
 impl OwnCall {

@@ -17,3 +17,14 @@ pub fn signal_of(recording: &Recording, process: &Process) -> Option<i32> {
     let runs = recording.runs.iter().filter(|run| Some(&*run.folder) == process.folder.parent());
     runs.filter_map(|run| run.ending.as_ref()).find(|it| it.pid == process.start.pid)?.signal
 }
+
+/// The libraries that run a CPU device's kernels.
+const CPU_DEVICES: [&str; 5] = ["libintelocl", "libcpu_device", "__ocl_svml", "libpocl", "libur_adapter_native_cpu"];
+
+/// With `--watch`, the fault that gave a process this signal, if that was in the host's own code.
+pub fn fault_in_host(process: &Process, signal: i32) -> Option<ur_trace::format::watch::Fault> {
+    let fault = process.fault.filter(|fault| fault.signal == signal && !fault.is_in_call)?;
+    let stack = process.stack(fault.source);
+    let is_on_device = stack.iter().any(|frame| CPU_DEVICES.iter().any(|library| frame.library.contains(library)));
+    (process.source(fault.source).is_some() && !is_on_device).then_some(fault)
+}

@@ -35,6 +35,7 @@ rules! {
     OutOfBounds "out-of-bounds" "A copy, fill or kernel argument outside its allocation",
     FreeWhilePending "free-while-pending" "USM that is freed before any wait for work that uses it",
     Race "race" "Work that uses the same memory, with a write and no order",
+    HostRace "host-race" "With --watch: the host uses or frees memory before it has waited for the work that has it",
     UninitializedRead "uninitialized-read" "Device or local memory that is read before anything has written it",
     BadPointer "bad-pointer" "A kernel uses a pointer that is null, wild, or to the host's heap or stack",
     WrongContext "wrong-context" "Handles or memory of two contexts in one call",
@@ -83,7 +84,10 @@ impl Rule {
 
     /// Whether its error can make a kernel fault, hang or damage the host's memory.
     pub(crate) fn can_stop_a_run(self) -> bool {
-        matches!(self, Self::KernelOutOfBounds | Self::DivergentBarrier | Self::BadPointer | Self::UseAfterFree)
+        matches!(
+            self,
+            Self::KernelOutOfBounds | Self::DivergentBarrier | Self::BadPointer | Self::UseAfterFree | Self::HostRace
+        )
     }
 
     pub fn is_inside_kernel(self) -> bool {

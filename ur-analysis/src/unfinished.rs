@@ -39,6 +39,22 @@ pub struct Launch {
     pub fault: Option<String>,
 }
 
+/// Such as `1 launch and 2 copies`. Of `all`, only these are listed.
+pub fn counted(listed: &[Launch], all: u64) -> String {
+    if all > listed.len() as u64 {
+        return crate::count(all, "submission");
+    }
+    let noun = |launch: &Launch| match launch.work {
+        Work::Fill => "fill",
+        work if work.is_transfer() => "copy",
+        _ => "launch",
+    };
+    let counts =
+        ["launch", "copy", "fill"].map(|own| (listed.iter().filter(|launch| noun(launch) == own).count() as u64, own));
+    Vec::from_iter(counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| crate::count(count, noun)))
+        .join(" and ")
+}
+
 /// Follows one process's work until it ends.
 pub(crate) struct Watch<'a> {
     model: Model<'a>,

@@ -26,6 +26,7 @@ pub struct Config {
     pub stacks: bool,
     pub sync: bool,
     pub tables: bool,
+    pub watch: bool,
     pub paused: bool,
     pub no_code: bool,
     /// With `--data`.
@@ -119,6 +120,7 @@ impl Config {
         let [paused, driver, sycl, stacks, sync] =
             ["URSCOPE_PAUSED", "URSCOPE_DRIVER", "URSCOPE_SYCL", "URSCOPE_STACKS", "URSCOPE_SYNC"].map(&mut is_on);
         let tables = is_on("URSCOPE_TABLES");
+        let watch = is_on("URSCOPE_WATCH") && !is_on("URSCOPE_NO_WATCH");
         let [no_code, counters, migrations, no_migrations] =
             ["URSCOPE_NO_CODE", "URSCOPE_COUNTERS", "URSCOPE_MIGRATIONS", "URSCOPE_NO_MIGRATIONS"].map(is_on);
         let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -142,6 +144,7 @@ impl Config {
             stacks,
             sync,
             tables,
+            watch,
             no_code,
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
@@ -149,6 +152,10 @@ impl Config {
             migrations: (migrations || counters) && !no_migrations,
             data: None,
         };
+        if config.watch && !config.sinks.record {
+            complaints.push("URSCOPE_WATCH is ignored: it needs URSCOPE_SINK=record".into());
+            config.watch = false;
+        }
         match parsed(&mut complaints, "URSCOPE_DATA", settings::switch) {
             Some(true) if config.sinks.record => {
                 (config.data, config.sync) = (Some(Data::from_environment(&mut config, &mut complaints)), true)

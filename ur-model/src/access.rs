@@ -1,8 +1,8 @@
 //! The memory that a call gives to a device.
 
-use ur_abi::{Region, Type};
+use ur_abi::{Extent, Type};
 use ur_kernel::{Bytes, Kernel, Word};
-use ur_trace::args::{Args, KernelArg, KernelArgs};
+use ur_trace::args::{KernelArg, KernelArgs};
 use ur_trace::timeline::CallView;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -85,27 +85,6 @@ pub struct Access<'a> {
     pub node: Option<u64>,
 }
 
-/// The offset of a region's first byte, its length and its strides.
-fn extent(args: &Args, region: &Region) -> (u64, Option<u64>, Strides) {
-    let effects = &args.function.effects;
-    let triple = |param: &ur_abi::Ref, rest: u64| match args.function.params[param.index].ty {
-        Type::Struct(_) => [0, 1, 2].map(|field| args.word(param.offset + field)),
-        _ => [args.word(param.offset), rest, rest],
-    };
-    let origin = region.offset.as_ref().map_or([0; 3], |offset| triple(offset, 0));
-    let Some([width, height, depth]) = effects.size.as_ref().map(|size| triple(size, 1)) else {
-        return (origin[0], None, Strides::default());
-    };
-    let height = args.value(&effects.rows).unwrap_or(height);
-    // A pitch of 0 says that the rows have no gap between them.
-    let row = args.value(&region.pitch).filter(|&it| it > 0).unwrap_or(width);
-    let slice = args.value(&region.slice_pitch).filter(|&it| it > 0).unwrap_or(row.saturating_mul(height));
-    let at = |[x, y, z]: [u64; 3]| x.saturating_add(y.saturating_mul(row)).saturating_add(z.saturating_mul(slice));
-    let is_empty = [width, height, depth].contains(&0);
-    let strides = Strides([(width, row), (at([width, height.saturating_sub(1), 0]), slice)]);
-    (at(origin), Some(if is_empty { 0 } else { at([width, height - 1, depth - 1]) }), strides)
-}
-
 impl<'a> Access<'a> {
     /// `function` is the call's, from a schema that outlives it.
     pub(crate) fn all_of(
@@ -117,7 +96,8 @@ impl<'a> Access<'a> {
         let (args, mut all) = (call.args(), Vec::new());
         for (region, mode) in function.effects.regions().into_iter().zip([Mode::Read, Mode::Write, Mode::Touch]) {
             let Some(region) = region else { continue };
-            let (param, (offset, len, strides)) = (&function.params[region.at.index], extent(&args, region));
+            let Extent { offset, len, strides } = region.extent(function, |word| args.word(word));
+            let (param, strides) = (&function.params[region.at.index], Strides(strides));
             let place = match (&param.ty, args.word(param.offset)) {
                 (Type::Handle(_), handle) => Place::Buffer { handle, offset },
                 (_, address) => Place::Address(address.saturating_add(offset)),

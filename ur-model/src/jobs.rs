@@ -26,7 +26,7 @@ fn allocation(known: &Known, address: u64) -> Option<Area> {
 }
 
 /// The area of a place, and the address in it.
-fn locate(known: &Known, place: Place) -> Option<(Area, u64)> {
+pub(crate) fn locate(known: &Known, place: Place) -> Option<(Area, u64)> {
     match place {
         Place::Address(address) => Some((allocation(known, address).unwrap_or(Area::PLAIN), address)),
         Place::Buffer { handle, offset } => {

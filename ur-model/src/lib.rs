@@ -14,6 +14,7 @@ mod budget;
 mod captured;
 mod doubt;
 mod facts;
+mod host;
 mod inquiry;
 mod inspector;
 mod job;

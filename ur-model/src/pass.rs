@@ -76,6 +76,12 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// What is known at a time that no call given so far starts after.
+    pub fn at(&mut self, now: u64) -> &Known<'a> {
+        self.advance(now);
+        &self.known
+    }
+
     /// To be given every call of the process, in the order of their starts. `see` gets what was known when the call
     /// began, and what the call does.
     pub fn see<T>(&mut self, call: &CallView, see: impl FnOnce(&Known<'a>, &Facts<'a>) -> T) -> T {

@@ -26,7 +26,10 @@ fn the_first_nan_and_stray_writes_are_named() {
     }
     // With no code to follow, the guards tell.
     for (case, message) in [("overrun 3", "12 bytes past the end"), ("overrun -1", "4 bytes before the start")] {
-        let lab = captured("--no-code", case);
+        let lab = Lab::new(GPU_RELEASE);
+        let mut command = lab.preloaded(for_spirv(SOURCE, "-O2").unwrap());
+        let settings = [("OUTPUT", "rec"), ("SINK", "record"), ("DATA", "1"), ("NO_CODE", "1")];
+        command.envs(settings.map(|(name, value)| (format!("URSCOPE_{name}"), value))).args(case.split(' ')).ok();
         let text = lab.urscope("check rec").exits(1).out;
         assert_has(&text, &format!("outside wrote {message} of argument 0"));
     }

@@ -5,6 +5,7 @@ mod check;
 mod checked;
 mod diff;
 mod failures;
+mod host;
 mod inside;
 mod lent;
 mod own_time;

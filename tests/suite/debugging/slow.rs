@@ -140,7 +140,8 @@ fn check_does_not_call_the_kernels_own_time_a_cost_of_waits() {
     lab.record("", lab.sycl("slow.cpp")).args(["long-kernels", "wrong"]).ok();
     let (report, outcome) = (lab.report(), lab.urscope("check rec --format json").ok().json());
     let waits = items(&outcome["findings"]).iter().find(|finding| finding["rule"] == "wait-per-launch").unwrap();
-    assert!(number(&waits["cost_ns"]) <= part(&report, "submission") + part(&report, "tracing"), "{waits} {report}");
+    let idle = number(&report["run_ns"]) - part(&report, "kernel") - part(&report, "host") - part(&report, "startup");
+    assert!(number(&waits["cost_ns"]) <= idle, "{waits} {report}");
     assert_has(waits["message"].as_str().unwrap(), "No device was busy for");
 }
 

@@ -8,7 +8,7 @@ use crate::rules::Rule;
 use crate::{advice::Patterns, breakdown::Own};
 use rustc_hash::FxHashSet;
 use ur_model::{Kernels, Known, Model, Pace};
-use ur_trace::{Filter, format::spans, recording::Process, timeline::CallView};
+use ur_trace::{Filter, format::spans, format::watch::Touch, recording::Process, timeline::CallView};
 
 pub struct Checker<'a> {
     model: Model<'a>,
@@ -67,6 +67,16 @@ impl<'a> Checker<'a> {
     /// See [`Model::see_block`].
     pub fn see_block(&mut self, block: &spans::Block, now: u64) {
         self.model.see_block(block, now);
+    }
+
+    /// To be given each, in its place among the calls.
+    pub fn see_touch(&mut self, touch: &Touch, now: u64) {
+        self.work.host.see_touch(self.model.at(now), touch, &mut self.findings);
+    }
+
+    /// Whether `--watch` could have found more.
+    pub fn lacks_watch(&self) -> bool {
+        self.work.host.has_exposed_work && !self.findings.process.runtime.watch
     }
 
     /// The findings, the limits, what the kernels do, and how much of their launches was checked.

@@ -1,48 +1,68 @@
 //! The rule on how a program ended.
 
 use super::findings::{Cited, Finding};
-use crate::count;
-use crate::ending::{is_crash, signal_name};
+use crate::ending::{fault_in_host, is_crash, signal_name};
 use crate::rules::{Rule, Severity};
 use crate::unfinished::{self, Launch};
 use std::convert::Infallible;
 use ur_model::Mark;
-use ur_trace::recording::Run;
+use ur_trace::format::watch::Fault;
+use ur_trace::recording::{Process, Run};
 use ur_trace::{Event, Timeline};
 
 fn name(launch: &Launch) -> &str {
     launch.kernel.as_deref().unwrap_or(&launch.function)
 }
 
-/// What to say of the work that was under way, and the call to name.
-fn suspects(timeline: &Timeline, has_crashed: bool) -> (String, Cited) {
-    let (launches, all) = unfinished::launches(timeline);
-    if let Some(it) = launches.iter().find(|it| it.fault.is_some()).or(launches.first()) {
-        let advice = if has_crashed { ". `record --sync` names one" } else { "" };
-        let text = match all {
-            _ if it.fault.is_some() => format!(" after a fault in {}", name(it)),
-            1 => format!(" before {} was known to have ended", name(it)),
-            _ => format!(
-                " with {} not known to have ended, of which {} is the oldest{advice}",
-                count(all, "launch"),
-                name(it)
-            ),
-        };
-        let (function, source) = (it.function.clone(), it.source.clone());
-        return (text, Cited { call: it.call, function, start_ns: it.start_ns, source, ..Cited::default() });
-    }
-    let (mut last, mut is_in_flight) = (None, false);
+/// The last call, and whether it had not returned.
+fn last_call(timeline: &Timeline) -> Option<(Mark, bool)> {
+    let mut last = None;
     let Ok(_) = timeline.for_each(|event| {
         if let Event::Call(call) = event
-            && (call.end.is_none() || !is_in_flight)
+            && (call.end.is_none() || !matches!(last, Some((_, true))))
         {
-            (last, is_in_flight) = (Some(Mark::new(&call, true)), call.end.is_none());
+            last = Some((Mark::new(&call, true), call.end.is_none()));
         }
         Ok::<_, Infallible>(())
     });
+    last
+}
+
+/// What to say of the work that was under way, and the call to name.
+fn suspects(timeline: &Timeline, has_crashed: bool) -> (String, Cited) {
+    let ((launches, all), last) = (unfinished::launches(timeline), last_call(timeline));
     let (_, process) = timeline.processes().next().expect("it has one");
-    let place = if is_in_flight { " inside this call" } else { " after this call, its last" };
-    last.map(|mark| (place.into(), Cited::new(process, "", mark))).unwrap_or_default()
+    let Some(launch) = launches.iter().find(|launch| launch.fault.is_some()).or(launches.first()) else {
+        let place = |is_in_flight| if is_in_flight { " inside this call" } else { " after this call, its last" };
+        return last
+            .map(|(mark, is_in_flight)| (place(is_in_flight).into(), Cited::new(process, "", mark)))
+            .unwrap_or_default();
+    };
+    let work = unfinished::counted(&launches, all);
+    let only_moves = launches.iter().all(|launch| launch.work.is_transfer() && launch.fault.is_none());
+    if has_crashed && only_moves && !matches!(last, Some((_, true))) {
+        let hint = if process.runtime.watch { "" } else { ". `urscope check -- CMD` gives the host's line" };
+        return (
+            format!(" outside any call to UR, with no kernel and {work} not known to have ended{hint}"),
+            Cited::default(),
+        );
+    }
+    let advice = if has_crashed { ". `record --sync` names one" } else { "" };
+    let text = match all {
+        _ if launch.fault.is_some() => format!(" after a fault in {}", name(launch)),
+        1 => format!(" before {} was known to have ended", name(launch)),
+        _ => format!(" with {work} not known to have ended, of which {} is the oldest{advice}", name(launch)),
+    };
+    let (function, source) = (launch.function.clone(), launch.source.clone());
+    (text, Cited { call: launch.call, function, start_ns: launch.start_ns, source, ..Cited::default() })
+}
+
+fn in_host_code(process: &Process, fault: Fault) -> (String, Cited) {
+    let (source, stack) = (process.source(fault.source).cloned(), process.stack(fault.source).to_vec());
+    let place = source.as_ref().map(|source| format!(", at {source}")).unwrap_or_default();
+    let address = fault.address.map(|address| format!(", which used the address {address:#x}")).unwrap_or_default();
+    let at = Cited { start_ns: process.clock.at(fault.ticks), source, stack, ..Cited::default() };
+    (format!(" in the host's own code{place}{address}"), at)
 }
 
 /// `timeline` is of the whole recording.
@@ -55,7 +75,11 @@ pub fn check(timeline: &Timeline, run: &Run) -> Option<Finding> {
         .signal
         .or(ending.code.filter(|code| (129..160).contains(code) && stopped.is_some()).map(|it| it - 128))?;
     let (has_crashed, is_proved) = (is_crash(signal), ending.signal.is_some());
-    let (during, at) = stopped.map(|(index, _)| suspects(&timeline.only(index), has_crashed)).unwrap_or_default();
+    let explain = |(index, process)| match fault_in_host(process, signal) {
+        Some(fault) => in_host_code(process, fault),
+        None => suspects(&timeline.only(index), has_crashed),
+    };
+    let (during, at) = stopped.map(explain).unwrap_or_default();
     let how = match (is_proved, has_crashed) {
         (true, true) => "crashed with",
         (true, false) => "was killed by",

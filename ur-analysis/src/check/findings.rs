@@ -35,9 +35,13 @@ pub struct Access {
     pub side: &'static str,
     /// `read`, `write`, `atomic` or `barrier`.
     pub way: &'static str,
-    pub work_item: [u64; 3],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_item: Option<[u64; 3]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+    /// On the host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -9,7 +9,7 @@ use ur_model::{History, Job, Kind, Part, Verdict};
 use ur_trace::{format::notes::Source, recording::Process};
 
 /// The size of an element, and what several are called.
-fn unit(element: Option<&str>) -> Option<(i128, &'static str)> {
+pub(super) fn unit(element: Option<&str>) -> Option<(i128, &'static str)> {
     Some(match element? {
         "f16" | "bf16" | "i16" => (2, "16-bit numbers"),
         "f32" => (4, "floats"),
@@ -22,7 +22,7 @@ fn unit(element: Option<&str>) -> Option<(i128, &'static str)> {
     })
 }
 
-fn source(witness: &Witness) -> Option<Source> {
+pub(super) fn source(witness: &Witness) -> Option<Source> {
     witness.line.as_ref().map(|line| Source {
         file: Some(line.file.to_string()),
         line: Some(line.line),
@@ -39,6 +39,29 @@ fn verb(way: Way) -> &'static str {
     }
 }
 
+pub(super) fn way_name(way: Way) -> &'static str {
+    match way {
+        Way::Read => "read",
+        Way::Write => "write",
+        _ => "atomic",
+    }
+}
+
+/// As the program counts. SYCL's last dimension is UR's first.
+fn id(process: &Process, launch: &Launch, witness: &Witness) -> Vec<u64> {
+    let dimensions = launch.shape.global.iter().rposition(|&size| size > 1).map_or(1, |last| last + 1);
+    let mut id = witness.item[..dimensions].to_vec();
+    if process.runtime.through_sycl {
+        id.reverse();
+    }
+    id
+}
+
+pub(super) fn work_item(process: &Process, launch: &Launch, witness: &Witness) -> [u64; 3] {
+    let id = id(process, launch, witness);
+    std::array::from_fn(|axis| id.get(axis).copied().unwrap_or(0))
+}
+
 struct Teller<'t, 'a> {
     job: &'t Job<'a>,
     launch: &'t Launch<'a>,
@@ -46,19 +69,9 @@ struct Teller<'t, 'a> {
 }
 
 impl Teller<'_, '_> {
-    /// As the program counts. SYCL's last dimension is UR's first.
-    fn id(&self, witness: &Witness) -> Vec<u64> {
-        let dimensions = self.launch.shape.global.iter().rposition(|&size| size > 1).map_or(1, |last| last + 1);
-        let mut id = witness.item[..dimensions].to_vec();
-        if self.process.runtime.through_sycl {
-            id.reverse();
-        }
-        id
-    }
-
     /// Such as `work-item 60` or `work-item (3, 0)`.
     fn item(&self, witness: &Witness) -> String {
-        match &Vec::from_iter(self.id(witness).iter().map(u64::to_string))[..] {
+        match &Vec::from_iter(id(self.process, self.launch, witness).iter().map(u64::to_string))[..] {
             [only] => format!("work-item {only}"),
             all => format!("work-item ({})", all.join(", ")),
         }
@@ -202,18 +215,12 @@ impl Teller<'_, '_> {
     }
 
     fn access(&self, deed: &Deed) -> Access {
-        let way = match deed.access {
-            None => "barrier",
-            Some((_, Way::Read)) => "read",
-            Some((_, Way::Write)) => "write",
-            Some(_) => "atomic",
-        };
-        let id = self.id(&deed.witness);
         Access {
             side: "device",
-            way,
-            work_item: std::array::from_fn(|axis| id.get(axis).copied().unwrap_or(0)),
+            way: deed.access.as_ref().map_or("barrier", |&(_, way)| way_name(way)),
+            work_item: Some(work_item(self.process, self.launch, &deed.witness)),
             source: source(&deed.witness),
+            stack: Vec::new(),
         }
     }
 }

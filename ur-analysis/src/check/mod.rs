@@ -10,6 +10,8 @@ mod data;
 mod findings;
 mod graphs;
 mod handles;
+mod host;
+mod host_race;
 mod inside;
 mod kernels;
 mod memory;

@@ -30,6 +30,8 @@ pub struct Outcome {
     /// A process was recorded with `--data`.
     #[serde(skip)]
     pub has_data: bool,
+    /// A process was recorded without `--watch`, and gave a device memory that the host can use.
+    pub lacks_watch: bool,
     /// How many calls could be read, with those that the filter leaves out.
     #[serde(skip)]
     pub calls_read: u64,
@@ -124,9 +126,11 @@ impl Outcome {
                 waits.call(&call);
             }
             Event::Block(block) => checker.see_block(block.span, block.start),
+            Event::Touch(touch) => checker.see_touch(touch.span, touch.start),
             Event::Device(span) => waits.span(&span),
             _ => {}
         });
+        let lacks_watch = checker.lacks_watch();
         let (mut findings, mut limits, kernels, mut checked) = checker.finish();
         for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::WaitPerLaunch) {
             let (cost_ns, sentence) = waits.cost_of(finding.cost_ns.unwrap_or(0));
@@ -143,6 +147,7 @@ impl Outcome {
         Self {
             checked,
             has_data: process.capture.is_some(),
+            lacks_watch,
             calls_read,
             has_blind_spots: false,
             findings,
@@ -160,6 +165,7 @@ impl Outcome {
         other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
         self.calls_read += other.calls_read;
         self.has_data |= other.has_data;
+        self.lacks_watch |= other.lacks_watch;
         self.lacks_arguments |= other.lacks_arguments;
         for (name, more) in other.coverage {
             let all = self.coverage.entry(name).or_default();

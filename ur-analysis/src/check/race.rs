@@ -136,8 +136,7 @@ impl<'a> Races<'a> {
             self.users.unjudged += jobs.iter().filter(|it| !it.parts.is_empty()).count() as u64;
             return jobs.iter().for_each(|job| judged(job, Some(Doubt::UnknownOrder)));
         }
-        let graph = args.value(&effects.runs).filter(|_| effects.submits == Some(Work::Graph)).unwrap_or(0);
-        let turn = Turn { task, mark: facts.mark, queue: args.value(&effects.queue).unwrap_or(0), graph };
+        let turn = Turn::of(task, facts, call);
         let mut doubted = 0;
         for job in jobs {
             let is_pending = |it| known.order.is_pending(it) && !self.told.holds(it);

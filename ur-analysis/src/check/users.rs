@@ -3,9 +3,11 @@
 use super::clash::{Verdict, judge};
 use rustc_hash::FxHashMap;
 use std::{cell::Cell, cell::OnceCell, ops::RangeInclusive, rc::Rc};
+use ur_abi::Work;
 use ur_kernel::Way;
 use ur_model::Budget;
-use ur_model::{Doubt, Job, Mark, Part, Task};
+use ur_model::{Doubt, Facts, Job, Mark, Part, Task};
+use ur_trace::timeline::CallView;
 
 /// Of one area, for readers and for writers. Older ones are forgotten.
 const MOST_IN_A_LANE: usize = 16;
@@ -32,6 +34,14 @@ pub struct Turn {
     pub queue: u64,
     /// The handle of the graph that is run, or 0.
     pub graph: u64,
+}
+
+impl Turn {
+    pub fn of(task: Task, facts: &Facts, call: &CallView) -> Self {
+        let (args, effects) = (call.args(), &call.declaration().effects);
+        let graph = args.value(&effects.runs).filter(|_| effects.submits == Some(Work::Graph)).unwrap_or(0);
+        Self { task, mark: facts.mark, queue: args.value(&effects.queue).unwrap_or(0), graph }
+    }
 }
 
 #[derive(Clone)]

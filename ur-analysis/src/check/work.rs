@@ -3,8 +3,9 @@
 use super::checked::Checked;
 use super::findings::Findings;
 use super::graphs::Graphs;
+use super::host::HostRaces;
 use super::kernels::{self, KernelUse, KernelUses};
-use super::{blocks, inside, memory, pointers::Pointers, race::Races, unwritten::Unwritten};
+use super::{blocks, inside, memory, pointers::Pointers, race::Races, unwritten::Unwritten, users::Turn};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, sync::Arc};
 use ur_abi::Work;
@@ -29,6 +30,7 @@ pub struct WorkRules<'a> {
     graphs: Graphs<'a>,
     inspector: Inspector<'a>,
     races: Races<'a>,
+    pub host: HostRaces<'a>,
     unwritten: Unwritten,
     pointers: Pointers,
     /// By the address of a kernel's name.
@@ -89,6 +91,7 @@ impl<'a> WorkRules<'a> {
             _ => {}
         }
         jobs.iter().filter(|_| !is_node).for_each(|job| self.unwritten.run(job, facts.mark, findings));
+        facts.task.inspect(|&task| self.host.see(known, facts, Turn::of(task, facts, call), jobs));
         self.races.see(known, facts, call, jobs, findings, &mut self.checked);
     }
 
@@ -108,7 +111,7 @@ impl<'a> WorkRules<'a> {
     /// What the kernels do, and what could not be checked.
     pub fn finish(self, known: &Known, findings: &mut Findings) -> (KernelUses, Vec<String>) {
         self.pointers.finish(known, findings);
-        let mut limits: Vec<_> = self.races.limits().collect();
+        let mut limits: Vec<_> = self.races.limits().chain(self.host.limits()).collect();
         let bypass =
             |why| format!("reads of unwritten memory are not checked where the program can write unseen: {why}");
         limits.extend(known.bypass.as_ref().map(bypass));

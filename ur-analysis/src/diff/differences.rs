@@ -1,5 +1,6 @@
 //! All that `diff` says of two recordings. Its fields are those of `--format json`.
 
+use super::waits::{self, Unwaited};
 use super::{comparison::Comparison, run::Run};
 use crate::data::DataComparison;
 use anyhow::{Result, ensure};
@@ -12,6 +13,8 @@ pub struct Differences {
     pub equal: bool,
     /// Between two captures.
     pub data: Option<DataComparison>,
+    /// Between two watched runs.
+    pub unwaited: Vec<Unwaited>,
 }
 
 /// Refuses a recording with no events, which would equal any other such.
@@ -37,8 +40,11 @@ impl Differences {
             );
         }
         let runs = rayon::join(|| Run::read(both[0], filter), || Run::read(both[1], filter));
-        let steps = Comparison::of([&runs.0?, &runs.1?], is_strict)?;
+        let mut steps = Comparison::of([&runs.0?, &runs.1?], is_strict)?;
         let data = DataComparison::of(both, filter)?;
-        Ok(Self { equal: !steps.differs() && !data.as_ref().is_some_and(DataComparison::differs), steps, data })
+        let (unwaited, limits) = waits::compare(both, filter);
+        steps.limits.extend(limits);
+        let differs = steps.differs() || data.as_ref().is_some_and(DataComparison::differs) || !unwaited.is_empty();
+        Ok(Self { equal: !differs, steps, data, unwaited })
     }
 }

@@ -15,6 +15,7 @@ mod step;
 mod steps;
 mod timing;
 mod value;
+mod waits;
 mod walk;
 
 pub use comparison::{Comparison, Uneven};
@@ -24,3 +25,4 @@ pub use divergence::{Divergence, Ignored, Line};
 pub(crate) use run::Reader;
 pub use run::Run;
 pub use timing::{Judgement, Slower, Threshold, Timing, Total};
+pub use waits::Unwaited;

@@ -204,8 +204,10 @@ fn likely_causes(timeline: &Timeline, tallies: &[Tally], outcome: Option<&Outcom
     let outcome =
         outcome.unwrap_or_else(|| own.get_or_init(|| Outcome::of(timeline.recording(), timeline.filter(), &[])));
     let is_likely = |finding: &&Finding| {
+        let is_crash_in_host =
+            finding.rule == crate::rules::Rule::Crash && finding.at.call == 0 && !finding.at.stack.is_empty();
         finding.severity == Severity::Error
-            && finding.rule.can_stop_a_run()
+            && (finding.rule.can_stop_a_run() || is_crash_in_host)
             && wrong.contains(&(finding.pid, finding.rank))
     };
     outcome.findings.iter().filter(is_likely).cloned().collect()
@@ -304,7 +306,8 @@ impl Summary {
             unfinished,
             unfinished_count: tallies.iter().map(|tally| tally.unfinished.1).sum(),
             has_several_suspects: tallies.iter().any(|tally| {
-                let has_crashed = ending::signal_of(recording, tally.process).is_some_and(ending::is_crash);
+                let signal = ending::signal_of(recording, tally.process).filter(|&signal| ending::is_crash(signal));
+                let has_crashed = signal.is_some_and(|signal| ending::fault_in_host(tally.process, signal).is_none());
                 tally.unfinished.1 > 1 && !tally.process.runtime.sync && (has_crashed || tally.failures.has_fault)
             }),
             waits: tallies.iter().flat_map(|tally| tally.stuck.waits()).collect(),

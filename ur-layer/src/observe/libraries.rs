@@ -3,6 +3,7 @@
 //! With `--tables`, the calls into oneMKL and MPI are tapped, and each device allocation that they are given is noted as
 //! lent. Any other such library is noted as a bypass, which may write anything.
 
+use super::watch::{self, MpiUse};
 use crate::capture::call::LiveCall;
 use crate::store::Recorder;
 use crate::sys::readable::{read_bytes, read_word};
@@ -79,8 +80,14 @@ fn lend(words: Option<&[u64]>) {
 }
 
 /// Each buffer that MPI writes is among a function's first six arguments.
-fn lend_registers(registers: &[u64; 6], _stack: u64) {
+fn lend_registers(registers: &[u64; 6], stack: u64) {
     lend(Some(registers));
+    watch::given_to_mpi(registers, stack, None);
+}
+
+fn lend_message<const WRITES: bool, const COUNT: usize>(registers: &[u64; 6], stack: u64) {
+    lend(Some(registers));
+    watch::given_to_mpi(registers, stack, Some(MpiUse { writes: WRITES, count: COUNT }));
 }
 
 fn lend_arguments(registers: &[u64; 6], stack: u64) {
@@ -103,7 +110,14 @@ fn listener(symbol: &str) -> Option<(usize, Listener)> {
         _ if symbol.to_ascii_lowercase().contains("_fn") => return None,
         0 if symbol.contains("_batch") => lend_everything,
         0 => lend_arguments,
-        _ => lend_registers,
+        _ => match symbol {
+            "MPI_Send" | "MPI_Isend" | "MPI_Ssend" | "MPI_Issend" | "MPI_Bsend" | "MPI_Sendrecv" => {
+                lend_message::<false, 1>
+            }
+            "MPI_Recv" => lend_message::<true, 1>,
+            "MPI_Reduce" | "MPI_Allreduce" => lend_message::<false, 2>,
+            _ => lend_registers,
+        },
     };
     Some((library, listener))
 }
@@ -147,7 +161,7 @@ impl Libraries {
     /// Taps what has been loaded since the last time.
     fn look(&self, recorder: &Recorder) {
         let loads = loads();
-        if self.loads.swap(loads, Relaxed) == loads || self.has_bypass.load(Relaxed) {
+        if self.loads.swap(loads, Relaxed) == loads {
             return;
         }
         self.note_bypass(recorder);
@@ -171,6 +185,7 @@ impl Libraries {
         // A library with no callers is reached through `dlsym`.
         let unreached =
             loaded.into_iter().zip(known.has_callers).find_map(|(path, is_called)| path.filter(|_| !is_called));
+        watch::set_mpi_tapped(tapped.is_some() && known.has_callers[1]);
         drop(known);
         note_lent(lent.into_iter().flat_map(BTreeMap::into_values).map(|kept| kept.made_by));
         self.note(recorder, if tapped.is_some() { unreached } else { Some(first) });
@@ -218,7 +233,8 @@ impl LibraryObserver {
         let allocates = result.map(|result| (result.offset, size));
         ARE_TAPPED.store(true, Relaxed);
         let frees = effects.frees.as_ref().filter(|_| function.frees()).map(|address| address.offset);
-        (allocates.is_some() || frees.is_some() || function.work().is_some()).then_some(Self { allocates, frees })
+        (function.allocates().is_some() || frees.is_some() || function.work().is_some())
+            .then_some(Self { allocates, frees })
     }
 
     pub fn succeeded(&self, call: &LiveCall) {

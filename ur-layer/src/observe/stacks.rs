@@ -36,14 +36,20 @@ pub struct StackTable {
     rules: FxHashMap<usize, Rule>,
 }
 
+/// Returns where its return addresses start.
+#[inline(always)]
+fn begin_key(key: &mut [usize], function: Option<u16>, source: u32) -> usize {
+    let (script_source, script_len) = super::python::stack(&mut key[HEAD..][..MAX_SCRIPT]).unwrap_or((source, 0));
+    key[..HEAD].copy_from_slice(&[script_source as usize, function.map_or(usize::MAX, usize::from), script_len]);
+    HEAD + script_len
+}
+
 /// The id of this thread's stack, which stands for `source` too. `function` is a position in the schema.
 #[inline(never)]
 pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
     let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
-    let (script_source, script_len) = super::python::stack(&mut key[HEAD..][..MAX_SCRIPT]).unwrap_or((source, 0));
-    key[..HEAD].copy_from_slice(&[script_source as usize, function.map_or(usize::MAX, usize::from), script_len]);
-    let (start, here, known) = (HEAD + script_len, Frame::here(), table.read().unwrap());
+    let (start, here, known) = (begin_key(&mut key, function, source), Frame::here(), table.read().unwrap());
     let retraced = here.retrace(&mut key[start..][..MAX_FRAMES], |address| known.rules.get(&address).copied());
     // The rules that were kept are trusted only if they lead to a stack that has been seen.
     if let Some(&id) = retraced.as_ref().ok().and_then(|&depth| known.stacks.get(&key[..start + depth])) {
@@ -58,6 +64,21 @@ pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u
     // SAFETY: there is room for that many.
     let in_full = |_| unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
     let depth = explored.unwrap_or_else(in_full);
+    let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
+    known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
+}
+
+/// The same for a frame of this thread that a signal or a hook has stopped.
+pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
+    let Some(recorder) = Recorder::existing() else { return 0 };
+    let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
+    let start = begin_key(&mut key, None, 0);
+    let rule = |address| {
+        let known = table.read().unwrap().rules.get(&address).copied();
+        known
+            .or_else(|| Some(Rule::at(address)).inspect(|&rule| _ = table.write().unwrap().rules.insert(address, rule)))
+    };
+    let depth = frame.salvage(&mut key[start..][..MAX_FRAMES], rule);
     let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
     known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
 }

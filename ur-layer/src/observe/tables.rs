@@ -2,7 +2,7 @@
 //! sources of small copies, and the small host and shared allocations that a kernel's arguments point to.
 
 use crate::capture::{buffer::ThreadBuffer, call::LiveCall};
-use crate::sys::{per_process::PerProcess, readable::read_bytes, shield::guarded};
+use crate::sys::{per_process::PerProcess, shield::guarded};
 use crate::ur::inputs;
 use std::{collections::BTreeMap, sync::Mutex};
 use ur_abi::{Action, Function, Meaning, Space, Type, Work};
@@ -32,7 +32,7 @@ pub struct TableObserver {
 fn record(address: u64, size: u64) {
     let mut bytes = address.to_le_bytes().to_vec();
     bytes.resize(8 + size as usize, 0);
-    if read_bytes(address, &mut bytes[8..]) {
+    if super::watch::peek(address, &mut bytes[8..]) {
         ThreadBuffer::add_to_last(blob::TABLE, &bytes);
     }
 }

@@ -3,7 +3,7 @@
 use super::plan::{Intrusions, Plan};
 use super::{state::STATE, tracing::Tracing};
 use crate::capture::{call::LiveCall, failure::Failure, fast::Steps, own_time};
-use crate::observe::stacks;
+use crate::observe::{stacks, watch::InCall};
 use crate::{sys::owed, sys::own_work, ur::slots};
 use ur_host::Stopwatch;
 use ur_trace::format::ops::blob;
@@ -18,22 +18,33 @@ pub unsafe fn call(slot: usize, steps: &dyn Steps, head: &mut [u64]) -> u32 {
     if own_work::is_on() {
         return unobserved(call);
     }
+    if let Some(intrusions) = &plan.intrusions {
+        return intruded(call, plan, intrusions);
+    }
     call.begin(plan);
-    let result = match &plan.intrusions {
-        None => call.invoke(plan),
-        Some(intrusions) => intrude(&mut call, plan, intrusions),
-    };
+    let result = call.invoke(plan);
     call.finish(result, plan);
     result
 }
 
 #[cold]
 #[inline(never)]
-fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data, tables }: &Intrusions) -> u32 {
+fn intruded(mut call: LiveCall, plan: &Plan, intrusions: &Intrusions) -> u32 {
+    let _in_call = intrusions.watch.as_ref().map(|_| InCall::begin());
+    call.begin(plan);
+    intrusions.tables.iter().for_each(|tables| tables.before(&call));
+    let result = match &intrusions.watch {
+        Some(watch) => watch.around(&mut call, &mut |call| intrude(call, plan, intrusions)),
+        None => intrude(&mut call, plan, intrusions),
+    };
+    intrusions.tables.iter().filter(|_| result == 0).for_each(|tables| tables.succeeded(&call));
+    call.finish(result, plan);
+    result
+}
+
+fn intrude(call: &mut LiveCall, plan: &Plan, Intrusions { sync, data, .. }: &Intrusions) -> u32 {
     let invoke = |call: &mut LiveCall| {
-        tables.iter().for_each(|tables| tables.before(call));
         let result = call.invoke(plan);
-        tables.iter().filter(|_| result == 0).for_each(|tables| tables.succeeded(call));
         sync.as_ref().map_or(result, |sync| sync.returned(call, result))
     };
     let Some(data) = data else { return invoke(call) };

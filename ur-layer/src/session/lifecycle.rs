@@ -3,7 +3,7 @@
 use super::{state::STATE, tracing::Tracing};
 use crate::capture::buffer::ThreadBuffer;
 use crate::config::{self, Config};
-use crate::observe::libraries::LIBRARIES;
+use crate::observe::{libraries::LIBRARIES, watch};
 use crate::store::{Recorder, chrome};
 use crate::sys::stderr::{self, say};
 use crate::sys::{fork, heap, own_work, pause, shield::with_files};
@@ -36,6 +36,17 @@ pub fn switch_on() -> &'static Config {
         let (config, complaints) = Config::from_environment();
         complaints.iter().for_each(|complaint| say(complaint));
         pause::set(config.paused);
+        if config.watch {
+            // SAFETY: a preloaded layer starts before any thread. These handlers take their lock before the heap's.
+            unsafe {
+                libc::pthread_atfork(
+                    Some(watch::before_fork),
+                    Some(watch::after_fork_in_parent),
+                    Some(watch::after_fork_in_child),
+                );
+                watch::start(&STATE.stacks);
+            }
+        }
         config
     });
     if config.sinks.is_recorded() {

@@ -8,6 +8,7 @@ use crate::observe::globals::GlobalObserver;
 use crate::observe::libraries::LibraryObserver;
 use crate::observe::stacks::{self, StackObserver};
 use crate::observe::tables::TableObserver;
+use crate::observe::watch::WatchObserver;
 use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
 use crate::observe::{sources::SourceObserver, sync::SyncObserver, xpti::producer::XptiObserver};
 use crate::ur::release::{Entrance, ReleaseInUse};
@@ -20,15 +21,13 @@ pub struct Intrusions {
     pub sync: Option<SyncObserver>,
     pub data: Option<DataObserver>,
     pub tables: Option<TableObserver>,
+    pub watch: Option<WatchObserver>,
 }
 
 impl Intrusions {
-    fn boxed(
-        sync: Option<SyncObserver>,
-        data: Option<DataObserver>,
-        tables: Option<TableObserver>,
-    ) -> Option<Box<Self>> {
-        (sync.is_some() || data.is_some() || tables.is_some()).then(|| Box::new(Self { sync, data, tables }))
+    fn boxed(self) -> Option<Box<Self>> {
+        (self.sync.is_some() || self.data.is_some() || self.tables.is_some() || self.watch.is_some())
+            .then(|| self.into())
     }
 }
 
@@ -79,7 +78,7 @@ impl Plan {
             let objects = ObjectObserver::of(schema, function, !is_streamed, &STATE.objects);
             let global = GlobalObserver::of(function);
             // Its notes would grow without end beside a ring.
-            let taps = config.tables && config.ring.is_none() && !is_streamed;
+            let taps = (config.tables || config.watch) && config.ring.is_none() && !is_streamed;
             let libraries = taps.then(|| LibraryObserver::of(function)).flatten();
             let has_any = adapters.is_some() || objects.is_some() || global.is_some() || libraries.is_some();
             plan.afterwards = has_any.then(|| Box::new(Afterwards { adapters, objects, global, libraries }));
@@ -91,13 +90,15 @@ impl Plan {
         if config.sinks.xpti && kept && !is_streamed {
             plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);
         }
-        if (config.sync || config.tables) && !is_streamed {
+        if (config.sync || config.tables || config.watch) && !is_streamed {
             let lend =
                 |settings| Lent { state: &STATE.capture, objects: &STATE.objects, waits: &STATE.waits, settings };
             let data = config.data.as_ref().and_then(|settings| DataObserver::of(schema, function, lend(settings)));
             let sync = SyncObserver::of(function, &STATE.waits).filter(|_| config.sync);
             let tables = TableObserver::of(function, &STATE.tables).filter(|_| config.tables && config.sinks.record);
-            plan.intrusions = Intrusions::boxed(sync, data, tables);
+            let is_watched = config.watch && !schema.has_only_names();
+            let watch = is_watched.then(|| WatchObserver::of(schema, function, config.data.is_none()));
+            plan.intrusions = Intrusions { sync, data, tables, watch }.boxed();
         }
         if let Some(devices) = devices {
             plan.device = DeviceObserver::of(schema, function, config, devices).map(Box::new);
@@ -112,13 +113,11 @@ impl Plan {
     pub fn while_paused(&self) -> Self {
         let device = self.device.clone().filter(|device| device.hook.is_kept_in_pause());
         let source = if device.is_some() { self.source.clone() } else { None };
-        let intrusions = self.intrusions.as_ref().and_then(|it| {
-            let sync = it.sync.clone().filter(SyncObserver::is_kept_in_pause);
-            Intrusions::boxed(
-                sync,
-                it.data.clone().filter(DataObserver::is_kept_in_pause),
-                it.tables.clone().filter(TableObserver::is_kept_in_pause),
-            )
+        let intrusions = self.intrusions.as_ref().and_then(|all| {
+            let sync = all.sync.clone().filter(SyncObserver::is_kept_in_pause);
+            let data = all.data.clone().filter(DataObserver::is_kept_in_pause);
+            let tables = all.tables.clone().filter(TableObserver::is_kept_in_pause);
+            Intrusions { sync, data, tables, watch: all.watch.clone() }.boxed()
         });
         Self { source, device, intrusions, afterwards: self.afterwards.clone(), ..Self::default() }
     }

@@ -120,6 +120,7 @@ fn describe() -> notes::Runtime {
         driver: config.driver,
         sycl: config.sycl,
         sync: config.sync && in_use.entrance != Entrance::Stream,
+        watch: config.watch && in_use.entrance != Entrance::Stream && !in_use.schema.has_only_names(),
         sampled: config.device == ur_trace::settings::DeviceSource::Sampled,
         notes_constants: true,
         through_sycl: loaded_paths().iter().any(|path| is_named(path, "libsycl")),

@@ -50,3 +50,11 @@ pub fn read_word(address: u64) -> Option<u64> {
 pub fn is_page_readable(page: u64) -> bool {
     ur_host::foreign::guarded(|| can_read(&[first_byte(page)], &mut [0])).unwrap_or(false)
 }
+
+/// It asks the kernel to add zero to the page's first word, atomically.
+pub fn is_page_writable(page: u64) -> bool {
+    let (nobody, add_zero) = (0_u32, libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_LT, 0));
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: it changes no value, and at worst wakes a thread that must expect that.
+    unsafe { libc::syscall(libc::SYS_futex, &nobody, operation, 0, 0, page, add_zero) >= 0 }
+}

@@ -83,6 +83,18 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// That of other code, whose next instruction is just before `address`.
+    pub fn new(address: u64, sp: u64, bp: u64) -> Self {
+        Self { address: address as usize, sp: sp as usize, bp: bp as usize }
+    }
+
+    /// Fills `addresses`, which are zeros, as far as the stack leads, and returns how many there are. The stack may be damaged.
+    pub fn salvage(self, addresses: &mut [usize], rule: impl FnMut(usize) -> Option<Rule>) -> usize {
+        let load = |at: usize| super::readable::read_word(at as u64).map(|word| word as usize).ok_or(Stop::Unknown);
+        _ = self.follow(addresses, load, rule);
+        addresses.iter().take_while(|&&address| address != 0).count()
+    }
+
     /// That of the caller, which must not return while this is in use.
     #[inline(always)]
     pub fn here() -> Self {
@@ -120,16 +132,26 @@ impl Frame {
     /// Also returns where on the stack it ended.
     #[inline(always)]
     unsafe fn walk(
-        mut self,
+        self,
         addresses: &mut [usize],
         readable: Range<usize>,
-        mut rule: impl FnMut(usize) -> Option<Rule>,
+        rule: impl FnMut(usize) -> Option<Rule>,
     ) -> Result<(usize, usize), Stop> {
         let load = |at: usize| match at >= readable.start && at.saturating_add(8) <= readable.end {
             // SAFETY: as for the caller.
             true => Ok(unsafe { std::ptr::with_exposed_provenance::<usize>(at).read_unaligned() }),
             false => Err(Stop::Unknown),
         };
+        self.follow(addresses, load, rule)
+    }
+
+    #[inline(always)]
+    fn follow(
+        mut self,
+        addresses: &mut [usize],
+        load: impl Fn(usize) -> Result<usize, Stop>,
+        mut rule: impl FnMut(usize) -> Option<Rule>,
+    ) -> Result<(usize, usize), Stop> {
         let mut depth = 0;
         while depth < addresses.len() && self.address != 0 {
             addresses[depth] = self.address;

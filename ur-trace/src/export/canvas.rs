@@ -134,7 +134,7 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
                 canvas.arrow("dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
             }
         }
-        Event::Block(_) => {}
+        Event::Block(_) | Event::Touch(_) => {}
         Event::Memory(it) => {
             canvas.counter(tracks.pid(it.process_index), &format!("{} memory", it.space.name()), it.at, it.bytes)
         }

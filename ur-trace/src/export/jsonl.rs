@@ -63,7 +63,7 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             begin(json, range.kind(), range.process).key("tid").number(range.span.tid).key("name").value(range.name());
             json.key("start_ns").number(range.start).key("end_ns").value(&range.ended());
         }
-        Event::Memory(_) | Event::Block(_) => return,
+        Event::Memory(_) | Event::Block(_) | Event::Touch(_) => return,
     }
     json.end().0.push(b'\n');
 }

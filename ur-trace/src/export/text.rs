@@ -111,6 +111,6 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
                 range.ended().map_or(" <never ended>".into(), |end| format!(" <{}>", duration(end - range.start)));
             _ = writeln!(out, "{} {:?}{}", range.kind(), range.name(), if range.is_mark() { "" } else { &length });
         }
-        Event::Memory(_) | Event::Block(_) => {}
+        Event::Memory(_) | Event::Block(_) | Event::Touch(_) => {}
     }
 }

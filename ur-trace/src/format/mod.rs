@@ -9,6 +9,7 @@ pub mod ops;
 pub mod seal;
 pub mod spans;
 pub mod touches;
+pub mod watch;
 pub mod words;
 
 use std::{fs::DirBuilder, fs::OpenOptions, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt};

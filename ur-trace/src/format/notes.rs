@@ -99,6 +99,8 @@ pub enum Note {
     Lent {
         allocation: Origin,
     },
+    /// With `--watch`.
+    Fault(super::watch::Fault),
     /// From now on, the migrations of shared USM are recorded.
     Migrations,
     /// By this reading of `CLOCK_MONOTONIC_RAW`, the host had taken so many page faults that may be on shared USM.
@@ -175,6 +177,8 @@ pub struct Runtime {
     pub sycl: bool,
     /// Each launch returns only when the layer has waited for its work.
     pub sync: bool,
+    /// The host's use of memory that unfinished work has is recorded.
+    pub watch: bool,
     /// Only a share of the launches is timed.
     pub sampled: bool,
     /// The calls are those of the SYCL runtime, and not the program's own.

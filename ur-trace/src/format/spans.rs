@@ -7,6 +7,9 @@
 use serde::{Deserialize, Serialize};
 use ur_abi::{Space, Work};
 
+/// How long before its ticks a span's `not_before_ns` is. The fit of ticks to nanoseconds errs by far less.
+pub const SLACK_NS: u64 = 10_000;
+
 /// A UR call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
@@ -262,6 +265,7 @@ pub enum Span {
     Range(Range),
     WaitBegin(WaitBegin),
     Block(Block),
+    Touch(super::watch::Touch),
 }
 
 impl Span {
@@ -274,6 +278,7 @@ impl Span {
             Self::Range(range) => range.not_before_ns,
             Self::WaitBegin(wait) => wait.start,
             Self::Block(block) => block.not_before_ns,
+            Self::Touch(touch) => touch.not_before_ns,
         }
     }
 

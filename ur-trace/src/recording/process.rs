@@ -64,6 +64,8 @@ pub struct Process {
     pub bypass: Option<String>,
     /// The calls whose allocations were given to such a library.
     pub lent: Vec<Origin>,
+    /// The last [`Note::Fault`].
+    pub fault: Option<crate::format::watch::Fault>,
     /// See [`Note::Migrations`].
     pub has_migrations: bool,
     /// See [`Note::PageFaults`].
@@ -206,6 +208,7 @@ impl Process {
             Note::DriverDevice { number, handle } => _ = self.driver_devices.insert(number, handle),
             Note::Bypass { library } => self.bypass = Some(library),
             Note::Lent { allocation } => self.lent.push(allocation),
+            Note::Fault(fault) => self.fault = Some(fault),
             Note::Migrations => self.has_migrations = true,
             Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),
             Note::Capture(progress) => self.capture = Some(progress),

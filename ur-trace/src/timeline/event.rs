@@ -16,4 +16,6 @@ pub enum Event<'a> {
     Memory(MemoryView<'a>),
     /// Of the program's own pool. No filter on names leaves it out.
     Block(BlockView<'a>),
+    /// With `--watch`. No filter on names leaves it out.
+    Touch(super::TouchView<'a>),
 }

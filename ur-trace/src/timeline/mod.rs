@@ -24,7 +24,7 @@ pub use memory::{Allocations, Held, MemoryView};
 pub use objects::{ObjectName, Objects};
 pub use scopes::Scope;
 pub use shapes::{Shape, Shapes, SizeParams};
-pub use spans::{BlockView, DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView};
+pub use spans::{BlockView, DeviceView, DriverView, EdgeView, RangeView, SpanView, SyclView, TouchView};
 pub use view::CallView;
 pub use waits::OpenWaitView;
 

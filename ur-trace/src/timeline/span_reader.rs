@@ -3,6 +3,7 @@
 use crate::format::extent::Header;
 use crate::format::ops::{self, blob};
 use crate::format::spans::Span;
+use crate::format::{spans::Block, watch::Touch};
 use crate::recording::{Chunk, Process, Recording};
 use std::collections::{BinaryHeap, binary_heap::PeekMut};
 use std::sync::{atomic::Ordering::Relaxed, mpsc};
@@ -29,8 +30,8 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
         Span::WaitBegin(wait) => (wait.start, None),
-        Span::Block(block) => {
-            let start = process.clock.at(block.ticks);
+        &Span::Block(Block { ticks, .. }) | &Span::Touch(Touch { ticks, .. }) => {
+            let start = process.clock.at(ticks);
             return Placed { span, start, end: start, suspect: None };
         }
         Span::Range(range) => {

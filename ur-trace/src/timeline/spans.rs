@@ -34,6 +34,7 @@ pub type DriverView<'a> = SpanView<'a, spans::Driver>;
 pub type SyclView<'a> = SpanView<'a, spans::Sycl>;
 pub type RangeView<'a> = SpanView<'a, spans::Range>;
 pub type BlockView<'a> = SpanView<'a, spans::Block>;
+pub type TouchView<'a> = SpanView<'a, crate::format::watch::Touch>;
 pub type EdgeView<'a> = SpanView<'a, spans::Edge>;
 
 impl Process {

@@ -256,6 +256,7 @@ impl<'a> State<'a> {
                 };
             }
             Span::Block(block) => (true, Event::Block(self.view(placed, block))),
+            Span::Touch(touch) => (true, Event::Touch(self.view(placed, touch))),
             Span::Edge(edge) => {
                 let call_is_shown =
                     self.process.clock.at_ns(edge.from.ns) >= filter.from_ns && !self.process.ring_has_turned();

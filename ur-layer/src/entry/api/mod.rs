@@ -9,7 +9,7 @@ use crate::sys::{clock, own_work, pause, shield::guarded};
 use std::{ffi::c_char, sync::Mutex};
 use ur_host::foreign::c_text;
 use ur_trace::format::notes::Note;
-use ur_trace::format::spans::{Block, Label, Range, Span};
+use ur_trace::format::spans::{Block, Label, Range, SLACK_NS, Span};
 
 /// `urscope_api`. A later version only adds to its end.
 #[repr(C)]
@@ -49,8 +49,6 @@ extern "C" fn urscope_get_api(version: u32) -> Option<&'static Api> {
 const MAX_NAME: usize = 1024;
 /// Ranges that are deeper than this are not recorded.
 const MAX_DEPTH: usize = 256;
-/// The fit of ticks to nanoseconds errs by far less.
-const SLACK_NS: u64 = 10_000;
 
 fn with_open(stack: usize, change: impl FnOnce(&mut Open)) {
     labelling(|| OPEN.try_with(|open| change(&mut open.borrow_mut()[stack])));

@@ -105,7 +105,12 @@ impl DataObserver {
             .filter(|it| head[it.offset] != 0)
             .map(|it| unsafe { load::<u64>(head[it.offset]) });
         match &self.role {
-            Role::Asks(inquiry) => unsafe { inquiry.correct(&state.memories, head) },
+            Role::Asks(inquiry) => {
+                let guarded = |address| state.memories.around(address).filter(|tracked| tracked.shift > 0);
+                unsafe {
+                    inquiry.correct(head, |address| guarded(address).map(|own| [own.memory.address, own.memory.size]))
+                }
+            }
             Role::Partitions => {
                 let [offset, size] =
                     [Meaning::RegionOrigin, Meaning::RegionSize].map(|it| unsafe { inputs::meant(function, head, it) });

@@ -1,7 +1,8 @@
 //! Why a capture wants to see the calls to a function.
 
-use super::allocations::{Allocator, Inquiry};
+use super::allocations::Allocator;
 use super::requests::Reader;
+use crate::observe::inquiry::Inquiry;
 use ur_abi::{Action, Function, Schema, Space, Work};
 
 #[derive(Clone)]
