@@ -136,9 +136,9 @@ fn by_rank(timeline: &Timeline, format: Format, path: &Path) -> Result<()> {
             refuse_other_ranks(&path.join("calls"), "rank=", |rank| ranks.contains_key(&rank))?;
             ranks.par_iter().try_for_each(|(rank, timeline)| {
                 let paths = parquet::TABLES.map(|(table, _)| path.join(format!("{table}/rank={rank}/data.parquet")));
-                let (calls, device, ranges) = (beside(&paths[0])?, beside(&paths[1])?, beside(&paths[2])?);
-                parquet::write(timeline, [calls.0, device.0, ranges.0])?;
-                let partials = [calls.1, device.1, ranges.1];
+                let (files, partials): (Vec<_>, Vec<_>) =
+                    paths.iter().map(|path| beside(path)).collect::<Result<_>>()?;
+                parquet::write(timeline, files.try_into().expect("there is one for each table"))?;
                 partials.into_iter().zip(paths).try_for_each(|(partial, path)| put_in_place(partial, &path))
             })
         }

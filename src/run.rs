@@ -8,7 +8,7 @@ use ur_analysis::report::Review;
 use ur_trace::export::{Trace, chrome, is_export, perfetto};
 use ur_trace::{Filter, Recording, Timeline};
 
-/// Trace a program, print where the time went, and write a trace for Perfetto
+/// Trace a program, print where the time went, and write a trace for Perfetto. It implies --stacks and --host-samples
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  urscope run -- ./app --size 1024\n  urscope run -o train.rec -- python train.py")]
 pub struct Run {
@@ -39,7 +39,9 @@ fn names(wanted: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Run {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
+        self.record.imply_stacks();
+        self.record.imply_host_samples();
         let (folder, trace) = outputs(self.record.output());
         let traces = [trace.clone(), trace.with_extension("pftrace")];
         if let Some(taken) = traces.iter().find(|trace| trace.exists() && !self.record.force) {
@@ -67,10 +69,9 @@ fn quoted(path: &Path) -> String {
 }
 
 /// Reviews a recording of one process, and draws it in the same pass. The review is whole even if the trace is not.
-fn review_and_draw(recording: &Recording, mut trace: impl Trace, review: &mut Option<Review>) -> io::Result<()> {
-    let mut drawn = Ok(());
-    trace.begin(0, &recording.processes[0]);
-    *review = Some(Review::beside(recording, &mut |event| {
+fn review_and_draw(timeline: &Timeline, mut trace: impl Trace, review: &mut Option<Review>) -> io::Result<()> {
+    let mut drawn = trace.begin(timeline, 0);
+    *review = Some(Review::beside(timeline.recording(), &mut |event| {
         if drawn.is_ok() {
             drawn = trace.see(event);
         }
@@ -84,8 +85,8 @@ fn review_and_export(timeline: &Timeline, format: Format, path: &Path) -> (Revie
     let written = match recording.processes.len() {
         1 => reading::with_progress(recording, || {
             let written = export::to_file(path, |out| match format {
-                Format::Perfetto => review_and_draw(recording, perfetto::trace(timeline, out)?, &mut review),
-                _ => review_and_draw(recording, chrome::trace(timeline, out), &mut review),
+                Format::Perfetto => review_and_draw(timeline, perfetto::trace(timeline, out)?, &mut review),
+                _ => review_and_draw(timeline, chrome::trace(timeline, out), &mut review),
             });
             written.with_context(|| format!("cannot write {}", path.display()))
         }),

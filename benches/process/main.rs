@@ -19,7 +19,7 @@ const URSCOPE: &str = env!("CARGO_BIN_EXE_urscope");
 
 type Section = fn(&Installation) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 16] = [
+const SECTIONS: [(&str, Section); 17] = [
     ("gains", advice::gains),
     ("gate", advice::gate),
     ("launches", launches::modes),
@@ -28,6 +28,7 @@ const SECTIONS: [(&str, Section); 16] = [
     ("solver", programs::solver),
     ("program", programs::given),
     ("stacks", stacks::run),
+    ("ranges", ranges),
     ("runs", recording::whole_runs),
     ("entrances", recording::entrances),
     ("start", recording::start_up),
@@ -53,6 +54,15 @@ fn report(recording: &Path) -> Result<serde_json::Value> {
 fn two_numbers(line: &str) -> Result<[f64; 2]> {
     let (first, second) = line.trim().split_once(' ').context("the program gave no answer")?;
     Ok([first.parse()?, second.parse()?])
+}
+
+fn ranges(runtime: &Installation) -> Result<()> {
+    let (program, scratch) =
+        (xtask::compile::compile(runtime, "benches/process/ranges.cpp", &["-O2", "-ldl"])?, tempfile::tempdir()?);
+    let output = recorded(runtime, &scratch.path().join("rec"), &program)?.output()?;
+    let [range, floor] = two_numbers(&String::from_utf8_lossy(&output.stdout))?;
+    println!("A range takes {range:.0} ns, which is {:.1} floors", range / floor);
+    Ok(())
 }
 
 /// How many times each way takes its turn.

@@ -1,6 +1,6 @@
 //! What whole programs pay: by their own timers, and from the start of the command to its end.
 
-use crate::ways::{DEFAULT, OFF, Platform, SAMPLED, Way, take_turns};
+use crate::ways::{AS_RUN, DEFAULT, OFF, Platform, SAMPLED, Way, take_turns};
 use crate::{median, report, rounds};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
@@ -58,7 +58,7 @@ impl Program {
         let mut ways = vec![Way::Untraced];
         match env::var("URSCOPE_BENCH_FLAGS") {
             Ok(flags) => ways.push(Way::Recorded(flags.leak())),
-            Err(_) => ways.extend([DEFAULT, SAMPLED, OFF].into_iter().chain(self.platform.peers())),
+            Err(_) => ways.extend([DEFAULT, AS_RUN, SAMPLED, OFF].into_iter().chain(self.platform.peers())),
         }
         let samples = take_turns(&ways, rounds(15), |way| self.measure(way))?;
         let untraced = |time: fn(&Times) -> f64| median(samples[0].iter().map(time).collect()).0;
@@ -74,7 +74,7 @@ impl Program {
             };
             let (seconds, error) = added(|it| Some(it.command), command).context("each has it")?;
             let by_timer = percent(added(|it| Some(it.own), own).context("each has it")?, own);
-            print!("  {:20} own timer {by_timer}, command {seconds:+.3} s ± {error:.3}", way.label());
+            print!("  {:24} own timer {by_timer}, command {seconds:+.3} s ± {error:.3}", way.label());
             added(|it| it.not_tracing, command)
                 .inspect(|&it| print!(", breakdown less tracing {}", percent(it, command)));
             println!();

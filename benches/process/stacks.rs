@@ -1,4 +1,4 @@
-//! What `run --stacks` costs beyond `record`, and how much stacks add to its trace.
+//! What `run` costs beyond `record`, and how much stacks and samples add to its trace.
 
 use crate::{URSCOPE, launches::Program, median, rounds};
 use anyhow::{Context, Result, ensure};
@@ -6,7 +6,7 @@ use std::{fs, io::Write, process::Stdio};
 use xtask::runtime::Installation;
 
 const LAUNCHES: u64 = 30_000;
-const COMMANDS: [&str; 3] = ["record", "run", "run --stacks"];
+const COMMANDS: [&str; 3] = ["record", "run --no-stacks --no-host-samples", "run"];
 
 /// Of all children that have ended.
 fn cpu_seconds() -> f64 {
@@ -34,8 +34,12 @@ pub fn run(latest: &Installation) -> Result<()> {
     }
     let [record, run, stacks] = seconds.map(|all| median(all).0);
     println!("{LAUNCHES} launches: `record` takes {record:.2} s of CPU time");
-    println!("  `run` takes {:.2} times that, and writes {:.1} MB", run / record, bytes[1] as f64 / 1e6);
+    println!(
+        "  `run` with no stacks or samples takes {:.2} times that, and writes {:.1} MB",
+        run / record,
+        bytes[1] as f64 / 1e6
+    );
     let larger = (bytes[2] as f64 / bytes[1] as f64 - 1.0) * 100.0;
-    println!("  `run --stacks` takes {:.2} times that, and writes {larger:.1}% more", stacks / record);
+    println!("  `run` takes {:.2} times that, and writes {larger:.1}% more", stacks / record);
     Ok(())
 }

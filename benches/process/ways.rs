@@ -19,6 +19,8 @@ pub enum Way {
 }
 
 pub const DEFAULT: Way = Way::Recorded("");
+/// As `urscope run` records.
+pub const AS_RUN: Way = Way::Recorded("--stacks --host-samples");
 pub const OFF: Way = Way::Recorded("--device off");
 pub const SAMPLED: Way = Way::Recorded("--device sampled");
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 if TYPE_CHECKING:
     import pandas
 
-Table = Literal["calls", "device", "ranges"]
+Table = Literal["calls", "device", "ranges", "samples"]
 
 
 def _command() -> str:

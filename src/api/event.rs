@@ -29,7 +29,7 @@ impl<'a> Event<'a> {
             Inner::OpenWait(wait) => ("wait", "wait".into(), wait.start, None),
             Inner::Edge(edge) => ("edge", "edge".into(), edge.start, Some(edge.end)),
             Inner::Range(range) => (range.kind(), range.name().into(), range.start, range.ended()),
-            Inner::Memory(_) | Inner::Block(_) | Inner::Touch(_) => return None,
+            Inner::Memory(_) | Inner::Block(_) | Inner::Touch(_) | Inner::Named(_) => return None,
         };
         Some(Self { kind, name, start_ns, end_ns, inner })
     }

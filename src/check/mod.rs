@@ -125,7 +125,7 @@ impl Check {
 
 impl CheckProgram {
     pub fn run(mut self) -> Result<ExitCode> {
-        self.record.stacks |= std::env::var_os("URSCOPE_STACKS").is_none();
+        self.record.imply_stacks();
         self.record.tables |= std::env::var_os("URSCOPE_TABLES").is_none();
         self.record.watch |= std::env::var_os("URSCOPE_WATCH").is_none();
         self.record.prints_to_stderr = self.judging.format == Format::Json;

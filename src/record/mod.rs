@@ -4,6 +4,7 @@ mod child;
 mod folder;
 mod job;
 mod preload;
+mod sampling;
 mod witness;
 
 pub use child::CannotStart;
@@ -48,7 +49,16 @@ pub struct Record {
     sycl: bool,
     /// Record the call stack of each allocation, launch and failure
     #[arg(long, env = "URSCOPE_STACKS", value_parser = settings::switch)]
-    pub stacks: bool,
+    stacks: bool,
+    /// Record none, even where the command implies --stacks
+    #[arg(long, env = "URSCOPE_NO_STACKS", value_parser = settings::switch)]
+    no_stacks: bool,
+    /// Sample the host's threads, to divide the host's time among the program's functions
+    #[arg(long, env = "URSCOPE_HOST_SAMPLES", value_parser = settings::switch)]
+    host_samples: bool,
+    /// Take none, even where the command implies --host-samples
+    #[arg(long, env = "URSCOPE_NO_HOST_SAMPLES", value_parser = settings::switch)]
+    no_host_samples: bool,
     /// Record what small copies send, and small host and shared allocations hold, for kernels that take addresses from there
     #[arg(long, env = "URSCOPE_TABLES", value_parser = settings::switch)]
     pub tables: bool,
@@ -88,6 +98,9 @@ pub struct Record {
     /// Leave the device code out of the recording. `check` then cannot tell what kernels do
     #[arg(long, env = "URSCOPE_NO_CODE", value_parser = settings::switch)]
     no_code: bool,
+    /// Leave out what the program tells Kokkos Tools, ITT, NVTX and ROCTx
+    #[arg(long, env = "URSCOPE_NO_ANNOTATIONS", value_parser = settings::switch)]
+    no_annotations: bool,
     /// Record nothing until `urscope resume`, or the program, says so
     #[arg(long, env = "URSCOPE_PAUSED", value_parser = settings::switch)]
     paused: bool,
@@ -137,6 +150,20 @@ impl Record {
         Ok(exit_code(status))
     }
 
+    /// Switches `--stacks` on, unless its variable says otherwise.
+    pub fn imply_stacks(&mut self) {
+        self.stacks |= ur_host::variable("URSCOPE_STACKS").is_none();
+    }
+
+    /// Switches `--host-samples` on, unless its variable says otherwise.
+    pub fn imply_host_samples(&mut self) {
+        self.host_samples |= ur_host::variable("URSCOPE_HOST_SAMPLES").is_none();
+    }
+
+    fn has_stacks(&self) -> bool {
+        (self.stacks || (self.watch && !self.no_watch)) && !self.no_stacks
+    }
+
     /// Whether the user has named the recording.
     pub fn has_output(&self) -> bool {
         self.output != Path::new(DEFAULT_OUTPUT)
@@ -162,7 +189,7 @@ impl Record {
             ("URSCOPE_GRAPHS", if self.whole_graphs { "whole" } else { "nodes" }.into()),
             ("URSCOPE_DRIVER", self.driver.to_string()),
             ("URSCOPE_SYCL", self.sycl.to_string()),
-            ("URSCOPE_STACKS", (self.stacks || (self.watch && !self.no_watch)).to_string()),
+            ("URSCOPE_STACKS", self.has_stacks().to_string()),
             ("URSCOPE_TABLES", self.tables.to_string()),
             ("URSCOPE_WATCH", (self.watch && !self.no_watch).to_string()),
             ("URSCOPE_SYNC", self.sync.to_string()),
@@ -174,6 +201,7 @@ impl Record {
             ("URSCOPE_MIGRATIONS", self.migrations.to_string()),
             ("URSCOPE_NO_MIGRATIONS", self.no_migrations.to_string()),
             ("URSCOPE_NO_CODE", self.no_code.to_string()),
+            ("URSCOPE_NO_ANNOTATIONS", self.no_annotations.to_string()),
             ("URSCOPE_PAUSED", self.paused.to_string()),
             ("URSCOPE_ONLY", self.only.join(",")),
             ("URSCOPE_SKIP", self.skip.join(",")),
@@ -204,8 +232,10 @@ impl Record {
         };
         let mut command = self.traced_command(output)?;
         let folder = Folder::create(output, self.force, start)?;
+        let sampler = (self.host_samples && !self.no_host_samples).then(|| sampling::prepare(output)).transpose()?;
         let child = child::spawn(&mut command)?;
         let pid = child.id();
+        let sampling = sampler.map(|sampler| sampling::start(sampler, pid, output, self.ring));
         tracing::info!(pid, recording = ?output, clock = if uses_cycles { "cycles" } else { "monotonic" }, "started");
         tracing::info!(variables = ?command.get_envs().collect::<Vec<_>>(), "set for the program");
 
@@ -233,6 +263,7 @@ impl Record {
         let ending = Ending { pid, code: status.code(), signal: status.signal(), at, cpu_ns };
         tracing::info!(%status, "the program ended");
         drop(ended);
+        let has_samples = sampling.map(sampling::Sampling::stop).is_some();
         let _lock = packing.join();
         if let Err(error) = Note::Ended(ending).append(output) {
             say(&format!("cannot write to {}: {error}", output.display()));
@@ -241,8 +272,11 @@ impl Record {
         if let Err(error) = ur_trace::finish::pack_modules(output) {
             say(&format!("the device code stays as the program gave it: {error:#}"));
         }
-        if self.stacks || self.watch || env::var_os("URSCOPE_STACKS").is_some() {
-            let keep = |recording: Recording| Ok(recording.processes.iter().try_for_each(Process::keep_symbols)?);
+        if self.has_stacks() || self.watch || has_samples {
+            let keep = |recording: Recording| {
+                recording.processes.iter().try_for_each(Process::keep_symbols)?;
+                Ok(ur_trace::samples::keep_symbols(&recording)?)
+            };
             if let Err(error) = Recording::open(output).and_then(keep) {
                 say(&format!("cannot keep the source lines in the recording: {error:#}"));
             }

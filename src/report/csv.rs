@@ -41,6 +41,15 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     for it in &summary.causes.breakdown {
         write("breakdown", "", &it.part.name(), vec![String::new(), it.ns.to_string()])?;
     }
+    for host in summary.causes.host.iter() {
+        for share in &host.host_states {
+            write("host_state", "", &share.state.name(), vec![String::new(), share.ns.to_string()])?;
+        }
+        for function in &host.host_functions {
+            let line = function.source.as_ref().map(|source| source.file_and_line()).unwrap_or_default();
+            write("host_function", &line, &function.name, vec![String::new(), function.ns.to_string()])?;
+        }
+    }
     for it in &summary.causes.advice {
         write("advice", it.rule, &it.message, vec![String::new(), it.gain_ns.to_string()])?;
     }

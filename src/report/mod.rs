@@ -1,6 +1,7 @@
 //! `urscope report`.
 
 mod csv;
+mod host;
 mod html;
 mod stuck;
 mod tables;

@@ -1,7 +1,7 @@
 //! The report's opening when a thread is stuck above UR.
 
 use std::io::{self, Write};
-use ur_analysis::{count, report::Summary};
+use ur_analysis::{breakdown::HostState, count, report::Summary};
 use ur_trace::format::notes::Source;
 use ur_trace::{export::text::duration, names::printable};
 
@@ -31,6 +31,29 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     if summary.waits.iter().any(|wait| wait.source.is_none()) {
         writeln!(out, "SYCL gives no line for some waits. For those, record with --sycl --stacks.")?;
     }
+    let (own, others): (Vec<_>, Vec<_>) = summary.last_seen.iter().partition(|thread| thread.is_the_programs);
+    for thread in own.iter().take(MAX_SHOWN) {
+        let line = thread.source.as_ref().map(|source| format!(" at {}", source.file_and_line())).unwrap_or_default();
+        let inside = thread.calls.as_ref().map(|callee| format!(", inside {callee}")).unwrap_or_default();
+        let (who, state) = (format!("Thread {}{}", thread.tid, owner(thread.pid, thread.rank)), thread.state.name());
+        let when = duration(summary.end_ns.saturating_sub(thread.at_ns));
+        let when = if thread.state == HostState::Blocked { format!(", for {when}") } else { String::new() };
+        writeln!(
+            out,
+            "{}",
+            printable(&format!("{who} was last seen {state} in {}{line}{inside}{when}.", thread.function))
+        )?;
+    }
+    if own.len() > MAX_SHOWN || !others.is_empty() {
+        let more = (own.len() > MAX_SHOWN).then(|| format!("{} more of the program's threads", own.len() - MAX_SHOWN));
+        let others =
+            (!others.is_empty()).then(|| format!("{} in libraries alone", count(others.len() as u64, "thread")));
+        writeln!(
+            out,
+            "`--format json` has the stacks, and {}.",
+            Vec::from_iter(more.into_iter().chain(others)).join(" and ")
+        )?;
+    }
     let (all, shown) = (summary.pending_node_count, summary.pending_nodes.iter().take(MAX_SHOWN));
     match all {
         0 => {}
@@ -48,5 +71,5 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     if all > MAX_SHOWN as u64 {
         writeln!(out, "  and {} more.", all - MAX_SHOWN as u64)?;
     }
-    if all > 0 || !summary.waits.is_empty() { writeln!(out) } else { Ok(()) }
+    if all > 0 || !summary.waits.is_empty() || !summary.last_seen.is_empty() { writeln!(out) } else { Ok(()) }
 }

@@ -240,15 +240,47 @@ fn memory(summary: &Summary) -> [Table; 2] {
     ]
 }
 
+/// Each function is without the libraries that have rows of their own.
+fn host(summary: &Summary) -> Option<Table> {
+    let (host, mut rows) = (summary.causes.host.as_ref()?, Vec::new());
+    for (state, functions) in [("running", &host.host_functions), ("blocked", &host.host_blocked)] {
+        let place = |function| super::host::place(function).unwrap_or_default();
+        rows.extend(
+            functions.iter().map(|function| (function.own_ns(), function.name.clone(), place(function), state)),
+        );
+    }
+    for library in &host.host_libraries {
+        let place = library
+            .calls
+            .first()
+            .and_then(|call| call.source.as_ref())
+            .map(|source| source.file_and_line())
+            .unwrap_or_default();
+        let times = [(library.ns, "running"), (library.blocked_ns, "blocked")];
+        rows.extend(times.map(|(ns, state)| (ns, library.library.title().into(), place.clone(), state)));
+    }
+    rows.retain(|row| row.0 > 0);
+    rows.sort_by_key(|row| std::cmp::Reverse(row.0));
+    let rows = rows.into_iter().map(|(ns, name, place, state)| {
+        let of_run = percent(ns, summary.run_ns);
+        (of_run >= 0.5, vec![text(name), text(place), text(state), time(ns), share(of_run)])
+    });
+    Some(table("Host code, from samples", "Function|Mostly at|State|Time|% of run", 3, rows))
+}
+
 fn groups(by: &Grouped) -> Table {
+    let is_lent = by.rows.iter().any(|group| group.other_threads_calls.is_some());
     let (own, header) = match by.key {
+        By::Range if is_lent => (2, "|Entered|Total|Calls|In calls|Device spans|On devices|From other threads"),
         By::Range => (2, "|Entered|Total|Calls|In calls|Device spans|On devices"),
         By::Source => (0, "|Calls|In calls|Device spans|On devices"),
     };
     let rows = by.rows.iter().map(|it| {
         let range = [it.count.map_or(text(""), number), it.total_ns.map_or(text(""), time)];
         let inside = [number(it.calls), time(it.api_ns), number(it.spans), roughly(it.device_ns, it.device_error_ns)];
-        [&[text(&it.name)], &range[..own], &inside].concat()
+        let lent =
+            it.other_threads_device_ns.map(time).or(it.other_threads_calls.map(|calls| text(count(calls, "call"))));
+        [&[text(&it.name)], &range[..own], &inside, &[lent.unwrap_or(text(""))][..usize::from(is_lent)]].concat()
     });
     whole(format!("By {}", by.key.name()), header, rows)
 }
@@ -268,6 +300,7 @@ pub fn of(summary: &Summary) -> Vec<Table> {
         (of_run >= 0.5, vec![text(it.part.title()), time(it.ns), share(of_run)])
     });
     let mut all = vec![table("Where the time went", "|Time|%", 1, parts)];
+    all.extend(host(summary));
     all.extend(device(&summary.device).into_iter().chain(causes(summary)));
     all.extend(summary.api.iter().map(|it| {
         functions(format!("API timing, {}: {}", it.backend, duration(it.total_ns)), &it.functions, summary.run_ns)

@@ -103,7 +103,12 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
         let flags = summary.disturbed_by.join(" and ");
         all.push(format!("With {flags}, each launch takes far longer, so the shares below are not the program's own."));
     }
-    all.extend(large.chain(&own).map(|it| sentence(summary, it.part, it.ns)));
+    for share in large.chain(&own) {
+        all.push(sentence(summary, share.part, share.ns));
+        let host = summary.causes.host.iter().filter(|_| share.part == Part::Host);
+        all.extend(host.flat_map(|host| super::host::sentences(host, share.ns)));
+    }
+    all.extend(summary.causes.host.as_ref().and_then(super::host::shortfall));
     if summary.causes.breakdown_is_rough {
         all.push("Not all work was timed, so each wait is put down to the kind of work before it.".into());
     }

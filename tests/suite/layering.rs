@@ -18,6 +18,7 @@ const CRATES: &[&str] = &[
     "ur-layer/src",
     "ur-model/src",
     "ur-replay/src",
+    "ur-sampler/src",
     "ur-trace/src",
 ];
 /// Each part of the layer uses only those before it.

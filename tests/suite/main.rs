@@ -10,6 +10,7 @@ mod embedding;
 mod entrances;
 mod every_function;
 mod exports;
+mod host_time;
 mod jobs;
 mod layering;
 mod releases;

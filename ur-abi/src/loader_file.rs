@@ -67,6 +67,16 @@ impl<'a> LoaderFile<'a> {
         memmem::find(self.section(".strtab"), name.as_bytes()).is_some() && self.defined().any(|it| it.0 == name)
     }
 
+    /// The address of such a function.
+    pub fn function(&self, name: &str) -> Option<u64> {
+        self.defined().find(|(other, _)| *other == name).map(|(_, symbol)| symbol.address())
+    }
+
+    /// Whether its constants have this text.
+    pub fn says(&self, text: &str) -> bool {
+        memmem::find(self.section(".rodata"), text.as_bytes()).is_some()
+    }
+
     /// The C functions whose names start with `ur`, exported or not.
     pub fn symbols(&self) -> BTreeMap<&'a str, Code<'a>> {
         let named = self.defined().filter(|(name, _)| name.starts_with("ur"));

@@ -18,6 +18,7 @@ mod clocks;
 pub mod foreign;
 mod job;
 mod libraries;
+pub mod python;
 mod stopwatch;
 
 pub use clocks::*;

@@ -29,6 +29,7 @@ pub struct Config {
     pub watch: bool,
     pub paused: bool,
     pub no_code: bool,
+    pub no_annotations: bool,
     /// With `--data`.
     pub data: Option<Data>,
     pub counters: bool,
@@ -119,6 +120,7 @@ impl Config {
         let mut is_on = |name| parsed(&mut complaints, name, settings::switch).unwrap_or(false);
         let [paused, driver, sycl, stacks, sync] =
             ["URSCOPE_PAUSED", "URSCOPE_DRIVER", "URSCOPE_SYCL", "URSCOPE_STACKS", "URSCOPE_SYNC"].map(&mut is_on);
+        let no_annotations = is_on("URSCOPE_NO_ANNOTATIONS");
         let tables = is_on("URSCOPE_TABLES");
         let watch = is_on("URSCOPE_WATCH") && !is_on("URSCOPE_NO_WATCH");
         let [no_code, counters, migrations, no_migrations] =
@@ -146,6 +148,7 @@ impl Config {
             tables,
             watch,
             no_code,
+            no_annotations,
             spool: variable("URSCOPE_SPOOL").and_then(|folder| std::path::absolute(folder).ok()),
             monotonic_clock: parsed(&mut complaints, "URSCOPE_CLOCK", settings::monotonic_clock).unwrap_or(false),
             counters,

@@ -28,6 +28,7 @@ pub mod finish;
 pub mod format;
 pub mod names;
 pub mod recording;
+pub mod samples;
 pub mod settings;
 pub mod spirv;
 pub mod timeline;

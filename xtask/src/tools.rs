@@ -50,6 +50,14 @@ pub fn analysts() -> Result<PathBuf> {
     })
 }
 
+/// A Python environment with real clients of NVTX and ITT. Its oneDNN runs on the runtime of the same release.
+pub fn annotators() -> Result<PathBuf> {
+    cache::pip(
+        "annotators-1",
+        &["--no-deps", "nvtx==0.2.*", "ittapi==1.*", "onednn==2025.3.*", "onednn-devel==2025.3.*"],
+    )
+}
+
 /// A Python environment with the tools that package urscope. Zig links against an older glibc than the system's.
 pub fn builders() -> Result<PathBuf> {
     cache::pip("builders-1", &["cmake==4.*", "maturin==1.*", "ziglang==0.14.*"])
@@ -95,7 +103,7 @@ pub fn install(all: bool) -> Result<()> {
         return Ok(());
     }
     dpnp()?;
-    [viewers, analysts, builders].iter().try_for_each(|install| install().map(drop))?;
+    [viewers, analysts, annotators, builders].iter().try_for_each(|install| install().map(drop))?;
     let optional = [install_debian(), crate::level_zero::StandIn::install().map(drop)];
     let optional = optional.into_iter().chain([old_glibc, pocl, pytorch].map(|install| install().map(drop)));
     optional.filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));

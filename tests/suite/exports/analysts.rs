@@ -4,7 +4,7 @@ use crate::support::*;
 use serde_json::{Value, json};
 use xtask::tools;
 
-fn analyse(lab: &Lab, arguments: &[&str]) -> Vec<Value> {
+pub fn analyse(lab: &Lab, arguments: &[&str]) -> Vec<Value> {
     let mut python = lab.command(tools::analysts().unwrap().join("bin/python"));
     python.env_remove("LD_LIBRARY_PATH").arg(python_script("analyse.py")).args(arguments).ok().lines()
 }

@@ -32,7 +32,7 @@ fn the_name_gives_the_format_and_only_the_owner_can_read_it() {
     let lab = Lab::latest();
     lab.unpack("format-1");
     lab.urscope("export rec -o tables.PARQUET").ok();
-    assert_eq!(lab.list("tables.PARQUET"), ["calls", "device", "ranges"]);
+    assert_eq!(lab.list("tables.PARQUET"), ["calls", "device", "ranges", "samples"]);
     assert_has(&lab.urscope("export rec -o calls.csv").exits(2).err, "report --format csv");
     assert_has(&lab.urscope("export rec -o trace.json.gz").exits(2).err, "no export is a .gz file");
     symlink("behind.json", lab.path("link.json")).unwrap();

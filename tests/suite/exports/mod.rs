@@ -1,6 +1,6 @@
 //! Each export, in the tool that it is for.
 
-mod analysts;
+pub mod analysts;
 pub mod files;
 mod perfetto;
 mod stacks;

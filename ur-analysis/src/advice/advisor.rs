@@ -51,6 +51,11 @@ pub struct Advice {
 }
 
 impl Advice {
+    /// Advice that is on no call.
+    pub(crate) fn of_run(rule: &'static str, gain_ns: u64, message: String) -> Self {
+        Self { rule, gain_ns, message, source: None, kernel: None, call: None, rank: None }
+    }
+
     /// Of all processes, with the highest gain first. A gain under 2% of the run, or under 2 ms, is none.
     pub(crate) fn ranked(all: impl Iterator<Item = Self>, run_ns: u64) -> Vec<Self> {
         let mut all: Vec<_> = all.filter(|it| it.gain_ns >= (run_ns / 50).max(2_000_000)).collect();

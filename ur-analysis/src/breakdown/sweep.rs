@@ -1,5 +1,6 @@
 //! Follows one process through time, with the calls and the device work that are going on.
 
+use super::host::HostSweep;
 use super::idle::{Filler, Idle};
 use super::own::{Own, OwnTimes};
 use super::part::{Part, Parts};
@@ -17,7 +18,7 @@ const MAX_OPEN: usize = 256;
 const MAX_TASKS: usize = 1 << 20;
 const GAPS: usize = 5;
 
-/// A kernel, a graph or a kind of transfer, with the number of its object and the id of its own name.
+/// A kernel, a graph or a kind of transfer, with the number of its object and its [variant](DeviceView::variant).
 pub type Blamed = (Work, u32, u32);
 
 /// When the time in a function's calls may be that of a device's work.
@@ -101,10 +102,16 @@ pub struct Sweep<'a> {
     pub first_call_ns: Option<u64>,
     /// Longest first.
     pub gaps: Vec<Gap>,
+    pub host: Option<Box<HostSweep<'a>>>,
+    /// When the next change in its samples is.
+    next_change_ns: u64,
+    /// The part of the window before the process's first call, which is the host's and is not among `parts`.
+    before: std::ops::Range<u64>,
+    ring_horizon: u64,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(timeline: &Timeline, process: &'a Process) -> Self {
+    pub fn new(timeline: &Timeline<'a>, process: &'a Process) -> Self {
         let (filter, runtime) = (timeline.filter(), &process.runtime);
         let kinds = process.release.schema.functions.iter().map(|it| {
             let is_memory_or_queue =
@@ -121,7 +128,12 @@ impl<'a> Sweep<'a> {
             runtime.only.is_empty() && runtime.skip.is_empty() && filter.names.keeps_all() && !filter.failed;
         let (calls, spans, awaited, pending, idle, needs_order, parts, blamed, overlap_ns, first_call_ns, gaps) =
             Default::default();
+        let host = HostSweep::new(timeline.recording(), process).map(Box::new);
         Self {
+            next_change_ns: host.as_ref().map_or(u64::MAX, |host| host.next_ns()),
+            host,
+            before: filter.from_ns..filter.from_ns.max(process.start_ns()),
+            ring_horizon: process.ring_horizon(),
             process,
             kinds: kinds.collect(),
             outside: if has_all_calls && process.status.errno == 0 { Part::Host } else { Part::Other },
@@ -215,6 +227,34 @@ impl<'a> Sweep<'a> {
     #[inline(always)]
     fn advance(&mut self, to: u64) {
         let to = to.min(self.until);
+        if self.next_change_ns < to {
+            self.follow_samples(to);
+        }
+        self.advance_plainly(to);
+    }
+
+    /// Tells the samples' sweep how much time the host has had by `ns`, which is now or before the first call. Returns
+    /// whether the calls of that moment are known.
+    fn spend_on_host(&self, host: &mut HostSweep, ns: u64) -> bool {
+        let is_seen = ns >= self.ring_horizon && !self.process.is_paused_at(ns) && self.outside == Part::Host;
+        let before = ns.clamp(self.before.start, self.before.end) - self.before.start;
+        host.spend_until(before.saturating_add(self.parts[Part::Host]), self.overlap_ns, is_seen);
+        is_seen
+    }
+
+    #[inline(never)]
+    fn follow_samples(&mut self, to: u64) {
+        let Some(mut host) = self.host.take() else { return };
+        while let Some(ns) = Some(host.next_ns()).filter(|&ns| ns < to) {
+            self.advance_plainly(ns);
+            let is_seen = self.spend_on_host(&mut host, ns);
+            host.step(is_seen && self.calls.is_empty());
+        }
+        (self.next_change_ns, self.host) = (host.next_ns(), Some(host));
+    }
+
+    #[inline(always)]
+    fn advance_plainly(&mut self, to: u64) {
         while self.now < to {
             let ends = self.calls.iter().map(|it| it.end).chain(self.spans.iter().map(|it| it.end));
             let next = ends.fold(to, u64::min).max(self.now);
@@ -303,7 +343,7 @@ impl<'a> Sweep<'a> {
         }
         self.advance(span.start);
         let (it, launch) = (span.span, span.span.submitted.unwrap_or_default());
-        let work = (it.work, subject, it.name);
+        let work = (it.work, subject, span.variant());
         if self.busy_until.insert(launch.queue, span.end) <= span.submitted_ns() {
             self.hidden_ns = 0;
         }
@@ -359,6 +399,11 @@ impl<'a> Sweep<'a> {
             *self = Self::with_order(timeline, self.process);
         }
         self.advance(end_ns);
+        if let Some(mut host) = self.host.take() {
+            self.spend_on_host(&mut host, end_ns.min(self.until));
+            host.finish();
+            self.host = Some(host);
+        }
         self.spans.iter_mut().for_each(|it| it.end = 0);
         self.end_spans();
         // Some of our work is recorded only after the host's time that holds it.

@@ -26,6 +26,9 @@ pub struct Cited {
     pub source: Option<Source>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,
+    /// What the program calls the allocation that it made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 /// A statement at fault.
@@ -79,7 +82,7 @@ impl Cited {
         let function = process.release.schema.functions.get(usize::from(mark.function));
         let function = function.map_or("launch".into(), |it| it.name.clone());
         let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
-        Self { what, call: mark.id, function, start_ns: mark.start, source, stack }
+        Self { what, call: mark.id, function, start_ns: mark.start, source, stack, name: None }
     }
 }
 

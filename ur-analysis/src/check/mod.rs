@@ -20,6 +20,7 @@ mod pointers;
 mod race;
 mod unwritten;
 mod users;
+mod views;
 mod work;
 
 pub use crate::rules::{Rule, Severity};

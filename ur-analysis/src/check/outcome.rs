@@ -113,6 +113,7 @@ impl Outcome {
         let mut checker = Checker::new(process, &code, filter, disabled, pace);
         let mut coverage = vec![Coverage::default(); schema.functions.len()];
         let (mut waits, mut calls_read) = (IdleWaits::default(), 0);
+        let mut views = super::views::Views::default();
         read(&mut |event| match event {
             Event::Call(call) => {
                 calls_read += 1;
@@ -127,6 +128,7 @@ impl Outcome {
             }
             Event::Block(block) => checker.see_block(block.span, block.start),
             Event::Touch(touch) => checker.see_touch(touch.span, touch.start),
+            Event::Named((call, name)) => views.add(call, name),
             Event::Device(span) => waits.span(&span),
             _ => {}
         });
@@ -136,6 +138,7 @@ impl Outcome {
             let (cost_ns, sentence) = waits.cost_of(finding.cost_ns.unwrap_or(0));
             (finding.cost_ns, finding.message) = (Some(cost_ns), format!("{}. {sentence}", finding.message));
         }
+        findings.iter_mut().for_each(|finding| views.name_in(finding));
         // Damage is known only now, and may have hidden any call.
         if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
             findings.retain(|finding| !finding.rule.needs_every_call());

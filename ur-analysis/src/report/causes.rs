@@ -1,6 +1,7 @@
 //! The report's part on why a run took as long as it did.
 
 use super::course::Series;
+use super::host::HostTime;
 use super::lives::Lives;
 use super::tally::Tally;
 use crate::advice::{Advice, HostMemory};
@@ -21,6 +22,9 @@ pub struct Causes {
     /// Of the host's time: that before the first call, and that in which a device was busy.
     pub before_first_call_ns: u64,
     pub host_overlap_ns: u64,
+    /// With `--host-samples`.
+    #[serde(flatten)]
+    pub host: Option<HostTime>,
     /// Of the part `other` in a job: the time before a rank started and after it ended.
     pub not_running_ns: u64,
     /// The work that the host waited for, longest first.
@@ -227,6 +231,14 @@ impl Causes {
         let estimated = |it: &Tally| it.sweep.parts[Part::Tracing] as f64 * it.sweep.own.estimated_share() * weight(it);
         let first_call = tallies.iter().filter_map(|it| it.sweep.first_call_ns).min().unwrap_or(0);
         let busiest = tallies.iter().max_by_key(|it| (it.course.busy.values.iter().sum::<u64>(), it.course.peak));
+        let has_calls = !tallies.iter().all(is_bystander);
+        let host = HostTime::of(
+            &Vec::from_iter(
+                tallies.iter().map(|tally| (tally, if has_calls { weight(tally) } else { 1.0 / tallies.len() as f64 })),
+            ),
+            parts[Part::Host],
+        );
+        let advice = tallies.iter().flat_map(|tally| tally.advisor.finish(&tally.sweep.parts));
         Self {
             breakdown: Part::ALL.map(|part| Share { part, ns: parts[part] }).into(),
             breakdown_is_rough: tallies
@@ -244,7 +256,8 @@ impl Causes {
                 waited.into_iter().map(|((part, name), ns)| Awaited { part, name, ns: ns as u64 }),
                 |it| it.ns,
             ),
-            advice: Advice::ranked(tallies.iter().flat_map(|it| it.advisor.finish(&it.sweep.parts)), run_ns),
+            advice: Advice::ranked(advice.chain(host.as_ref().and_then(HostTime::advice)), run_ns),
+            host,
             device_gaps: longest_first(gaps, |it| it.ns).into_iter().take(5).collect(),
             copies: copies(tallies),
             launch_sizes: launch_sizes(tallies),

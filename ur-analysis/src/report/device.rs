@@ -36,6 +36,9 @@ pub struct Kernel {
     #[serde(flatten)]
     pub row: Row,
     pub full_name: String,
+    /// What the program called these launches, as in Kokkos.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// Where its body was written. If that is not known or is in a library, the first of `launched_from`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
@@ -86,14 +89,14 @@ fn row(name: &str, sum: &Sum, of_ns: u64) -> Row {
 
 impl Activity {
     pub(super) fn of(tallies: &[&DeviceTally]) -> Self {
-        let (mut sums, mut suspect) = (BTreeMap::<&str, Sum>::new(), BTreeMap::new());
+        let (mut sums, mut suspect) = (BTreeMap::<_, Sum>::new(), BTreeMap::new());
         for sum in tallies.iter().flat_map(|tally| tally.sums()) {
-            sums.entry(&sum.full_name).and_modify(|all| all.merge(sum)).or_insert_with(|| sum.clone());
+            sums.entry((&*sum.full_name, &sum.label)).and_modify(|all| all.merge(sum)).or_insert_with(|| sum.clone());
         }
         for (reason, count) in tallies.iter().flat_map(|tally| &tally.suspect) {
             *suspect.entry(reason.to_string()).or_default() += count;
         }
-        let mut sums: Vec<_> = sums.into_iter().collect();
+        let mut sums: Vec<_> = sums.into_iter().map(|((full_name, _), sum)| (full_name, sum)).collect();
         sums.sort_by_key(|(_, sum)| Reverse(sum.times.total));
         let (transfers, kernels): (Vec<_>, Vec<_>) = sums.into_iter().partition(|(_, sum)| sum.is_transfer);
         let total =
@@ -110,6 +113,7 @@ impl Activity {
             Kernel {
                 row: row(&name, &sum, total_ns),
                 full_name: full_name.into(),
+                label: sum.label.clone(),
                 source: sum.body.clone().or_else(|| Some(launched_from.first()?.source.clone())),
                 launched_from,
                 average_delay_ns,

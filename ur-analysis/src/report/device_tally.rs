@@ -29,6 +29,7 @@ pub struct Device {
 pub struct Sum {
     pub name: String,
     pub full_name: String,
+    pub label: Option<String>,
     pub is_transfer: bool,
     /// Where a kernel's body was written.
     pub body: Option<Source>,
@@ -62,7 +63,7 @@ impl Sum {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     work: Work,
-    /// The number of its kernel or graph, and the id of its own name.
+    /// The number of its kernel or graph, and its [variant](DeviceView::variant).
     subject: u32,
     name: u32,
     direction: (Space, Space),
@@ -113,14 +114,21 @@ impl<'a> DeviceTally<'a> {
         }
         self.last_ns = self.last_ns.max(span.end);
         let (it, subject) = (span.span, span.subject().map_or(0, |it| it.object.number));
-        let key = Key { work: it.work, subject, name: it.name, direction: (it.from, it.to) };
+        // Launches are sampled by kernel, so there is no estimate for each of its labels.
+        let name = if self.process.runtime.sampled { it.name } else { span.variant() };
+        let key = Key { work: it.work, subject, name, direction: (it.from, it.to) };
         let ns = it.migration().map_or(span.end - span.start, |migration| self.add_migration(span, migration));
         let sum = self.sums.entry(key).or_insert_with(|| {
             let name = span.name().into_owned();
             let full_name = span.kernel().map_or(&name, |kernel| &kernel.full).clone();
             let body = span.kernel().and_then(|kernel| kernel.source.clone());
-            Sum { name, full_name, body, is_transfer: it.work.is_transfer(), ..Sum::default() }
+            let label = span.kernel().and_then(|kernel| kernel.label.clone());
+            Sum { name, full_name, label, body, is_transfer: it.work.is_transfer(), ..Sum::default() }
         });
+        if name != span.variant() && sum.label.take().is_some() {
+            sum.name =
+                span.subject().and_then(|noted| noted.own_name()).map_or(sum.name.clone(), |own| own.short.clone());
+        }
         if let Some(origin) = (it.work == Work::Kernel && sum.body.is_none()).then(|| span.origin()).flatten() {
             self.launched_from.entry(subject).or_default().add(Mark { origin, ..Mark::default() }, ns.max(1));
         }

@@ -40,6 +40,12 @@ pub struct Group {
     /// With `--device sampled`, that of `device_ns`. `spans` then counts the launches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_error_ns: Option<u64>,
+    /// For a range: how many of its calls were made by other threads, which were in no range of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_threads_calls: Option<u64>,
+    /// And how much of `device_ns` those launched. It is not known with `--device sampled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_threads_device_ns: Option<u64>,
     #[serde(skip)]
     strata: Strata,
 }
@@ -63,6 +69,8 @@ impl Group {
         (self.count, self.total_ns) = (sum(self.count, other.count), sum(self.total_ns, other.total_ns));
         (self.calls, self.api_ns) = (self.calls + other.calls, self.api_ns.saturating_add(other.api_ns));
         (self.spans, self.device_ns) = (self.spans + other.spans, self.device_ns.saturating_add(other.device_ns));
+        self.other_threads_calls = sum(self.other_threads_calls, other.other_threads_calls);
+        self.other_threads_device_ns = sum(self.other_threads_device_ns, other.other_threads_device_ns);
         self.device_error_ns = joint_error([self.device_error_ns, other.device_error_ns]);
     }
 }
@@ -79,6 +87,11 @@ impl Groups {
         }
     }
 
+    /// The amount, if an event has the range of another thread.
+    fn if_lent(&self, scope: Scope, amount: u64) -> Option<u64> {
+        (self.by == Some(By::Range) && scope.range_thread.is_some()).then_some(amount)
+    }
+
     /// Each group that an event belongs to.
     fn change<'a>(&mut self, source: impl FnOnce() -> Option<&'a Source>, scope: Scope, change: impl Fn(&mut Group)) {
         match (self.by, scope.ranges().next()) {
@@ -91,13 +104,17 @@ impl Groups {
     #[inline(always)]
     pub fn call(&mut self, call: &CallView, api_ns: u64) {
         if self.by.is_some() {
-            self.change(|| call.source(), call.scope(), |it| it.add(&Group { calls: 1, api_ns, ..Group::default() }));
+            let scope = call.scope();
+            let more = Group { calls: 1, api_ns, other_threads_calls: self.if_lent(scope, 1), ..Group::default() };
+            self.change(|| call.source(), scope, |group| group.add(&more));
         }
     }
 
     pub fn device(&mut self, span: &DeviceView) {
         if self.by.is_some() && span.suspect.is_none() {
-            let more = Group { spans: 1, device_ns: span.end - span.start, ..Group::default() };
+            let device_ns = span.end - span.start;
+            let other_threads_device_ns = self.if_lent(span.scope, device_ns);
+            let more = Group { spans: 1, device_ns, other_threads_device_ns, ..Group::default() };
             let add = |it: &mut Group| if span.weight().is_some() { it.strata.sample(span) } else { it.add(&more) };
             self.change(|| span.source(), span.scope, add);
         }

@@ -4,6 +4,7 @@ use super::causes::Causes;
 use super::device::Activity;
 use super::failures::{Failure, Failures};
 use super::groups::{By, Grouped};
+use super::last_seen::LastSeen;
 use super::lives::Lives;
 use super::ranks::Job;
 use super::stuck::{Node, Wait};
@@ -57,6 +58,8 @@ pub struct Summary {
     pub has_several_suspects: bool,
     /// With `--sycl`, the threads that are inside a wait, in each process that is running or did not exit normally.
     pub waits: Vec<Wait>,
+    /// With `--host-samples`, the threads of each process that is running, or was stopped by a signal from outside.
+    pub last_seen: Vec<LastSeen>,
     /// The SYCL nodes of those processes that are not known to have run. At most 1,000 of each are listed.
     pub pending_nodes: Vec<Node>,
     pub pending_node_count: u64,
@@ -311,6 +314,7 @@ impl Summary {
                 tally.unfinished.1 > 1 && !tally.process.runtime.sync && (has_crashed || tally.failures.has_fault)
             }),
             waits: tallies.iter().flat_map(|tally| tally.stuck.waits()).collect(),
+            last_seen: tallies.iter().flat_map(|tally| LastSeen::of(timeline, tally)).collect(),
             pending_nodes,
             pending_node_count: tallies.iter().map(|tally| tally.stuck.node_count()).sum(),
             completeness: Completeness {

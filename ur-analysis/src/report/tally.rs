@@ -149,7 +149,7 @@ impl<'a> Tally<'a> {
             }
             Event::Sycl(sycl) => self.stuck.sycl(&sycl),
             Event::OpenWait(wait) => self.stuck.wait(&wait),
-            Event::Call(_) | Event::Edge(_) | Event::Block(_) | Event::Touch(_) => {}
+            Event::Call(_) | Event::Edge(_) | Event::Block(_) | Event::Touch(_) | Event::Named(_) => {}
         }
     }
 

@@ -1,7 +1,7 @@
-//! Answers the `getenv` calls of loaders, XPTI and PTI. The environment itself is never changed, so there is no race with
+//! Answers the `getenv` calls of loaders, XPTI, PTI and annotation interfaces. The environment itself is never changed, so there is no race with
 //! other threads, and the program and its children see what the user set.
 
-use super::{any_build, own_path, posing, stream};
+use super::{annotations, any_build, own_path, posing, stream};
 use crate::config::{self, LAYER};
 use crate::observe::xpti::framework;
 use crate::session::{lifecycle, start, state::STATE};
@@ -33,8 +33,14 @@ pub fn prepare() {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
-    // Runtimes call it on their hot paths, so names that do not start with P, U or X go straight on.
+    // Runtimes call it on their hot paths, so names that do not start with I, K, N, P, U or X go straight on.
     std::arch::naked_asm!(
+        "cmp byte ptr [rdi], 0x49",
+        "je 3f",
+        "cmp byte ptr [rdi], 0x4b",
+        "je 3f",
+        "cmp byte ptr [rdi], 0x4e",
+        "je 3f",
         "cmp byte ptr [rdi], 0x50",
         "je 3f",
         "cmp byte ptr [rdi], 0x58",
@@ -63,6 +69,9 @@ unsafe extern "C" fn getenv_from(name: *const c_char, caller: Address) -> *mut c
             Some(|caller| for_xpti(caller, || framework::dispatcher().into_os_string().into_vec()))
         }
         b"XPTI_SUBSCRIBERS" => Some(subscribers),
+        b"KOKKOS_TOOLS_LIBS" => Some(annotations::for_kokkos),
+        b"INTEL_LIBITTNOTIFY64" => Some(annotations::for_itt),
+        b"NVTX_INJECTION64_PATH" => Some(annotations::for_nvtx),
         b"PTILOG_LEVEL" => Some(|caller| for_pti(caller, "PTILOG_LEVEL")),
         b"UR_LAYER_ASAN_OPTIONS" | b"UR_LAYER_MSAN_OPTIONS" | b"UR_LAYER_TSAN_OPTIONS" => Some(sanitizer_options),
         _ => None,
@@ -176,7 +185,7 @@ fn subscribers(caller: Address) -> Answer {
     if let Some(answer) = for_pti(caller, "XPTI_SUBSCRIBERS") {
         return Some(answer);
     }
-    let ours = (is_in(caller, "libxptifw") && must_trace(caller)).then(own_path::for_xpti)?;
+    let ours = (is_in(caller, "libxptifw") && must_trace(caller)).then(|| own_path::in_list(b','))?;
     // The user's subscribers stay asleep if they would have without us.
     let enabled = variable("XPTI_TRACE_ENABLE").is_some_and(|it| matches!(&*it, "1" | "true"))
         && !framework::is_stale()

@@ -5,6 +5,7 @@
 //! [`environment`]. That needs a shared loader to forward to. Without one, or under a sanitizer, the layer listens to
 //! upstream's [`stream`]. Those are for the builds that Intel has published, and [`any_build`] takes the others.
 
+mod annotations;
 mod any_build;
 mod api;
 mod environment;

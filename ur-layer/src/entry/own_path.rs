@@ -16,9 +16,9 @@ fn path() -> Option<Vec<u8>> {
     Some(modules::file_at(path as Address)?.into_os_string().into_vec())
 }
 
-/// For `XPTI_SUBSCRIBERS`, which is split at commas. The dynamic linker knows a loaded library by its bare name too.
-pub fn for_xpti() -> Vec<u8> {
-    path().filter(|path| !path.contains(&b',')).unwrap_or(b"liburscope.so".into())
+/// For a variable that is split at `separator`. The dynamic linker knows a loaded library by its bare name too.
+pub fn in_list(separator: u8) -> Vec<u8> {
+    path().filter(|path| !path.contains(&separator)).unwrap_or(b"liburscope.so".into())
 }
 
 /// For `UR_ADAPTERS_FORCE_LOAD`. It is split at commas even inside quotes, and is ignored if it has a colon or a

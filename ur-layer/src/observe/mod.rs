@@ -2,11 +2,13 @@
 //! once from the function's effects, and each is lent the state that it keeps.
 
 pub mod adapters;
+pub mod blocks;
 pub mod code;
 pub mod data;
 pub mod devices;
 pub mod failures;
 pub mod globals;
+pub mod handles;
 pub mod inquiry;
 pub mod libraries;
 pub mod locations;

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ur_host::foreign::{Module, c_text};
+use ur_host::python::Layout;
 use ur_trace::names::is_library_script;
 
 const MAX_FRAMES: usize = 128;
@@ -15,38 +16,6 @@ const MAX_TEXT: isize = 1024;
 /// Where a string has its flags, and those that say that it holds ASCII within itself.
 const STRING_FLAGS: usize = 32;
 const IS_PLAIN_ASCII: u8 = 0x60;
-
-/// Offsets, from the headers of each version.
-#[derive(Clone, Copy)]
-struct Layout {
-    /// From a thread's state to its innermost frame, by one pointer or two.
-    top: &'static [usize],
-    /// In a frame.
-    caller: usize,
-    code: usize,
-    place: Place,
-    /// In a code object. The function's name follows it.
-    file: usize,
-}
-
-/// How a frame says which instruction it is at.
-#[derive(Clone, Copy)]
-enum Place {
-    /// Where its position is, and how many bytes a step of that is.
-    Position(usize, c_int),
-    /// Where its address is, and where a code object's instructions start.
-    Address(usize, usize),
-}
-
-/// By minor version, from 3.9.
-const LAYOUTS: [Layout; 6] = [
-    Layout { top: &[24], caller: 24, code: 32, place: Place::Position(104, 1), file: 104 },
-    Layout { top: &[24], caller: 24, code: 32, place: Place::Position(96, 2), file: 104 },
-    Layout { top: &[56, 8], caller: 48, code: 32, place: Place::Address(56, 184), file: 112 },
-    Layout { top: &[56, 0], caller: 8, code: 0, place: Place::Address(56, 192), file: 112 },
-    Layout { top: &[72], caller: 8, code: 0, place: Place::Address(56, 200), file: 112 },
-    Layout { top: &[72], caller: 8, code: 0, place: Place::Address(56, 208), file: 112 },
-];
 
 struct Python {
     layout: Layout,
@@ -115,7 +84,7 @@ impl Python {
         // Previews, debug builds and those without the GIL lay their objects out in other ways.
         let is_plain = !version.contains("free-threading") && program.symbol("_Py_RefTotal").is_none();
         let layout = match number.trim_end_matches('+').split('.').map(|it| it.parse().ok()).collect::<Vec<_>>()[..] {
-            [Some(3_usize), Some(minor @ 9..), Some(_)] if is_plain => LAYOUTS.get(minor - 9),
+            [Some(3_usize), Some(minor), Some(_)] if is_plain => ur_host::python::layout(minor),
             _ => None,
         };
         if layout.is_none() {
@@ -176,10 +145,7 @@ impl Python {
     fn source(&self, &ScriptFrame { address, code, ref file }: &ScriptFrame) -> u32 {
         // SAFETY: the frame and its code are alive, and finding a line needs no GIL.
         let (line, function) = unsafe {
-            let at = match self.layout.place {
-                Place::Position(offset, step) => field::<c_int>(address, offset).saturating_mul(step),
-                Place::Address(offset, first) => field::<usize>(address, offset).wrapping_sub(code + first) as c_int,
-            };
+            let at = self.layout.place.instruction(field(address, self.layout.place.in_frame()), code);
             (u32::try_from((self.line_at)(code, at)).ok(), self.text(field(code, self.layout.file + 8)))
         };
         Recorder::source([Some(file.as_bytes()), Some(function.as_bytes())], [line, None])

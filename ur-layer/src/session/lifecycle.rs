@@ -26,6 +26,11 @@ pub fn config() -> Option<&'static Config> {
     (STATE.config.get().is_some() || config::is_requested()).then(switch_on)
 }
 
+/// Whether the ranges of Kokkos, ITT, NVTX and ROCTx are to be recorded. It reads no variable.
+pub fn wants_annotations() -> bool {
+    STATE.config.get().is_some_and(|config| config.sinks.is_recorded() && !config.no_annotations)
+}
+
 pub fn switch_on() -> &'static Config {
     let config = STATE.config.get_or_init(|| {
         stderr::prepare();

@@ -60,6 +60,7 @@ impl State {
             self.tables.start_afresh();
             self.sycl.start_afresh();
             crate::observe::libraries::LIBRARIES.start_afresh();
+            crate::observe::handles::HANDLES.start_afresh();
         }
     }
 }

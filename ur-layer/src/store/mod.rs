@@ -6,6 +6,7 @@ mod code;
 mod folder;
 mod notes;
 mod place;
+mod ranges;
 mod recorder;
 mod ring;
 mod spans;
@@ -14,5 +15,6 @@ mod strings;
 mod writer;
 
 pub use folder::{HandedSchema, hand_schema};
+pub use ranges::{Begun, RangeStream};
 pub use recorder::Recorder;
 pub use writer::Writer;

@@ -52,6 +52,14 @@ impl Recorder {
         opened.as_ref().filter(|it| !it.folder.is_closed())
     }
 
+    /// [`Self::get`], with no call once there is one.
+    #[inline(always)]
+    pub fn quickly() -> Option<&'static Self> {
+        fork::notice();
+        Self::existing().filter(|recorder| !recorder.folder.is_closed()).or_else(Self::get)
+    }
+
+    #[inline]
     pub fn existing() -> Option<&'static Self> {
         CURRENT.existing()?.get()?.as_ref()
     }
@@ -105,7 +113,7 @@ impl Recorder {
 
     pub fn span(span: &Span) {
         // What began before a pause is still recorded when it ends.
-        let began_earlier = matches!(span, Span::Device(Device { submitted: Some(_), .. }) | Span::Range(_));
+        let began_earlier = matches!(span, Span::Device(Device { submitted: Some(_), .. }));
         if began_earlier || !pause::is_on() {
             Self::span_even_if_paused(span);
         }

@@ -18,7 +18,7 @@ unsafe impl Send for Spans {}
 
 impl Default for Spans {
     fn default() -> Self {
-        Self { writer: Writer::for_spans(), extent: None, encoded: Vec::new() }
+        Self { writer: Writer::for_spans(0), extent: None, encoded: Vec::new() }
     }
 }
 

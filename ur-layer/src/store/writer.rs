@@ -20,15 +20,18 @@ pub struct Writer {
     len: usize,
     current: Option<Extent>,
     failed_at: Option<u64>,
+    /// Of each of its extents.
+    flags: u32,
 }
 
 impl Writer {
     pub const fn new() -> Self {
-        Self { thread: None, number: 0, len: SMALLEST, current: None, failed_at: None }
+        Self { thread: None, number: 0, len: SMALLEST, current: None, failed_at: None, flags: 0 }
     }
 
-    pub const fn for_spans() -> Self {
-        Self { thread: Some((extent::SPANS, 0)), number: 0, len: SMALLEST, current: None, failed_at: None }
+    /// Several may write to the stream of spans, each with extents of its own.
+    pub const fn for_spans(flags: u32) -> Self {
+        Self { thread: Some((extent::SPANS, 0)), number: 0, len: SMALLEST, current: None, failed_at: None, flags }
     }
 
     pub fn is_due(&self) -> bool {
@@ -54,7 +57,10 @@ impl Writer {
         let (thread, born) =
             *self.thread.get_or_insert_with(|| (folder.threads.fetch_add(1, Ordering::Relaxed), opened.ticks));
         // A failure uses a number up too, so that the reader sees the gap.
-        let number = self.number;
+        let number = match thread {
+            extent::SPANS => folder.span_extents.fetch_add(1, Ordering::Relaxed),
+            _ => self.number,
+        };
         self.number += 1;
         let path = folder.live.join(format!("{thread}-{number}.{RAW}"));
         let extent = self.allocate(folder, path, room).inspect_err(|error| folder.complain(error));
@@ -74,8 +80,9 @@ impl Writer {
             opened,
             ..Header::default()
         };
-        header.flags =
-            if folder.ring.is_some() { IN_RING } else { 0 } | if clock::uses_cycles() { 0 } else { TICKS_ARE_NS };
+        header.flags = self.flags
+            | if folder.ring.is_some() { IN_RING } else { 0 }
+            | if clock::uses_cycles() { 0 } else { TICKS_ARE_NS };
         let place = mapping.start().cast::<Header>();
         // SAFETY: the name has the 16 bytes that the kernel writes, and the mapping has room for a header.
         unsafe {

@@ -1,11 +1,11 @@
 //! Lays a timeline out for a viewer: slices on tracks, arrows and counters. A [`Canvas`] writes those in its format.
 
 use super::details::{self, Members};
+use super::flames::{Flame, Flames};
 use super::origins;
 use super::tracks::{Track, Tracks};
 use crate::args::Visitor;
-use crate::recording::Process;
-use crate::timeline::{CallView, DeviceView};
+use crate::timeline::{CallView, DeviceView, RangeView};
 use crate::{Event, Timeline};
 use std::io;
 
@@ -98,6 +98,20 @@ fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
     }
 }
 
+/// One that may overlap others goes on a lane, and not on its thread's track.
+fn range(canvas: &mut impl Canvas, tracks: &mut Tracks, range: &RangeView) {
+    let (track, end) = if range.span.is_detached {
+        let lane = tracks.detached(range);
+        let track = (tracks.pid(range.process_index), lane.id);
+        lane.name.inspect(|name| canvas.thread(track, name));
+        (track, range.ended())
+    } else {
+        tracks.on_thread(range.process_index, range.span.tid, range.start, range.ended())
+    };
+    let slice = Slice { track, category: range.kind(), name: range.name(), start: range.start, end, launch: None };
+    canvas.slice(slice, |out| out.text("origin", range.span.annotator.name()));
+}
+
 #[inline]
 fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
     let mut on_thread = |process, tid, category, name, start, end| {
@@ -125,26 +139,45 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
             let slice = on_thread(it.process_index, it.span.tid, "sycl", "wait", it.start, None);
             canvas.slice(slice, |out| details::open_wait(out, &it));
         }
-        Event::Range(it) => {
-            canvas.slice(on_thread(it.process_index, it.span.tid, it.kind(), it.name(), it.start, it.ended()), |_| {})
-        }
+        Event::Range(view) => range(canvas, tracks, &view),
         Event::Edge(edge) => {
             let pid = tracks.pid(edge.process_index);
             if let Some((tid, at)) = edge.origin() {
                 canvas.arrow("dependency", ((pid, tid), at), ((pid, edge.span.to.tid), edge.start));
             }
         }
-        Event::Block(_) | Event::Touch(_) => {}
+        Event::Block(_) | Event::Touch(_) | Event::Named(_) => {}
         Event::Memory(it) => {
             canvas.counter(tracks.pid(it.process_index), &format!("{} memory", it.space.name()), it.at, it.bytes)
         }
     }
 }
 
+/// Draws the host samples of a process, on a track beside each thread's own.
+fn samples(canvas: &mut impl Canvas, tracks: &mut Tracks, timeline: &Timeline, index: usize) -> io::Result<()> {
+    fn draw(canvas: &mut impl Canvas, track: Track, flames: Vec<Flame>) -> io::Result<()> {
+        for Flame { name, start, end, source } in flames {
+            let slice = Slice { track, category: "sample", name: &name, start, end: Some(end), launch: None };
+            canvas.slice(slice, |out| details::source(out, source.as_ref()));
+        }
+        canvas.spill()
+    }
+    let mut threads = std::collections::BTreeMap::new();
+    crate::samples::for_each(timeline, &timeline.recording().processes[index], |sample| {
+        let (track, flames) = threads.entry(sample.tid).or_insert_with(|| {
+            let track = tracks.spare(index);
+            canvas.thread(track, &format!("host samples of {} {}", crate::names::printable(sample.thread), sample.tid));
+            (track, Flames::default())
+        });
+        draw(canvas, *track, flames.add(&sample))
+    })?;
+    threads.into_values().try_for_each(|(track, mut flames)| draw(canvas, track, flames.finish()))
+}
+
 /// A trace for a viewer, which is written as it is given events.
 pub trait Trace {
     /// Comes before the events of the process at this position in the recording.
-    fn begin(&mut self, index: usize, process: &Process);
+    fn begin(&mut self, timeline: &Timeline, index: usize) -> io::Result<()>;
     fn see(&mut self, event: Event) -> io::Result<()>;
     fn finish(self) -> io::Result<()>;
 }
@@ -161,10 +194,12 @@ impl<C> Drawing<C> {
 }
 
 impl<C: Canvas> Trace for Drawing<C> {
-    fn begin(&mut self, index: usize, process: &Process) {
+    fn begin(&mut self, timeline: &Timeline, index: usize) -> io::Result<()> {
+        let process = &timeline.recording().processes[index];
         let (pid, rank) = (self.tracks.pid(index), process.start.rank.map(|rank| format!("rank {rank}: ")));
         self.canvas.process(pid, &format!("{}{}", rank.unwrap_or_default(), process.name()));
         process.threads.iter().for_each(|thread| self.canvas.thread((pid, thread.tid), &thread.name));
+        samples(&mut self.canvas, &mut self.tracks, timeline, index)
     }
 
     #[inline]
@@ -180,8 +215,8 @@ impl<C: Canvas> Trace for Drawing<C> {
 
 /// One process after another, so that memory does not grow with the ranks of a job.
 pub fn draw(timeline: &Timeline, mut trace: impl Trace) -> io::Result<()> {
-    for (index, process) in timeline.processes() {
-        trace.begin(index, process);
+    for (index, _) in timeline.processes() {
+        trace.begin(timeline, index)?;
         timeline.only(index).for_each(|event| trace.see(event))?;
     }
     trace.finish()

@@ -54,6 +54,7 @@ fn place(out: &mut impl Visitor, name: &str, source: Option<&Source>) {
 #[inline]
 fn scope(out: &mut impl Visitor, scope: Scope) {
     scope.ranges().next().inspect(|path| out.text("range", path));
+    scope.range_thread.inspect(|&tid| out.count("range_thread", u64::from(tid)));
     scope.correlation.inspect(|&id| out.count("correlation_id", id));
 }
 

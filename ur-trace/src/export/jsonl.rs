@@ -62,8 +62,9 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
         Event::Range(range) => {
             begin(json, range.kind(), range.process).key("tid").number(range.span.tid).key("name").value(range.name());
             json.key("start_ns").number(range.start).key("end_ns").value(&range.ended());
+            json.key("origin").word(range.span.annotator.name());
         }
-        Event::Memory(_) | Event::Block(_) | Event::Touch(_) => return,
+        Event::Memory(_) | Event::Block(_) | Event::Touch(_) | Event::Named(_) => return,
     }
     json.end().0.push(b'\n');
 }

@@ -3,6 +3,7 @@
 mod canvas;
 pub mod chrome;
 mod details;
+mod flames;
 pub mod jsonl;
 pub mod kineto;
 mod origins;

@@ -1,4 +1,4 @@
-//! Typed tables of calls, device spans and ranges. docs/exports.md lists their columns.
+//! Typed tables of calls, device spans, ranges and host samples. docs/exports.md lists their columns.
 
 use crate::args::json::Json;
 use crate::format::{notes::Source, spans::Counters};
@@ -15,18 +15,19 @@ use std::{fs::File, io, ops::Range};
 
 /// Each table's name and its own columns, of which those with a `$` are text, and those with a `%` floats.
 /// All start with [`COMMON`].
-pub const TABLES: [(&str, &str); 3] = [
+pub const TABLES: [(&str, &str); 4] = [
     (
         "calls",
-        "id tid $result depth $backend $kernel bytes $message $args $file line $function $range correlation_id tracing_ns",
+        "id tid $result depth $backend $kernel bytes $message $args $file line $function $range range_thread correlation_id tracing_ns",
     ),
     (
         "device",
-        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range correlation_id weight \
+        "call appended_by $type $full_name $queue $device $direction bytes $suspect $file line $function $range range_thread correlation_id weight \
          allocated_by launch faults dram_read_bytes dram_written_bytes dram_bytes_per_second instructions %dram_percent \
          %cache_percent %compute_percent %sm_active_percent %occupancy_percent",
     ),
-    ("ranges", "tid $kind $range"),
+    ("ranges", "tid $kind $range $origin"),
+    ("samples", "tid $thread $state $file line $library $stack"),
 ];
 const COMMON: &str = "$host pid $name start_ns end_ns";
 /// Columns whose values rarely repeat.
@@ -150,7 +151,8 @@ impl Table {
 
     fn place(&mut self, source: Option<&Source>, scope: Scope) -> &mut Self {
         self.text(source.and_then(|it| it.file.as_deref())).number(source.and_then(|it| it.line).map(u64::from));
-        self.text(source.and_then(|it| it.function.as_deref())).text(scope.ranges().next()).number(scope.correlation)
+        self.text(source.and_then(|it| it.function.as_deref())).text(scope.ranges().next());
+        self.number(scope.range_thread.map(u64::from)).number(scope.correlation)
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -174,13 +176,13 @@ impl Table {
 }
 
 /// `files` are in the order of [`TABLES`].
-pub fn write(timeline: &Timeline, files: [File; 3]) -> Result<()> {
+pub fn write(timeline: &Timeline, files: [File; 4]) -> Result<()> {
     let failure = Arc::new(OnceLock::new());
     let written = write_tables(timeline, files.map(|file| Output { file, failure: failure.clone() }));
     written.map_err(|error| Arc::into_inner(failure).and_then(OnceLock::into_inner).map_or(error, Into::into))
 }
 
-fn write_tables(timeline: &Timeline, files: [Output; 3]) -> Result<()> {
+fn write_tables(timeline: &Timeline, files: [Output; 4]) -> Result<()> {
     let mut tables =
         TABLES.iter().zip(files).map(|((_, own), file)| Table::new(own, file)).collect::<Result<Vec<_>>>()?;
     let mut args = Vec::new();
@@ -220,12 +222,26 @@ fn write_tables(timeline: &Timeline, files: [Output; 3]) -> Result<()> {
             }
             Event::Range(range) => {
                 let row = tables[2].row(range.process, range.name(), range.start, range.ended());
-                row.number(u64::from(range.span.tid)).text(range.kind()).text(range.scope.ranges().next())
+                row.number(u64::from(range.span.tid))
+                    .text(range.kind())
+                    .text(range.scope.ranges().next())
+                    .text(range.span.annotator.name())
             }
             _ => return Ok(()),
         };
         if table.bytes > GROUP { table.flush() } else { Ok(()) }
     })?;
+    for (_, process) in timeline.processes() {
+        crate::samples::for_each(timeline, process, |sample| {
+            let (stack, state) = (&sample.stack, if sample.is_running { "running" } else { "blocked" });
+            let row = tables[3].row(process, &stack.function(), sample.start, Some(sample.end));
+            row.number(u64::from(sample.tid)).text(sample.thread).text(state);
+            row.text(stack.source().and_then(|source| source.file.as_deref()));
+            row.number(stack.source().and_then(|source| source.line).map(u64::from));
+            row.text(stack.api().map(|(api, _)| api.name()).as_deref()).text(&*serde_json::to_string(&stack.names())?);
+            if row.bytes > GROUP { row.flush() } else { Ok(()) }
+        })?;
+    }
     for mut table in tables {
         if table.bytes > 0 {
             table.flush()?;

@@ -109,8 +109,16 @@ pub fn push(out: &mut Vec<u8>, event: Event) {
             begin(out, range.process, range.start, range.span.tid, None);
             let length =
                 range.ended().map_or(" <never ended>".into(), |end| format!(" <{}>", duration(end - range.start)));
-            _ = writeln!(out, "{} {:?}{}", range.kind(), range.name(), if range.is_mark() { "" } else { &length });
+            let origin = Some(range.span.annotator).filter(|&annotator| annotator != Default::default());
+            let origin = origin.map(|annotator| format!(" from {}", annotator.name())).unwrap_or_default();
+            _ = writeln!(
+                out,
+                "{} {:?}{origin}{}",
+                range.kind(),
+                range.name(),
+                if range.is_mark() { "" } else { &length }
+            );
         }
-        Event::Memory(_) | Event::Block(_) | Event::Touch(_) => {}
+        Event::Memory(_) | Event::Block(_) | Event::Touch(_) | Event::Named(_) => {}
     }
 }

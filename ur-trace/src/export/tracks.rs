@@ -1,8 +1,8 @@
 //! Which track each slice goes on. Viewers drop slices that overlap on a track without nesting.
 
-use crate::Timeline;
 use crate::names::printable;
-use crate::timeline::{CallView, DeviceView};
+use crate::timeline::{CallView, DeviceView, RangeView};
+use crate::{Timeline, format::extent::OF_RANGES, recording::Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::HashSet;
 
@@ -39,9 +39,11 @@ impl Tracks {
         let pids = timeline.processes().map(|(index, it)| {
             (index, if taken.insert(it.start.pid) { it.start.pid } else { SPARE_IDS + index as u32 })
         });
+        // Ranges of two interfaces, or of two domains, need not nest in one another.
+        let has_ranges = |process: &Process| process.spans.iter().any(|chunk| chunk.header.flags & OF_RANGES != 0);
         let (next_id, nests) = (
             SPARE_IDS + processes.len() as u32,
-            timeline.processes().any(|(_, it)| it.runtime.driver || it.runtime.sycl),
+            timeline.processes().any(|(_, it)| it.runtime.driver || it.runtime.sycl || has_ranges(it)),
         );
         let (lanes, open, stacks) = Default::default();
         Self { pids: pids.collect(), lanes, next_id, open, nests, stacks }
@@ -50,6 +52,12 @@ impl Tracks {
     #[inline]
     pub fn pid(&self, process: usize) -> u32 {
         self.pids[&process]
+    }
+
+    /// A new track that is no real thread.
+    pub fn spare(&mut self, process: usize) -> Track {
+        self.next_id += 1;
+        (self.pid(process), self.next_id)
     }
 
     /// The first lane of a group that is free at `start`.
@@ -72,6 +80,15 @@ impl Tracks {
             && self.stacks.insert((call.process_index, call.origin))
             && !call.process.stack(call.origin).is_empty();
         is_new.then(|| self.lane(call.process_index, u64::MAX, call.start, call.start, || "call stacks".into()))
+    }
+
+    pub fn detached(&mut self, range: &RangeView) -> Lane {
+        // Ranges that never end must not take a lane each for ever.
+        const MOST_LANES: usize = 64;
+        let (process, group) = (range.process_index, u64::MAX - 1);
+        let has_room = self.lanes.get(&(process, group)).is_none_or(|lanes| lanes.len() < MOST_LANES);
+        let end = range.ended().unwrap_or(if has_room { u64::MAX } else { range.start });
+        self.lane(process, group, range.start, end, || "ranges".into())
     }
 
     pub fn device(&mut self, span: &DeviceView) -> Lane {

@@ -12,6 +12,8 @@ pub const MAX_SIZE: usize = 16 << 20;
 pub const IN_RING: u32 = 1;
 /// Ticks are nanoseconds, because the machine has no usable cycle counter.
 pub const TICKS_ARE_NS: u32 = 2;
+/// In the stream of spans: it holds the [ranges](super::ranges) of one thread, and its earliest time is in ticks.
+pub const OF_RANGES: u32 = 4;
 
 /// In place of a thread's number, for the process's stream of [`spans`](super::spans).
 pub const SPANS: u32 = u32::MAX;

@@ -6,6 +6,8 @@ pub mod extent;
 mod no_code;
 pub mod notes;
 pub mod ops;
+pub mod ranges;
+pub mod samples;
 pub mod seal;
 pub mod spans;
 pub mod touches;

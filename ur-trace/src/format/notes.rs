@@ -11,6 +11,8 @@ use std::{io, io::Write, ops::Range, path::Path};
 pub enum Note {
     /// The command began a recording.
     Run(Start),
+    /// The command samples the program's threads.
+    Sampling(Sampling),
     /// The program that the command started has ended.
     Ended(Ending),
     /// The command has finished a recording, which then had these files. Those of a process that ran on are not listed.
@@ -188,6 +190,18 @@ pub struct Runtime {
     pub estimates: Estimates,
 }
 
+/// How the command sampled a run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    /// Of a thread's running time, between two samples.
+    pub period_ns: u64,
+    /// How many cores the program was given.
+    pub cores: u32,
+    /// Why perf events could not be used, and how to allow them. The states are then from the kernel's accounting.
+    pub refusal: Option<String>,
+}
+
 /// What tracing usually adds where the layer cannot time it, in nanoseconds. They add up.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -227,7 +241,7 @@ pub struct Stack {
 }
 
 /// A library or program that frames are in.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Library {
     pub path: String,
     pub size: u64,

@@ -41,4 +41,6 @@ pub mod blob {
     pub const SENT_WORD: u16 = 7;
     /// With `--tables`: an address as a `u64`, then what memory held there when the call began.
     pub const TABLE: u16 = 8;
+    /// The [records of ranges](crate::format::ranges).
+    pub const RANGES: u16 = 32;
 }

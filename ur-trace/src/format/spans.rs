@@ -228,10 +228,14 @@ pub enum Label {
     Range(String),
     Mark(String),
     Correlation(u64),
+    /// The name of the kernels that are launched meanwhile.
+    Kernel(String),
 }
 
 /// A stretch of a thread's time that the program has labelled. It is written when it begins, so that a crash keeps
 /// it, and again when it ends. Its times are ticks, so that it holds exactly the calls that were made in it.
+///
+/// The first release wrote these as spans. They are now read from each thread's [own records](super::ranges).
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Range {
     pub label: Label,
@@ -240,6 +244,11 @@ pub struct Range {
     pub not_before_ns: u64,
     pub start: u64,
     pub end: Option<u64>,
+    #[serde(skip)]
+    pub annotator: super::ranges::Annotator,
+    /// It may overlap others, and end on any thread.
+    #[serde(skip)]
+    pub is_detached: bool,
 }
 
 /// The program's own pool has handed out a block, or taken one back.
@@ -266,6 +275,13 @@ pub enum Span {
     WaitBegin(WaitBegin),
     Block(Block),
     Touch(super::watch::Touch),
+    /// The program has given a name to the allocation at this address, as Kokkos does for a view.
+    Named(Block),
+    /// The end of the detached range that has this start. Both are ticks.
+    Stop {
+        start: u64,
+        end: u64,
+    },
 }
 
 impl Span {
@@ -277,7 +293,8 @@ impl Span {
             Self::Edge(edge) => edge.to.ns,
             Self::Range(range) => range.not_before_ns,
             Self::WaitBegin(wait) => wait.start,
-            Self::Block(block) => block.not_before_ns,
+            Self::Block(block) | Self::Named(block) => block.not_before_ns,
+            Self::Stop { .. } => 0,
             Self::Touch(touch) => touch.not_before_ns,
         }
     }

@@ -16,6 +16,8 @@ pub struct KernelName {
     pub stem: String,
     /// Where its body was written.
     pub source: Option<Source>,
+    /// What the program called it at this launch, as in Kokkos. It is then the short name too.
+    pub label: Option<String>,
     /// The short name that it would have if no line were known.
     pub(super) numbered: String,
     /// That name, without what tells the instances of a template apart.
@@ -37,7 +39,30 @@ impl KernelName {
             Some((at, _)) => format!("{}…", &stem[..at]),
             None => stem,
         };
-        Self { short: stem.clone(), numbered: stem.clone(), template: stem.clone(), source: None, full, stem }
+        Self {
+            short: stem.clone(),
+            numbered: stem.clone(),
+            template: stem.clone(),
+            source: None,
+            label: None,
+            full,
+            stem,
+        }
+    }
+
+    /// As it is named in a launch that has this label. Where the program gives none, Kokkos gives a type's name.
+    pub(crate) fn labelled(&self, label: &str) -> Self {
+        let is_mangled = |name: &str| {
+            name.starts_with(|first: char| first.is_ascii_digit() || "NZ".contains(first))
+                && name.contains(|letter: char| letter.is_ascii_digit())
+                && demangle(&format!("_ZTS{name}")).is_some()
+        };
+        let is_lambda = ["(lambda at ", "<lambda(", "{lambda("].iter().any(|part| label.contains(part));
+        if label.is_empty() || is_lambda || is_mangled(label.split('/').next().unwrap_or(label).trim_start_matches('*'))
+        {
+            return self.clone();
+        }
+        Self { short: format!("{label:.MAX_SHORT$}"), label: Some(label.into()), ..self.clone() }
     }
 
     /// What `--only` and `--skip` are matched against. The first is the short name.

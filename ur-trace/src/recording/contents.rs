@@ -4,7 +4,7 @@ use super::chunks::is_mapped;
 use super::folders::{entries, first_note, is_hidden, rank_of};
 use crate::format::capture::{BLOCKS, STEPS};
 use crate::format::code::{PARTIAL_CODE, TOUCHES, hash_in, module_in};
-use crate::format::{NOTES, PACKED, PARTIAL, PAUSED, RAW, SPOOL, STATUS, notes::Note, schema_file, schema_id};
+use crate::format::{NOTES, PACKED, PARTIAL, PAUSED, RAW, SPOOL, STATUS, notes::Note, samples, schema_file, schema_id};
 use std::{fs, io, path::Path, path::PathBuf};
 
 /// What is directly in a folder.
@@ -27,6 +27,13 @@ fn name(path: &Path) -> &str {
 /// Whether the text ends in two numbers, such as `host-41-1766000000`.
 fn ends_in_numbers(text: &str) -> bool {
     text.contains('-') && text.rsplit('-').take(2).all(|part| part.parse::<u64>().is_ok())
+}
+
+/// Whether the command has sampled a run into this folder. In any other, a file that is named as samples are is not ours.
+fn is_sampled(folder: &Path) -> bool {
+    let notes = fs::File::open(folder.join(NOTES)).map(io::BufReader::new);
+    let second = notes.ok().and_then(|notes| io::BufRead::split(notes, b'\n').nth(1)?.ok());
+    matches!(second.and_then(|line| Note::parse(&line)), Some(Note::Sampling(_)))
 }
 
 fn is_locked(path: &Path) -> bool {
@@ -85,6 +92,9 @@ impl Contents {
                 return Ok(is_ours.then_some(true));
             }
             _ if is_packed_module(path) => return Ok(Some(true)),
+            name if name == samples::SYMBOLS || samples::number_in(name).is_some() => {
+                return Ok((path.is_file() && is_sampled(folder)).then_some(true));
+            }
             name if name.ends_with(".process") => {
                 self.is_live |= [path.join(STATUS), path.join(SPOOL).join(STATUS)].iter().any(|it| is_locked(it));
                 let is_ours = is_process(path);

@@ -8,12 +8,14 @@ mod damage;
 mod folders;
 mod frame;
 mod gaps;
+mod labels;
 mod modules;
 mod pack;
 mod places;
 mod process;
 mod release;
 mod run;
+mod sample_files;
 mod seal;
 mod stacks;
 #[cfg(feature = "tools")]
@@ -31,6 +33,7 @@ pub use pack::{Packer, gather};
 pub use process::{Missing, Noted, Process, Thread};
 pub use release::{MemoryRole, Release, Role, Subject};
 pub use run::Run;
+pub use sample_files::SampleFiles;
 
 use crate::format::{NOTES, notes::Note, notes::Start};
 use anyhow::{Context, Result, bail};
@@ -107,12 +110,19 @@ impl Recording {
                     (Note::Seal { parts }, Some(run)) => run.seal = Some(seal::Seal::new(folder, parts)),
                     (Note::Seal { .. }, None) => recording.damage.add(&folder.join(NOTES), "its first line is missing"),
                     (Note::Ended(ending), Some(run)) => run.ending = Some(ending),
+                    (Note::Sampling(sampling), Some(run)) => {
+                        run.samples = Some(SampleFiles::in_folder(folder, sampling, run.is_live).into())
+                    }
                     (Note::Member { folder: name }, _) => _ = members.insert(folder.join(name)),
                     _ => {}
                 }
             }
             let open = |path: &PathBuf| Process::open(path, &releases, &recording.damage);
-            let processes = process_folders(folder)?.iter().map(open).collect::<Result<Vec<_>>>()?;
+            let mut processes = process_folders(folder)?.iter().map(open).collect::<Result<Vec<_>>>()?;
+            // A launcher that was recorded may have started processes on other hosts, where nothing was sampled.
+            for (process, run) in processes.iter_mut().zip(runs.last().into_iter().cycle()) {
+                process.samples = run.samples.clone().filter(|_| run.start.boot == process.start.boot);
+            }
             processes.iter().for_each(|process| _ = members.remove(&process.folder));
             members.iter().for_each(|lost| recording.damage.add(lost, "the folder of this process is missing"));
             if processes.iter().any(|it| it.start.is_member)

@@ -72,6 +72,8 @@ pub struct Process {
     page_faults: Vec<(u64, u64)>,
     /// With `--data`, the latest word on the capture.
     pub capture: Option<crate::format::capture::Progress>,
+    /// With `--host-samples`, those of its run.
+    pub samples: Option<Arc<super::SampleFiles>>,
     pub status: Status,
     /// It was still running when the recording was opened.
     pub is_live: bool,
@@ -105,6 +107,7 @@ pub struct Noted {
     /// A position in [`Process::backends`].
     pub backend: Option<usize>,
     name: OnceLock<Arc<KernelName>>,
+    labels: super::labels::Labels,
 }
 
 #[derive(Debug)]
@@ -120,8 +123,23 @@ impl Name {
 }
 
 impl Noted {
-    pub fn name(&self) -> Option<&KernelName> {
+    /// Whatever its launches were labelled.
+    pub fn own_name(&self) -> Option<&KernelName> {
         self.object.name.as_ref().map(|symbol| &**self.name.get_or_init(|| KernelName::new(symbol).into()))
+    }
+
+    /// With its label, if all of its launches that have been read had the same.
+    pub fn name(&self) -> Option<&KernelName> {
+        self.labels.only().or_else(|| self.own_name())
+    }
+
+    /// In a launch that has this label, and the position of that among its labels.
+    #[inline]
+    pub fn name_under(&self, label: Option<&str>) -> Option<(u32, &KernelName)> {
+        match label {
+            Some(label) => Some(self.labels.under(label, self.own_name()?)),
+            None => Some((0, self.name()?)),
+        }
     }
 }
 
@@ -168,7 +186,9 @@ impl Process {
         for chunks in chunks.chunk_by(|a, b| a.header.thread == b.header.thread) {
             let (first, last) = (&chunks[0].header, &chunks[chunks.len() - 1].header);
             let missing = last.number - (chunks.len() as u64 - 1);
-            if missing > 0 && last.flags & IN_RING == 0 && process.status.errno == 0 {
+            // Threads share the numbers of the spans' extents, and one may still be making its own.
+            let may_come = first.thread == SPANS && process.is_live;
+            if missing > 0 && !may_come && last.flags & IN_RING == 0 && process.status.errno == 0 {
                 damage.add(folder, format!("{missing} extents of thread {} are missing", last.tid));
             }
             if first.thread == SPANS {
@@ -223,7 +243,12 @@ impl Process {
                 }
             }
             Note::SyncFailed { origin, result } => self.failed_syncs.push((origin, result)),
-            Note::Run(_) | Note::Ended(_) | Note::Seal { .. } | Note::Member { .. } | Note::Unknown => {}
+            Note::Run(_)
+            | Note::Sampling(_)
+            | Note::Ended(_)
+            | Note::Seal { .. }
+            | Note::Member { .. }
+            | Note::Unknown => {}
         }
     }
 
@@ -240,7 +265,7 @@ impl Process {
         if history.last().is_some_and(|it| it.object.number == object.number && it.object.kind == object.kind) {
             history.pop();
         }
-        history.push(Noted { object, backend, name: OnceLock::new() });
+        history.push(Noted { object, backend, name: OnceLock::new(), labels: Default::default() });
     }
 
     /// The symbol of each kernel, with the place for its name. A string that is mangled is that of a kernel from outside UR.

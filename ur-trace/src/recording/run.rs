@@ -10,6 +10,7 @@ pub struct Run {
     pub start: Start,
     pub ending: Option<Ending>,
     pub clock: Clock,
+    pub samples: Option<std::sync::Arc<super::SampleFiles>>,
     pub seal: Option<Seal>,
     /// The command was still at work on this folder, and not on another of which it is a copy, when it was opened.
     pub is_live: bool,

@@ -1,7 +1,7 @@
 //! Holds a recording's files against its seal.
 
 use crate::format::capture::{BLOCKS, STEPS};
-use crate::format::{NOTES, PACKED, code, seal::Part};
+use crate::format::{NOTES, PACKED, code, samples, seal::Part};
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::{io::ErrorKind, sync::OnceLock};
@@ -24,7 +24,10 @@ fn file_name(part: &Part) -> &str {
 /// Whether it can be large, and has checksums of its own by which its reader passes over damage.
 fn is_bulk(part: &Part) -> bool {
     let name = file_name(part);
-    [PACKED, STEPS, BLOCKS].contains(&name) || code::hash_in(name).is_some() || code::module_in(name).is_some()
+    [PACKED, STEPS, BLOCKS].contains(&name)
+        || samples::number_in(name).is_some()
+        || code::hash_in(name).is_some()
+        || code::module_in(name).is_some()
 }
 
 impl Seal {

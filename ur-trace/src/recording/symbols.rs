@@ -4,10 +4,12 @@ use crate::format::notes::{Library, Source};
 use crate::names::full_function;
 use object::{Object, ObjectSymbol};
 use std::collections::{BTreeMap, HashMap};
-use std::{cell::RefCell, fs};
+use std::{cell::OnceCell, cell::RefCell, fs};
 
 struct File {
-    lines: addr2line::Loader,
+    path: String,
+    /// It is read when it is first needed.
+    lines: OnceCell<Option<addr2line::Loader>>,
     /// By address: the size and name. In a stripped file the nearest symbol is often that of another function.
     symbols: BTreeMap<u64, (u64, String)>,
     /// By address, what has been looked up.
@@ -22,13 +24,20 @@ impl File {
         let symbols = file.dynamic_symbols().chain(file.symbols()).filter(|it| it.is_definition() && it.size() > 0);
         Some(Self {
             symbols: symbols.filter_map(|it| Some((it.address(), (it.size(), it.name().ok()?.into())))).collect(),
-            lines: addr2line::Loader::new(&library.path).ok()?,
+            path: library.path.clone(),
+            lines: OnceCell::new(),
             found: HashMap::new(),
         })
     }
 
+    fn function(&self, address: u64) -> Option<String> {
+        let symbol = self.symbols.range(..=address).next_back().filter(|(start, (size, _))| address - *start < *size);
+        symbol.map(|(_, (_, name))| full_function(name))
+    }
+
     fn sources(&self, address: u64) -> Vec<Source> {
-        let (mut frames, mut sources) = (self.lines.find_frames(address).ok(), Vec::new());
+        let lines = self.lines.get_or_init(|| addr2line::Loader::new(&self.path).ok());
+        let (mut frames, mut sources) = (lines.as_ref().and_then(|lines| lines.find_frames(address).ok()), Vec::new());
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
             let place = frame.location.as_ref();
             sources.push(Source {
@@ -42,26 +51,40 @@ impl File {
             sources.push(Source::default());
         }
         if let Some(outermost) = sources.last_mut().filter(|it| it.function.is_none()) {
-            let symbol =
-                self.symbols.range(..=address).next_back().filter(|(start, (size, _))| address - *start < *size);
-            outermost.function = symbol.map(|(_, (_, name))| full_function(name));
+            outermost.function = self.function(address);
         }
         sources
     }
 }
 
-/// Of a return address. Innermost first, since functions are inlined into one another.
-pub fn look_up(library: &Library, address: u64) -> Vec<Source> {
+fn in_file(library: &Library, find: impl FnOnce(&mut File) -> Vec<Source>) -> Vec<Source> {
     thread_local! {
         static FILES: RefCell<HashMap<(String, u32), Option<File>>> = RefCell::default();
     }
     FILES.with_borrow_mut(|files| {
         let file = files.entry((library.path.clone(), library.crc)).or_insert_with(|| File::open(library));
-        let Some(file) = file else { return Vec::new() };
+        file.as_mut().map(find).unwrap_or_default()
+    })
+}
+
+/// Of a return address. Innermost first, since functions are inlined into one another.
+pub fn look_up(library: &Library, address: u64) -> Vec<Source> {
+    in_file(library, |file| {
         if !file.found.contains_key(&address) {
             // A return address can be the first of the next line.
             file.found.insert(address, file.sources(address.saturating_sub(1)));
         }
         file.found[&address].clone()
     })
+}
+
+/// The same for a [site](crate::format::samples::Site) of a sample. A runtime's lines are not read, since that is slow.
+pub fn look_up_sampled(library: &Library, address: u64) -> Vec<Source> {
+    match address.checked_sub(1) {
+        None => Vec::new(),
+        Some(_) if !crate::names::is_library_binary(&library.path) => look_up(library, address),
+        Some(address) => {
+            in_file(library, |file| vec![Source { function: file.function(address), ..Source::default() }])
+        }
+    }
 }

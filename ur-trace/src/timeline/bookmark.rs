@@ -18,8 +18,8 @@ pub(super) struct ProcessMark {
     pub objects: Objects,
     /// By number.
     pub threads: FxHashMap<u32, ThreadMark>,
-    /// The extent of the spans that was read last, and how many of its bytes.
-    pub spans: (u64, usize),
+    /// By number, how many bytes of each extent of spans have been read.
+    pub spans: FxHashMap<u64, usize>,
 }
 
 #[derive(Default)]

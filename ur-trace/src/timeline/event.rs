@@ -18,4 +18,6 @@ pub enum Event<'a> {
     Block(BlockView<'a>),
     /// With `--watch`. No filter on names leaves it out.
     Touch(super::TouchView<'a>),
+    /// The id of the call that made an allocation, and what the program calls that. No filter on names leaves it out.
+    Named((u64, &'a str)),
 }

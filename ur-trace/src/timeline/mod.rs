@@ -7,6 +7,7 @@ mod event;
 mod filter;
 mod memory;
 mod objects;
+mod range_records;
 mod scopes;
 mod shapes;
 mod span_reader;
@@ -116,10 +117,11 @@ impl<'a> Timeline<'a> {
         self.processes.iter().map(|&index| (index, &self.recording.processes[index]))
     }
 
-    /// How many calls its processes have, and about how many spans. It decodes only the last extent of each thread,
+    /// How many calls its processes have, and about how many spans and samples. It decodes only the last extent of each thread,
     /// whose calls no header counts.
     pub fn estimated_events(&self) -> u64 {
         const BYTES_A_SPAN: u64 = 40;
+        const BYTES_A_SAMPLE: u64 = 10;
         let calls = |process, thread: &Thread| {
             let (first, last) = thread.chunks.first().zip(thread.chunks.last())?;
             let mut count = last.header.calls.saturating_sub(first.header.calls);
@@ -134,7 +136,9 @@ impl<'a> Timeline<'a> {
             let spans = process.spans.iter().map(|chunk| chunk.header.used() as u64 / BYTES_A_SPAN);
             process.threads.iter().filter_map(move |thread| calls(process, thread)).chain(spans)
         });
-        counts.fold(0, u64::saturating_add)
+        let runs = self.recording.runs.iter().filter(|run| self.filter.ranks.holds(run.start.rank.unwrap_or(0)));
+        let samples = runs.filter_map(|run| Some(run.samples.as_ref()?.bytes() / BYTES_A_SAMPLE));
+        counts.chain(samples).fold(0, u64::saturating_add)
     }
 
     pub fn for_each<E>(&self, visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {
@@ -186,14 +190,14 @@ impl<'a> Timeline<'a> {
             // A stream is first queued by its first extent's time, and holds no memory before then.
             let threads =
                 process.threads.iter().map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it)));
-            let mut spans = SpanReader::new(self.recording, process, mark.spans);
+            let mut spans = SpanReader::new(self.recording, process, &mark.spans);
             scope.inspect(|scope| spans.load_ahead(scope));
             let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
             for (earliest, reader) in threads.chain([(spans.earliest(), Reader::Spans(spans))]) {
                 queue.extend(earliest.map(|earliest| Reverse((earliest, readers.len()))));
                 readers.push((states.len(), reader));
             }
-            mark.spans = process.spans.last().map_or(mark.spans, |last| (last.header.number, last.header.used()));
+            mark.spans = process.spans.iter().map(|chunk| (chunk.header.number, chunk.header.used())).collect();
             let mut state = State::new(process, index, self.filter, std::mem::take(&mut mark.objects));
             // A reader that will come back is given a running process's waits as they end.
             state.open_until = (bookmark.is_none() || !process.is_live).then(|| self.last_seen(process));

@@ -1,9 +1,10 @@
 //! Reads a process's [`spans`](crate::format::spans), and puts them in order and on the recording's clock.
 
-use crate::format::extent::Header;
+use super::range_records;
+use crate::format::extent::{Header, OF_RANGES};
 use crate::format::ops::{self, blob};
-use crate::format::spans::Span;
-use crate::format::{spans::Block, watch::Touch};
+use crate::format::spans::{Block, Range, Span};
+use crate::format::watch::Touch;
 use crate::recording::{Chunk, Process, Recording};
 use std::collections::{BinaryHeap, binary_heap::PeekMut};
 use std::sync::{atomic::Ordering::Relaxed, mpsc};
@@ -30,7 +31,11 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
         Span::WaitBegin(wait) => (wait.start, None),
-        &Span::Block(Block { ticks, .. }) | &Span::Touch(Touch { ticks, .. }) => {
+        &Span::Stop { start, end } => {
+            let [start, end] = [start, end].map(|ticks| process.clock.at(ticks));
+            return Placed { span, start, end: end.max(start), suspect: None };
+        }
+        &Span::Block(Block { ticks, .. }) | &Span::Named(Block { ticks, .. }) | &Span::Touch(Touch { ticks, .. }) => {
             let start = process.clock.at(ticks);
             return Placed { span, start, end: start, suspect: None };
         }
@@ -56,9 +61,9 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
 }
 
 impl Placed {
-    /// By start, then longest first. The beginning of a wait is after its end.
+    /// By start, then longest first. The beginning of a wait or a range is after its end.
     fn key(&self) -> (u64, u64, bool) {
-        (self.start, !self.end, matches!(self.span, Span::WaitBegin(_)))
+        (self.start, !self.end, matches!(&self.span, Span::WaitBegin(_) | Span::Range(Range { end: None, .. })))
     }
 }
 
@@ -94,34 +99,48 @@ impl Eq for Batch {}
 struct Loader<'a> {
     recording: &'a Recording,
     process: &'a Process,
-    /// The extent, and the byte in it, at which to start.
-    from: (u64, usize),
+}
+
+/// An extent, and how many of its bytes were read before.
+type Unread<'a> = (&'a Chunk, usize);
+
+/// Nothing in an extent starts before this.
+fn earliest(chunk: &Chunk, process: &Process) -> u64 {
+    let Header { earliest, flags, .. } = chunk.header;
+    if flags & OF_RANGES == 0 { process.clock.at_ns(earliest) } else { process.clock.at(earliest) }
+}
+
+/// Visits the spans after the first `read` bytes of the ops. It fails with the first byte that makes no sense.
+fn read_blobs(ops: &[u8], read: usize, mut visit: impl FnMut(Span)) -> Result<(), usize> {
+    let mut rest = ops.get(read..).unwrap_or_default();
+    while !rest.is_empty() {
+        let blob = rest.split_first_chunk::<6>().and_then(|(&[low, high, len @ ..], rest)| {
+            let op = Some(u16::from_le_bytes([low, high])).filter(|op| op & ops::KIND == ops::BLOB)?;
+            Some((op & ops::OPERAND, rest.split_at_checked(u32::from_le_bytes(len) as usize)?))
+        });
+        let (kind, (bytes, after)) = blob.ok_or(ops.len() - rest.len())?;
+        Span::decode(bytes).filter(|_| kind == blob::SPAN).into_iter().for_each(&mut visit);
+        rest = after;
+    }
+    Ok(())
 }
 
 impl Loader<'_> {
     /// `spans` is empty, or holds old ones for the sake of its memory.
-    fn load(&self, chunk: &Chunk, mut spans: Vec<Placed>) -> Vec<Placed> {
+    fn load(&self, (chunk, read): Unread, mut spans: Vec<Placed>) -> Vec<Placed> {
         let (mut ops, folder) = (Vec::new(), &self.process.folder);
         spans.clear();
         chunk.load(folder, &mut ops, &self.recording.damage);
         self.recording.progress.fetch_add(chunk.header.used() as u64, Relaxed);
-        let read = if chunk.header.number == self.from.0 { self.from.1.saturating_sub(Header::SIZE) } else { 0 };
-        let mut rest = ops.get(read..).unwrap_or_default();
-        while !rest.is_empty() {
-            let blob = rest.split_first_chunk::<6>().and_then(|(&[a, b, len @ ..], rest)| {
-                let op = Some(u16::from_le_bytes([a, b])).filter(|op| op & ops::KIND == ops::BLOB)?;
-                Some((op & ops::OPERAND, rest.split_at_checked(u32::from_le_bytes(len) as usize)?))
-            });
-            let Some((kind, (bytes, after))) = blob else {
-                let (number, at) = (chunk.header.number, ops.len() - rest.len());
-                let what = format!("extent {number} of the spans is damaged from its byte {at}");
-                self.recording.damage.add(&chunk.path(folder), what);
-                break;
-            };
-            if let Some(span) = Span::decode(bytes).filter(|_| kind == blob::SPAN) {
-                spans.push(place(span, self.process, self.process.end_ns));
-            }
-            rest = after;
+        let (read, add) =
+            (read.saturating_sub(Header::SIZE), |span| spans.push(place(span, self.process, self.process.end_ns)));
+        let outcome = match chunk.header.flags & OF_RANGES {
+            0 => read_blobs(&ops, read, add),
+            _ => range_records::read(&ops, read, chunk.header.tid, add),
+        };
+        if let Err(at) = outcome {
+            let what = format!("extent {} of the spans is damaged from its byte {at}", chunk.header.number);
+            self.recording.damage.add(&chunk.path(folder), what);
         }
         if !spans.is_sorted_by_key(Placed::key) {
             spans.sort_by_cached_key(Placed::key);
@@ -135,18 +154,19 @@ type Loaded = Vec<Placed>;
 pub(super) struct SpanReader<'a> {
     loader: Loader<'a>,
     /// Latest first, so that the next to load is last.
-    unloaded: Vec<&'a Chunk>,
+    unloaded: Vec<Unread<'a>>,
     waiting: BinaryHeap<Batch>,
     /// From a thread that loads them, in turn, and back to it.
     ahead: Option<(mpsc::Receiver<Loaded>, mpsc::SyncSender<Loaded>)>,
 }
 
 impl<'a> SpanReader<'a> {
-    pub fn new(recording: &'a Recording, process: &'a Process, from: (u64, usize)) -> Self {
-        let mut unloaded: Vec<_> =
-            process.spans.iter().filter(|it| (it.header.number, it.header.used()) > from).collect();
-        unloaded.sort_by_key(|chunk| Reverse(chunk.header.earliest));
-        Self { loader: Loader { recording, process, from }, unloaded, waiting: BinaryHeap::new(), ahead: None }
+    /// `read` has, by number, how many bytes of each extent to pass over.
+    pub fn new(recording: &'a Recording, process: &'a Process, read: &rustc_hash::FxHashMap<u64, usize>) -> Self {
+        let chunks = process.spans.iter().map(|chunk| (chunk, read.get(&chunk.header.number).copied().unwrap_or(0)));
+        let mut unloaded: Vec<_> = chunks.filter(|(chunk, read)| chunk.header.used() > *read).collect();
+        unloaded.sort_by_key(|(chunk, _)| Reverse(earliest(chunk, process)));
+        Self { loader: Loader { recording, process }, unloaded, waiting: BinaryHeap::new(), ahead: None }
     }
 
     /// Has another thread decode the spans, if there are many.
@@ -157,7 +177,10 @@ impl<'a> SpanReader<'a> {
         let ((loaded, batches), (used, spares)) = (mpsc::sync_channel(2), mpsc::sync_channel(2));
         let (loader, chunks) = (self.loader, self.unloaded.clone());
         let load = move || {
-            chunks.iter().rev().all(|it| loaded.send(loader.load(it, spares.try_recv().unwrap_or_default())).is_ok())
+            chunks
+                .iter()
+                .rev()
+                .all(|&chunk| loaded.send(loader.load(chunk, spares.try_recv().unwrap_or_default())).is_ok())
         };
         if self.unloaded.len() > 4 && thread::Builder::new().spawn_scoped(scope, load).is_ok() {
             self.ahead = Some((batches, used));
@@ -165,7 +188,7 @@ impl<'a> SpanReader<'a> {
     }
 
     fn next_chunk(&self) -> Option<u64> {
-        Some(self.loader.process.clock.at_ns(self.unloaded.last()?.header.earliest))
+        Some(earliest(self.unloaded.last()?.0, self.loader.process))
     }
 
     /// Nothing that is still to come starts before this.

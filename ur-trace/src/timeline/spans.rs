@@ -141,8 +141,22 @@ impl<'a> DeviceView<'a> {
         self.process.subject(&self.span.appended.or(self.span.submitted)?)
     }
 
+    /// The label of a graph's replay is not that of its nodes.
+    fn labelled(&self) -> Option<(u32, &'a KernelName)> {
+        self.subject()?.name_under(self.scope.label.filter(|_| self.span.appended.is_none()))
+    }
+
+    /// Tells apart the names that work with one subject has: the id of its own name, or the position of its label.
+    #[inline]
+    pub fn variant(&self) -> u32 {
+        // Far above the id of any name.
+        const LABELLED: u32 = 1 << 31;
+        let position = self.scope.label.and_then(|_| self.labelled()).map_or(0, |(position, _)| position);
+        if position == 0 { self.span.name } else { LABELLED + position }
+    }
+
     pub fn kernel(&self) -> Option<&'a KernelName> {
-        let known = || self.subject()?.name();
+        let known = || Some(self.labelled()?.1);
         (self.span.work == Work::Kernel)
             .then(|| self.process.names.get(&self.span.name).map(|name| name.kernel()).or_else(known))?
     }
@@ -213,7 +227,7 @@ impl<'a> SyclView<'a> {
 impl<'a> RangeView<'a> {
     pub fn name(&self) -> &'a str {
         match &self.span.label {
-            spans::Label::Range(name) | spans::Label::Mark(name) => name,
+            spans::Label::Range(name) | spans::Label::Mark(name) | spans::Label::Kernel(name) => name,
             spans::Label::Correlation(_) => "",
         }
     }

@@ -6,7 +6,7 @@ use super::scopes::{Scope, Scopes};
 use super::waits::EndedWaits;
 use super::{Call, CallView, Event, Filter, Objects};
 use super::{span_reader::Placed, spans::SpanView};
-use crate::format::spans::{Device, Extra, Label, Migration, Operation, Origin, Span, Stratum};
+use crate::format::spans::{Device, Extra, Label, Migration, Operation, Origin, Range, Span, Stratum};
 use crate::names::KernelName;
 use crate::recording::{Missing, Process};
 use rustc_hash::FxHashMap;
@@ -64,6 +64,8 @@ pub(super) struct State<'a> {
     has_launches: bool,
     has_sycl_spans: bool,
     ended_waits: EndedWaits,
+    /// The starts and ends, in ticks, of the detached ranges that begin next.
+    stops: Vec<(u64, u64)>,
     /// Where migrations are recorded: the kernels that are running, each with its end.
     running: Vec<(u64, Operation)>,
     /// How long a wait with no end is known to have gone on. With `None`, such waits are left out.
@@ -90,6 +92,7 @@ impl<'a> State<'a> {
             has_launches,
             has_sycl_spans,
             ended_waits: EndedWaits::default(),
+            stops: Vec::new(),
             running: Vec::new(),
             open_until: None,
         }
@@ -119,6 +122,10 @@ impl<'a> State<'a> {
             scopes: &self.scopes,
             allocations: &self.memory,
         };
+        if role.kernel.is_some() && self.scopes.has_labels {
+            // The kernel learns its label, for readers that later have only its handle.
+            view.kernel();
+        }
         if role.launches && call.result == Some(0) {
             self.has_launches = true;
             if process.activity.is_empty() {
@@ -240,11 +247,22 @@ impl<'a> State<'a> {
                 let Some(until) = self.open_until.filter(|_| kept) else { return Ok(()) };
                 return visit(Event::OpenWait(SpanView { end: until.max(placed.start), ..self.view(placed, wait) }));
             }
+            &Span::Stop { start, end } => {
+                self.stops.retain(|&(other, _)| self.process.clock.at(other) == placed.start);
+                self.stops.push((start, end));
+                return Ok(());
+            }
             Span::Range(range) => {
-                if !self.scopes.add(range, placed.start, placed.end) || matches!(range.label, Label::Correlation(_)) {
+                let stop = self.stops.iter().position(|&(start, _)| range.is_detached && start == range.start);
+                let stopped = stop.map(|at| Range { end: Some(self.stops.swap_remove(at).1), ..range.clone() });
+                let end = stopped.as_ref().and_then(|range| range.end).map(|end| self.process.clock.at(end));
+                let (range, end) = (stopped.as_ref().unwrap_or(range), end.unwrap_or(placed.end).max(placed.start));
+                let is_new = self.scopes.add(range, placed.start, end);
+                if !is_new || matches!(range.label, Label::Correlation(_) | Label::Kernel(_)) {
                     return Ok(());
                 }
-                let mut view = SpanView { scope: self.scopes.at(range.tid, placed.start), ..self.view(placed, range) };
+                let scope = self.scopes.at(range.tid, placed.start);
+                let mut view = SpanView { scope, end, ..self.view(placed, range) };
                 if range.end.is_none() {
                     view.end = self.process.end_ns.unwrap_or(0).max(view.start);
                 }
@@ -257,6 +275,10 @@ impl<'a> State<'a> {
             }
             Span::Block(block) => (true, Event::Block(self.view(placed, block))),
             Span::Touch(touch) => (true, Event::Touch(self.view(placed, touch))),
+            Span::Named(block) => {
+                let Some(held) = self.memory.holding(block.address) else { return Ok(()) };
+                return visit(Event::Named((held.call, &block.name)));
+            }
             Span::Edge(edge) => {
                 let call_is_shown =
                     self.process.clock.at_ns(edge.from.ns) >= filter.from_ns && !self.process.ring_has_turned();

@@ -64,7 +64,7 @@ impl<'a> CallView<'a> {
 
     #[inline]
     pub fn kernel(&self) -> Option<&'a KernelName> {
-        self.noted_kernel()?.name()
+        Some(self.noted_kernel()?.name_under(self.scopes.label_at(self.tid, self.start))?.1)
     }
 
     /// The kernel or graph that it runs.

@@ -2,14 +2,15 @@
 
 mod collect;
 
-use crate::observe::ranges::{OPEN, Open};
-use crate::session::lifecycle;
+use crate::observe::blocks;
+use crate::observe::ranges::{self, Nest, c_name};
+use crate::session::{lifecycle, state::STATE};
 use crate::store::Recorder;
-use crate::sys::{clock, own_work, pause, shield::guarded};
+use crate::sys::{pause, shield::guarded};
 use std::{ffi::c_char, sync::Mutex};
-use ur_host::foreign::c_text;
 use ur_trace::format::notes::Note;
-use ur_trace::format::spans::{Block, Label, Range, SLACK_NS, Span};
+use ur_trace::format::ranges::{Annotator, Kind};
+use ur_trace::format::spans::Span;
 
 /// `urscope_api`. A later version only adds to its end.
 #[repr(C)]
@@ -42,25 +43,13 @@ static API: Api = Api {
 /// Null while the layer is off, and for a program that needs a later version.
 #[unsafe(no_mangle)]
 extern "C" fn urscope_get_api(version: u32) -> Option<&'static Api> {
-    guarded(lifecycle::config)?.filter(|_| version <= API.version).map(|_| &API)
+    // `urscope.h` asks at each range.
+    let is_on = STATE.config.get().is_some() || guarded(lifecycle::config)?.is_some();
+    (is_on && version <= API.version).then_some(&API)
 }
 
-/// In characters. A longer name is cut.
-const MAX_NAME: usize = 1024;
-/// Ranges that are deeper than this are not recorded.
-const MAX_DEPTH: usize = 256;
-
-fn with_open(stack: usize, change: impl FnOnce(&mut Open)) {
-    labelling(|| OPEN.try_with(|open| change(&mut open.borrow_mut()[stack])));
-}
-
-/// A signal handler that has interrupted our own work cannot write a span.
-fn labelling<T>(work: impl FnOnce() -> T) {
-    if own_work::is_on() {
-        return Recorder::count_lost_span();
-    }
-    guarded(work);
-}
+const RANGES: Nest = Nest::of(Annotator::Urscope, Kind::Range);
+const CORRELATIONS: Nest = Nest::of(Annotator::Urscope, Kind::Correlation);
 
 extern "C" fn set_paused(paused: i32) -> i32 {
     static TURN: Mutex<()> = Mutex::new(());
@@ -76,78 +65,33 @@ extern "C" fn set_paused(paused: i32) -> i32 {
     before.into()
 }
 
-fn begin(label: impl FnOnce() -> Label) -> Option<Range> {
-    Recorder::get().filter(|_| !pause::is_on())?;
-    let (label, tid, not_before_ns) = (label(), ur_host::tid(), ur_host::monotonic_ns() - SLACK_NS);
-    let start = clock::now();
-    let range = Range { end: matches!(label, Label::Mark(_)).then_some(start), label, tid, not_before_ns, start };
-    Recorder::span(&Span::Range(range.clone()));
-    Some(range)
-}
-
-fn push(stack: usize, label: impl FnOnce() -> Label) {
-    with_open(stack, |open| {
-        open.depth += 1;
-        let depth = open.depth;
-        if depth <= MAX_DEPTH
-            && let Some(range) = begin(label)
-        {
-            open.recorded.push((depth, range));
-        }
-    });
-}
-
-fn pop(stack: usize) {
-    with_open(stack, |open| {
-        let depth = open.depth;
-        open.depth = depth.saturating_sub(1);
-        if let Some((_, range)) = open.recorded.pop_if(|(pushed_at, _)| *pushed_at == depth) {
-            Recorder::span(&Span::Range(Range { end: Some(clock::now()), ..range }));
-        }
-    });
-}
-
-unsafe fn text(name: *const c_char) -> String {
-    // SAFETY: the program passes a C string or null.
-    unsafe { c_text(name) }.chars().take(MAX_NAME).collect()
-}
-
 unsafe extern "C" fn range_push(name: *const c_char) {
-    // SAFETY: as for `text`.
-    push(0, || Label::Range(unsafe { text(name) }));
+    // SAFETY: the program passes a C string or null.
+    ranges::push(RANGES, unsafe { c_name(name) });
 }
 
 extern "C" fn range_pop() {
-    pop(0);
+    ranges::pop(RANGES);
 }
 
 unsafe extern "C" fn mark(name: *const c_char) {
-    // SAFETY: as for `text`.
-    labelling(|| begin(|| Label::Mark(unsafe { text(name) })));
+    // SAFETY: the program passes a C string or null.
+    ranges::mark(Annotator::Urscope, unsafe { c_name(name) });
 }
 
 extern "C" fn correlation_push(id: u64) {
-    push(1, || Label::Correlation(id));
+    ranges::push(CORRELATIONS, &id.to_le_bytes());
 }
 
 extern "C" fn correlation_pop() {
-    pop(1);
-}
-
-fn declare(pointer: *const (), size: Option<u64>, name: impl FnOnce() -> String) {
-    labelling(|| {
-        Recorder::get().filter(|_| !pause::is_on())?;
-        let (address, name, not_before_ns) = (pointer.addr() as u64, name(), ur_host::monotonic_ns() - SLACK_NS);
-        Recorder::span(&Span::Block(Block { address, size, name, not_before_ns, ticks: clock::now() }));
-        Some(())
-    });
+    ranges::pop(CORRELATIONS);
 }
 
 unsafe extern "C" fn block_alloc(pointer: *const (), size: usize, name: *const c_char) {
     // SAFETY: the program passes a C string or null.
-    declare(pointer, Some(size as u64), || unsafe { text(name) });
+    blocks::declare(Span::Block, pointer, Some(size as u64), unsafe { c_name(name) });
 }
 
 extern "C" fn block_free(pointer: *const ()) {
-    declare(pointer, None, String::new);
+    blocks::declare(Span::Block, pointer, None, &[]);
 }
