@@ -67,6 +67,12 @@ int main(int argc, char **argv) {
            work.wait();
          }
        }},
+      {"last", [&] {
+         event work;
+         for (int turn = 0; turn < 20000; turn++) work = number(q, few, FEW);
+         mend(work);
+         sink = few[1]; // last
+       }},
       {"after-neighbours", [&] {
          event work = number(q, few + FEW / 2, FEW / 2);
          for (int at = 0; at < FEW / 2; at++) sink = static_cast<volatile int *>(few)[at];
@@ -160,6 +166,12 @@ int main(int argc, char **argv) {
       {"fine-inputs", [&] {
          add(q, many, device, MANY), q.copy(heap.data(), device, MANY);
          sink = std::accumulate(many, many + MANY, 0L) + std::accumulate(heap.begin(), heap.end(), 0L);
+         // By now it is keys that close the pages, where there are any.
+         for (int turn = 0; turn < 8000; turn++) add(q, turn % 2 ? few : pinned, device, FEW).wait();
+         add(q, many, device, FEW), add(q, many, device, FEW), add(q, many, device, FEW);
+         const int file = fileno(tmpfile());
+         few[1] = many[7], pinned[2] = many[MANY - 1];
+         printf("%zd %zd %zd\n", write(file, few, 8), write(file, many + 5000, 8), pread(file, pinned + 9000, 16, 0));
        }},
       {"fine-polled", [&] {
          event work = number(q, many, MANY);

@@ -21,10 +21,13 @@ pub fn signal_of(recording: &Recording, process: &Process) -> Option<i32> {
 /// The libraries that run a CPU device's kernels.
 const CPU_DEVICES: [&str; 5] = ["libintelocl", "libcpu_device", "__ocl_svml", "libpocl", "libur_adapter_native_cpu"];
 
+/// Whether this stack is that of a kernel.
+pub fn is_on_device(process: &Process, stack: u32) -> bool {
+    process.stack(stack).iter().any(|frame| CPU_DEVICES.iter().any(|library| frame.library.contains(library)))
+}
+
 /// With `--watch`, the fault that gave a process this signal, if that was in the host's own code.
 pub fn fault_in_host(process: &Process, signal: i32) -> Option<ur_trace::format::watch::Fault> {
     let fault = process.fault.filter(|fault| fault.signal == signal && !fault.is_in_call)?;
-    let stack = process.stack(fault.source);
-    let is_on_device = stack.iter().any(|frame| CPU_DEVICES.iter().any(|library| frame.library.contains(library)));
-    (process.source(fault.source).is_some() && !is_on_device).then_some(fault)
+    (process.source(fault.source).is_some() && !is_on_device(process, fault.source)).then_some(fault)
 }

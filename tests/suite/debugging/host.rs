@@ -10,10 +10,11 @@ use xtask::compile::{GPU_RELEASE, SYCL, for_debugging, for_nvidia};
 const SOURCE: &str = "tests/programs/host.cpp";
 
 /// The case, what the host does and what the work does, and a part of the message.
-const MISTAKES: [(&str, [&str; 2], &str); 18] = [
+const MISTAKES: [(&str, [&str; 2], &str); 19] = [
     ("shared", ["read", "write"], "with no wait for Number, which writes it"),
     ("pinned", ["write", "write"], "writes byte 4194300 of the 4194304 bytes of host memory"),
     ("late", ["read", "write"], "Wait for the event of #"),
+    ("last", ["read", "write"], "reads byte 4 of"),
     ("after-neighbours", ["read", "write"], "or for queue#1, before the read"),
     ("far-half", ["read", "write"], " reads "),
     ("copied-out", ["read", "write"], " reads "),
@@ -27,7 +28,7 @@ const MISTAKES: [(&str, [&str; 2], &str); 18] = [
     ("written-out", ["read", "write"], " reads "),
     ("freed", ["write", "read"], "frees the memory at"),
     ("returned", ["write", "read"], "before the function returns"),
-    ("buffer", ["write", "read"], "frees byte 0 of the 256 bytes of buffer"),
+    ("buffer", ["write", "read"], "before it is freed"),
     ("long", ["read", "write"], "Long"),
 ];
 const CORRECT: [&str; 10] = [
@@ -80,7 +81,14 @@ fn judge_all(lab: &Lab, program: &std::path::Path, command: impl Fn(Command) -> 
 #[test]
 #[ignore = "needs a SYCL compiler: cargo xtask test --all"]
 fn each_early_use_is_found_at_its_line_and_correct_programs_run_as_untraced() {
-    judge_all(&Lab::new(GPU_RELEASE), &for_debugging(SOURCE).unwrap(), |command| command, &[]);
+    // Without protection keys, so many launches use up the time for watching.
+    let has_keys = fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke");
+    judge_all(
+        &Lab::new(GPU_RELEASE),
+        &for_debugging(SOURCE).unwrap(),
+        |command| command,
+        if has_keys { &[] } else { &["last"] },
+    );
 }
 
 #[test]

@@ -134,6 +134,7 @@ impl<'a> HostRaces<'a> {
         } else {
             touch.deed
         };
+        (!crate::ending::is_on_device(known.process, touch.source)).then_some(())?;
         let host = known.touched(touch, if writes { Way::Write } else { Way::Read })?;
         let (bytes, mut worst) = (host.spans().next()?.bytes, None::<Race>);
         let is_atomic = || touch.deed == Deed::Atomic || host_race::is_in_atomic(known.process.stack(touch.source));

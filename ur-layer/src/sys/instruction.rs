@@ -75,6 +75,15 @@ impl Stopped<'_> {
         *flags = if is_on { *flags | TRAP_FLAG } else { *flags & !TRAP_FLAG };
     }
 
+    pub fn is_stepping(&self) -> bool {
+        self.get(REG_EFL) as i64 & TRAP_FLAG != 0
+    }
+
+    /// It must be able to run there.
+    pub fn is_at_system_call(&self) -> bool {
+        self.next().mnemonic() == Mnemonic::Syscall
+    }
+
     pub fn blocks_traps(&self) -> bool {
         faults::word(&self.0.uc_sigmask) & faults::bit(libc::SIGTRAP) != 0
     }

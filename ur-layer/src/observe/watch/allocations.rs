@@ -1,6 +1,7 @@
 //! The program's USM. Host and shared allocations get pages of their own, inside larger allocations.
 
-use super::area::{Key, Kind, pages_around, pages_within};
+use super::area::{Key, Kind};
+use super::pages::{pages_around, pages_within};
 use crate::sys::readable::PAGE;
 use std::{collections::BTreeMap, ops::Range};
 use ur_abi::Space;

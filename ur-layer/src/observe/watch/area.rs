@@ -1,6 +1,8 @@
 //! One stretch of the host's memory that unfinished work may use.
 
-use crate::sys::readable::{PAGE, read_bytes};
+use super::keys::{self, Keyed};
+use super::pages::{open, overlap, protect};
+use crate::sys::readable::read_bytes;
 use std::ops::Range;
 use ur_trace::format::watch::{Deed, Unwatched};
 
@@ -40,6 +42,8 @@ pub struct Area {
     /// How many unfinished tasks have it.
     pub users: u32,
     pub is_closed: bool,
+    /// While it is closed, that is by a key.
+    pub is_keyed: bool,
     /// Why its other bytes are not closed.
     pub why: Unwatched,
     /// The thread that is being stepped for those.
@@ -50,29 +54,6 @@ pub struct Area {
     pub copies: Vec<(u64, Vec<u8>)>,
     /// The pages that the last fault has opened.
     pub opened: Range<u64>,
-}
-
-pub fn overlap(left: &Range<u64>, right: &Range<u64>) -> Option<Range<u64>> {
-    Some(left.start.max(right.start)..left.end.min(right.end)).filter(|both| !both.is_empty())
-}
-
-/// The pages that hold any of the bytes.
-pub fn pages_around(bytes: &Range<u64>) -> Range<u64> {
-    bytes.start / PAGE * PAGE..bytes.end.saturating_add(PAGE - 1) / PAGE * PAGE
-}
-
-/// The pages that hold nothing else.
-pub fn pages_within(bytes: &Range<u64>) -> Range<u64> {
-    Some(bytes.start.next_multiple_of(PAGE)..bytes.end / PAGE * PAGE).filter(|pages| !pages.is_empty()).unwrap_or(0..0)
-}
-
-pub fn protect(pages: &Range<u64>, access: libc::c_int) -> bool {
-    // SAFETY: the handler of faults opens them again for whoever needs them.
-    unsafe { libc::mprotect(pages.start as _, (pages.end - pages.start) as usize, access) == 0 }
-}
-
-pub fn open(pages: &Range<u64>) {
-    protect(pages, libc::PROT_READ | libc::PROT_WRITE);
 }
 
 impl Key {
@@ -100,7 +81,18 @@ impl Key {
 impl Area {
     pub fn new(key: Key, pages: Range<u64>) -> Self {
         let (why, copies) = (Unwatched::SharedPage, Vec::new());
-        Self { key, pages, users: 0, is_closed: false, why, stepper: None, is_excused: false, copies, opened: 0..0 }
+        Self {
+            key,
+            pages,
+            users: 0,
+            is_closed: false,
+            is_keyed: false,
+            why,
+            stepper: None,
+            is_excused: false,
+            copies,
+            opened: 0..0,
+        }
     }
 
     /// Its bytes that are in no closed page.
@@ -108,6 +100,30 @@ impl Area {
         let Key { start, end, .. } = self.key;
         let parts = if self.is_closed { [start..self.pages.start, self.pages.end..end] } else { [start..end, 0..0] };
         parts.into_iter().filter(|part| !part.is_empty())
+    }
+
+    pub fn close(&self, keyed: &mut Keyed) -> bool {
+        if self.is_keyed {
+            return keyed.close(&self.pages, self.key.access());
+        }
+        let is_closed = protect(&self.pages, self.key.access());
+        if !is_closed {
+            open(&self.pages);
+        }
+        is_closed
+    }
+
+    /// Leaves the host so much access to some of its pages, while it is closed.
+    pub fn allow(&self, pages: &Range<u64>, access: libc::c_int, keyed: &mut Keyed) {
+        if self.is_keyed {
+            keyed.set(pages, access)
+        } else {
+            protect(pages, access)
+        };
+    }
+
+    pub fn can_be_keyed(&self) -> bool {
+        self.key.kind == Kind::Usm && keys::exist()
     }
 
     /// To read shared USM would move it.

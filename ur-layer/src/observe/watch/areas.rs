@@ -1,6 +1,8 @@
 //! All the memory that unfinished work may use, and which of its pages are closed.
 
-use super::area::{self, Area, Key, Kind, Sighting, overlap, pages_around};
+use super::area::{Area, Key, Kind, Sighting};
+use super::keys::{self, Keyed};
+use super::pages::{self, OPEN, overlap, pages_around};
 use crate::sys::readable::{PAGE, read_bytes};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{collections::BTreeMap, ops::Range};
@@ -14,6 +16,14 @@ const LONGEST_OPENED: u64 = 1 << 20;
 /// How many areas are no USM. It lets most calls to `free` pass with no lock.
 pub static PLAIN: AtomicUsize = AtomicUsize::new(0);
 
+/// How pages are to be closed.
+#[derive(Clone, Copy)]
+pub struct Means {
+    pub obstacle: Option<Unwatched>,
+    /// Where they can serve.
+    pub prefers_keys: bool,
+}
+
 #[derive(Default)]
 pub struct Areas {
     /// Those that are only read come first, so where two overlap, the stricter one is closed last.
@@ -22,6 +32,7 @@ pub struct Areas {
     lent: Vec<Range<u64>>,
     /// The pages that are open for one instruction, each with its thread.
     ajar: Vec<(u32, Range<u64>)>,
+    keyed: Keyed,
     /// It changes whenever a whole area is opened.
     pub openings: u64,
     pub sightings: Vec<Sighting>,
@@ -62,18 +73,28 @@ impl Areas {
     fn remove(&mut self, key: Key) {
         let Some(area) = self.all.remove(&key) else { return };
         PLAIN.fetch_sub((key.kind != Kind::Usm).into(), Relaxed);
-        if area.is_closed {
-            area::open(&area.pages);
-            self.openings += 1;
+        if area.is_closed && !area.is_keyed {
+            pages::open(&area.pages);
             self.close_again(&area.pages);
+        }
+        self.openings += 1;
+        keys::ARE_IN_USE.fetch_and(!self.all.is_empty(), Relaxed);
+    }
+
+    fn close_again(&mut self, pages: &Range<u64>) {
+        for area in self.all.values().filter(|area| area.is_closed) {
+            if let Some(both) = overlap(&area.pages, pages).filter(|both| !self.is_lent(both)) {
+                area.allow(&both, area.key.access(), &mut self.keyed);
+            }
         }
     }
 
-    fn close_again(&self, pages: &Range<u64>) {
-        for area in self.all.values().filter(|area| area.is_closed) {
-            let both = overlap(&area.pages, pages).filter(|both| !self.is_lent(both));
-            both.inspect(|both| _ = area::protect(both, area.key.access()));
-        }
+    /// Takes the keys from memory that no closed area needs them on. Returns whether it had any.
+    pub fn release_keys(&mut self, bytes: &Range<u64>) -> bool {
+        let released = self.keyed.release(bytes);
+        released.iter().for_each(|pages| self.close_again(pages));
+        self.openings += u64::from(!released.is_empty());
+        !released.is_empty()
     }
 
     fn is_lent(&self, pages: &Range<u64>) -> bool {
@@ -87,6 +108,7 @@ impl Areas {
     /// For memory that is gone.
     pub fn forget(&mut self, bytes: &Range<u64>) {
         self.keys_in(bytes).into_iter().for_each(|key| self.remove(key));
+        self.release_keys(bytes);
     }
 
     /// Records a deed, if it can matter to an area.
@@ -116,37 +138,43 @@ impl Areas {
     pub fn open_all(&mut self) {
         for area in self.all.values_mut() {
             area.copies.clear();
-            if std::mem::take(&mut area.is_closed) {
-                area::open(&area.pages);
+            if std::mem::take(&mut area.is_closed) && !area.is_keyed {
+                pages::open(&area.pages);
             }
         }
         self.ajar.clear();
+        keys::ARE_IN_USE.store(false, Relaxed);
         self.openings += 1;
     }
 
-    /// Whether [`Self::close_all`] would do anything.
-    pub fn has_use_for_rest(&self, may_close: bool) -> bool {
-        self.all.values().any(|area| (may_close && !area.pages.is_empty()) || area.can_be_copied())
+    /// Whether more can be watched once no work is running.
+    pub fn has_use_for_rest(&self, means: Means) -> bool {
+        let needs_rest = |area: &Area| !(area.pages.is_empty() || (means.prefers_keys && area.can_be_keyed()));
+        self.all.values().any(|area| (means.obstacle.is_none() && needs_rest(area)) || area.can_be_copied())
     }
 
-    /// No work may be running. With an obstacle, it only takes copies.
-    pub fn close_all(&mut self, obstacle: Option<Unwatched>) {
+    /// `unrest` says why work may be running. Then only keys can close, and no copies are taken.
+    pub fn close_all(&mut self, means: Means, unrest: Option<Unwatched>) {
         let lent: Vec<_> = self.all.values().map(|area| self.is_lent(&area.pages)).collect();
         for (area, is_lent) in self.all.values_mut().zip(lent).filter(|(area, _)| !area.pages.is_empty()) {
-            let failure = || (!area::protect(&area.pages, area.key.access())).then_some(Unwatched::System);
-            let why = obstacle.or(is_lent.then_some(Unwatched::SystemCall)).or_else(failure);
-            if why == Some(Unwatched::System) && obstacle.is_none() {
-                area::open(&area.pages);
-            }
+            area.is_keyed = area.can_be_keyed() && (means.prefers_keys || unrest.is_some());
+            let why = means.obstacle.or(is_lent.then_some(Unwatched::SystemCall)).or(unrest.filter(|_| !area.is_keyed));
+            let why = why.or_else(|| (!area.close(&mut self.keyed)).then_some(Unwatched::System));
             (area.is_closed, area.why, area.opened) = (why.is_none(), why.unwrap_or(Unwatched::SharedPage), 0..0);
             area.is_excused &= area.exposed().next().is_some();
+            keys::ARE_IN_USE.fetch_or(area.is_closed && area.is_keyed, Relaxed);
         }
-        self.all.values_mut().for_each(Area::take_copies);
+        self.all.values_mut().filter(|_| unrest.is_none()).for_each(Area::take_copies);
     }
 
-    /// In place of [`Self::close_all`].
-    pub fn leave_open(&mut self, why: Unwatched) {
-        self.all.values_mut().filter(|area| !area.is_closed && !area.pages.is_empty()).for_each(|area| area.why = why);
+    /// Otherwise, steps can add no more than the line of a write that a comparison finds.
+    pub fn needs_steps(&self) -> bool {
+        let is_source = |area: &Area| !area.key.is_written && area.key.kind == Kind::Heap;
+        self.all.values().any(|area| {
+            !area.is_excused
+                && !is_source(area)
+                && !(area.is_closed && area.key.kind == Kind::Usm && area.exposed().next().is_none())
+        })
     }
 
     /// Has this thread stepped for all that is exposed and not yet excused, or with none excuses it.
@@ -186,10 +214,11 @@ impl Areas {
         self.all.values().any(|area| area.is_closed && area.pages.contains(&address))
     }
 
-    pub fn peek(&self, address: u64, bytes: &mut [u8]) -> bool {
+    /// The kernel's own reading ignores keys.
+    pub fn peek(&mut self, address: u64, bytes: &mut [u8]) -> bool {
         let pages = pages_around(&(address..address + bytes.len() as u64));
-        let closed = self.all.values().filter(|area| area.is_closed && area.key.is_written);
-        let opened = Vec::from_iter(closed.filter_map(|area| overlap(&area.pages, &pages)).inspect(area::open));
+        let closed = self.all.values().filter(|area| area.is_closed && !area.is_keyed && area.key.is_written);
+        let opened = Vec::from_iter(closed.filter_map(|area| overlap(&area.pages, &pages)).inspect(pages::open));
         let is_read = !opened.is_empty() && read_bytes(address, bytes);
         opened.iter().for_each(|pages| self.close_again(pages));
         is_read
@@ -198,7 +227,9 @@ impl Areas {
     /// Opens a page until [`Self::shut`].
     pub fn set_ajar(&mut self, thread: u32, address: u64) {
         let page = pages_around(&(address..address + 1));
-        area::open(&page);
+        for area in self.all.values().filter(|area| area.is_closed && area.pages.contains(&address)) {
+            area.allow(&page, OPEN, &mut self.keyed);
+        }
         self.ajar.push((thread, page));
     }
 
@@ -208,11 +239,16 @@ impl Areas {
         }
     }
 
+    /// Whether a fault that a key has caused is one of a closed area's, and not due to a key from earlier.
+    pub fn is_keyed_at(&self, address: u64) -> bool {
+        self.all.values().any(|area| area.is_closed && area.is_keyed && area.pages.contains(&address))
+    }
+
     /// Opens closed pages for good, and records that.
     fn give_way(&mut self, pages: &Range<u64>, writes: bool, why: Unwatched) {
         for area in self.all.values().filter(|area| area.is_closed && (writes || area.key.is_written)) {
             let Some(both) = overlap(&area.pages, pages) else { continue };
-            area::protect(&both, libc::PROT_READ | if writes { libc::PROT_WRITE } else { 0 });
+            area.allow(&both, if writes { OPEN } else { libc::PROT_READ }, &mut self.keyed);
             self.sightings.extend(area.key.sighting(Deed::Unseen { reads: true, writes, why }, &both));
         }
     }
@@ -236,7 +272,10 @@ impl Areas {
     /// For a system call, until [`Self::take_back`]. The kernel would fail it at a closed page.
     pub fn lend(&mut self, bytes: &Range<u64>, writes: bool) {
         let pages = pages_around(bytes);
-        self.give_way(&pages, writes || self.is_lent(&pages), Unwatched::SystemCall);
+        let is_closed =
+            self.all.values().any(|area| area.is_closed && area.is_keyed && overlap(&area.pages, &pages).is_some());
+        self.give_way(&pages, writes || is_closed || self.is_lent(&pages), Unwatched::SystemCall);
+        self.keyed.open(&pages);
         self.lent.push(pages);
     }
 
@@ -251,6 +290,7 @@ impl Areas {
         for area in self.all.values_mut().filter(|area| overlap(&area.pages, bytes).is_some()) {
             (area.is_closed, area.pages, area.why) = (false, 0..0, why);
         }
+        self.release_keys(bytes);
         self.openings += 1;
     }
 

@@ -1,7 +1,8 @@
 //! The host's memory that a call gives to a device.
 
 use super::allocations::Allocations;
-use super::area::{Key, Kind, pages_within};
+use super::area::{Key, Kind};
+use super::pages::pages_within;
 use crate::sys::readable::{is_page_readable, is_page_writable, read_bytes};
 use crate::{sys::fork, ur::inputs};
 use rustc_hash::FxHashMap;

@@ -22,9 +22,11 @@ pub struct Allowance {
     percent: u64,
 }
 
-pub static TO_CLOSE: Allowance = Allowance { account: &CLOSING, base_ms: 300, percent: 110 };
+pub static TO_CLOSE: Allowance = Allowance { account: &CLOSING, base_ms: 250, percent: 80 };
+/// For as long as pages are protected, though keys could close them.
+pub static TO_SPARE_KEYS: Allowance = Allowance { account: &CLOSING, base_ms: 60, percent: 10 };
 /// After one of the first submissions from a place in the program, or of the later ones.
-pub static TO_STEP_FIRST: Allowance = Allowance { account: &STEPPING, base_ms: 250, percent: 40 };
+pub static TO_STEP_FIRST: Allowance = Allowance { account: &STEPPING, base_ms: 700, percent: 30 };
 pub static TO_STEP_AGAIN: Allowance = Allowance { account: &STEPPING, base_ms: 80, percent: 15 };
 
 pub fn start() {

@@ -1,6 +1,7 @@
 //! What each of UR's functions means for the watching.
 
 use super::allocations::Allocation;
+use super::areas::Means;
 use super::budget::CLOSING;
 use super::calls::IS_NEEDED;
 use super::record::Moment;
@@ -228,17 +229,24 @@ impl WatchObserver {
                     }
                 }
                 &Role::Exposes(object) => {
-                    if matches!(function.kind_of(function.effects.exposes.as_ref()), Some("context" | "queue" | "mem"))
-                    {
+                    let gives_work = matches!(
+                        function.kind_of(function.effects.exposes.as_ref()),
+                        Some("context" | "queue" | "mem")
+                    );
+                    if gives_work {
                         obstacles::see_native_handle();
                     }
                     state::in_call(now, |watch| {
                         // The program can wait unseen from now on, so the reader takes that work to have ended.
                         watch.end(watch.pending.behind(head[object]), Some(Unwatched::NativeCode));
                         watch.pending.forget_queue(head[object]);
-                        watch.areas.open_all();
-                        watch.areas.leave_open(Unwatched::NativeCode);
-                        watch.areas.cover(None);
+                        if gives_work && obstacles::has_gpu() {
+                            watch.areas.open_all();
+                            watch.areas.release_keys(&(0..u64::MAX));
+                            let means = Means { obstacle: Some(Unwatched::NativeCode), prefers_keys: false };
+                            watch.areas.close_all(means, means.obstacle);
+                            watch.areas.cover(None);
+                        }
                     });
                 }
                 &Role::Captures { queue, begins } => CAPTURES.set(head[queue], begins),

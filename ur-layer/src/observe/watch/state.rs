@@ -117,6 +117,7 @@ pub extern "C" fn after_fork_in_child() {
     own_work::during(|| {
         let Some(mut watch) = HELD_IN_FORK.take() else { return };
         watch.areas.open_all();
+        watch.areas.release_keys(&(0..u64::MAX));
         let allocations = std::mem::take(&mut watch.allocations);
         std::mem::forget(std::mem::replace(&mut *watch, Watch { allocations, ..Watch::default() }));
         IS_HELD.set(false);

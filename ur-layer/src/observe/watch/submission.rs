@@ -1,13 +1,13 @@
 //! What happens around a call that gives a queue work.
 
-use super::budget::{CLOSING, TO_CLOSE, TO_STEP_AGAIN, TO_STEP_FIRST};
+use super::budget::{CLOSING, TO_CLOSE, TO_SPARE_KEYS, TO_STEP_AGAIN, TO_STEP_FIRST};
 use super::calls::IS_NEEDED;
 use super::events::Held;
 use super::obstacles::{self, HAS_HOOKS};
 use super::pending::Step;
 use super::record::Moment;
 use super::state::{self, Site, Watch};
-use super::{area::Key, budget, traps, waiter};
+use super::{area::Key, areas::Means, budget, traps, waiter};
 use crate::{sys::fork, ur::inputs};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
@@ -124,18 +124,20 @@ fn settle(patience_ns: u64) {
 /// Closes what can be closed, and has the rest stepped or excused.
 fn guard(task: Option<u64>, site: u32) {
     let obstacle = state::quietly(|watch| !watch.areas.is_empty()).then(obstacles::first).flatten();
-    let (is_first, is_worth_waiting, patience_ns, is_crowded) = state::quietly(|watch| {
+    let (is_first, means, is_worth_waiting, patience_ns, is_crowded) = state::quietly(|watch| {
         let own = watch.sites.entry(site).or_insert(Site { submissions: 0, patience_ns: PATIENCE_NS });
         own.submissions += 1;
         let is_first = own.submissions <= FIRST_SUBMISSIONS;
-        let is_worth_waiting = watch.areas.has_use_for_rest(obstacle.is_none()) && (is_first || TO_CLOSE.is_left());
-        (is_first, is_worth_waiting, own.patience_ns, watch.running.len() > MOST_RUNNING)
+        let means = Means { obstacle, prefers_keys: !is_first && !TO_SPARE_KEYS.is_left() };
+        let is_worth_waiting = watch.areas.has_use_for_rest(means) && (is_first || TO_CLOSE.is_left());
+        (is_first, means, is_worth_waiting, own.patience_ns, watch.running.len() > MOST_RUNNING)
     });
     let start = monotonic_ns();
     if is_worth_waiting || is_crowded {
         settle(if is_worth_waiting { patience_ns } else { 0 });
     }
-    let (moment, allowance) = (Moment::now(), if is_first { TO_STEP_FIRST } else { TO_STEP_AGAIN });
+    let is_urgent = is_first && state::quietly(|watch| watch.areas.needs_steps());
+    let (moment, allowance) = (Moment::now(), if is_urgent { TO_STEP_FIRST } else { TO_STEP_AGAIN });
     let allowance = (HAS_HOOKS.load(Relaxed) && allowance.is_left()).then_some(allowance);
     state::in_call(moment, |watch| {
         watch.submitters -= 1;
@@ -143,15 +145,12 @@ fn guard(task: Option<u64>, site: u32) {
         if is_worth_waiting && waited >= patience_ns {
             watch.sites.entry(site).and_modify(|site| site.patience_ns /= 8);
         }
-        if is_worth_waiting && watch.is_idle() {
-            CLOSING.timing(|| watch.areas.close_all(obstacle));
+        let unrest = if is_worth_waiting {
+            (!watch.is_idle()).then_some(Unwatched::StillRunning)
         } else {
-            watch.areas.leave_open(obstacle.unwrap_or(if is_worth_waiting {
-                Unwatched::StillRunning
-            } else {
-                Unwatched::Cost
-            }));
-        }
+            Some(Unwatched::Cost)
+        };
+        CLOSING.timing(|| watch.areas.close_all(means, unrest));
         watch.areas.cover(allowance.map(|_| fork::tid()));
         if let Some(task) = task.and_then(|task| watch.pending.get_mut(task)).filter(|task| !task.areas.is_empty()) {
             task.overlap = Some((budget::unstepped_ns(), waited.clamp(LEAST_OVERLAP_NS, 40 * LEAST_OVERLAP_NS)));

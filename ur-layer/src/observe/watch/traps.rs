@@ -3,7 +3,7 @@
 use super::budget::{self, Allowance, CLOSING, STEPPING, TO_STEP_AGAIN};
 use super::record::{self, Moment};
 use super::state::{self, Watch};
-use super::{area, calls, obstacles::HAS_HOOKS};
+use super::{calls, keys, obstacles::HAS_HOOKS, pages};
 use crate::observe::stacks::StackTable;
 use crate::store::Recorder;
 use crate::sys::instruction::{self, Access, Stopped};
@@ -25,6 +25,8 @@ const SIGNAL_NS: u64 = 3_000;
 const MOST_NOTED_FAULTS: u32 = 64;
 /// The code of `SIGSEGV` for a page that is mapped.
 const ACCESS_ERROR: c_int = 2;
+/// And for one whose key forbids the access.
+const KEY_ERROR: c_int = 4;
 
 thread_local! {
     /// How many calls to UR this thread is in.
@@ -32,7 +34,8 @@ thread_local! {
     /// While it is to be stepped: how many steps are left, and who pays for them.
     static STEPS: Cell<Option<(u32, Allowance)>> = const { Cell::new(None) };
     static LAST_PC: Cell<u64> = const { Cell::new(0) };
-    static LAST_STEP_NS: Cell<u64> = const { Cell::new(0) };
+    /// When it went on for one instruction, unless that was a system call.
+    static RESUMED_NS: Cell<Option<u64>> = const { Cell::new(None) };
     static IS_AJAR: Cell<bool> = const { Cell::new(false) };
     /// [`Areas::openings`](super::areas::Areas::openings) at its last fault.
     static OPENINGS: Cell<u64> = const { Cell::new(0) };
@@ -46,6 +49,7 @@ pub struct InCall(());
 impl InCall {
     pub fn begin() -> Self {
         DEPTH.set(DEPTH.get() + 1);
+        keys::set_access(true);
         Self(())
     }
 }
@@ -53,6 +57,9 @@ impl InCall {
 impl Drop for InCall {
     fn drop(&mut self) {
         DEPTH.set(DEPTH.get() - 1);
+        if DEPTH.get() == 0 {
+            keys::leave_call();
+        }
         if DEPTH.get() == 0 && STEPS.get().is_some() {
             let can_step = faults::blocked() & faults::bit(SIGTRAP) == 0;
             let goes_on = |watch: &mut Watch| keep_stepping(watch, can_step);
@@ -91,6 +98,8 @@ fn deed(access: &Access) -> Deed {
 /// After one instruction, and before the next.
 fn on_step(thread: &mut Stopped, is_in_own_work: bool) {
     let (moment, tid) = (Moment::now(), fork::tid());
+    // In a virtual machine a step can take a hundred times as long as in another, so its time is measured.
+    STEPPING.charge(RESUMED_NS.take().map_or(0, |resumed| moment.ns - resumed));
     if IS_AJAR.replace(false) {
         state::quietly(|watch| watch.areas.shut(tid));
     }
@@ -114,19 +123,26 @@ fn on_step(thread: &mut Stopped, is_in_own_work: bool) {
         state::recording(Some(thread.frame()), moment, |watch| watch.areas.see(deed(&access), &access.bytes));
     }
     thread.set_stepping(goes_on);
-    let now = ur_host::monotonic_ns();
-    STEPPING.charge(now - moment.ns + (moment.ns - LAST_STEP_NS.replace(now)).min(4 * SIGNAL_NS));
+    STEPPING.charge(ur_host::monotonic_ns() - moment.ns);
 }
 
 /// Returns whether the fault is ours.
-fn on_fault(thread: &mut Stopped, address: u64, is_in_own_work: bool) -> bool {
-    let (moment, is_hosts) = (Moment::now(), DEPTH.get() == 0 && !is_in_own_work);
-    let (is_closed, openings) = state::quietly(|watch| (watch.areas.is_closed_at(address), watch.areas.openings));
-    // Another thread may have opened the page since.
+fn on_fault(thread: &mut Stopped, address: u64, is_by_key: bool, is_in_own_work: bool) -> bool {
+    let moment = Moment::now();
+    let (is_closed, openings) = state::quietly(|watch| {
+        let is_closed = if is_by_key { watch.areas.is_keyed_at(address) } else { watch.areas.is_closed_at(address) };
+        if is_by_key && !is_closed {
+            watch.areas.release_keys(&(address..address + 1));
+        }
+        (is_closed, watch.areas.openings)
+    });
+    // The page may have been opened since.
     let is_stale = OPENINGS.replace(openings) != openings;
     if !is_closed {
         return is_stale;
     }
+    // A CPU device may run its kernels, which are in no file, on threads that the program has started.
+    let is_hosts = DEPTH.get() == 0 && !is_in_own_work && modules::base(thread.pc() as Address).is_some();
     let accesses = thread.accesses(&thread.next());
     let access =
         accesses.into_iter().filter(|access| access.bytes.contains(&address)).max_by_key(|access| access.writes);
@@ -154,8 +170,8 @@ fn on_fault(thread: &mut Stopped, address: u64, is_in_own_work: bool) -> bool {
         IS_AJAR.set(true);
         thread.set_stepping(true);
     }
-    let (account, signals) = if is_exact { (&STEPPING, 3) } else { (&CLOSING, 1) };
-    account.charge(signals * SIGNAL_NS + ur_host::monotonic_ns() - moment.ns);
+    let account = if is_exact { &STEPPING } else { &CLOSING };
+    account.charge(SIGNAL_NS + ur_host::monotonic_ns() - moment.ns);
     true
 }
 
@@ -182,23 +198,32 @@ fn note_fault(signal: c_int, info: &siginfo_t, thread: &Stopped) -> Option<()> {
 fn on_signal(signal: c_int, info: &siginfo_t, context: &mut ucontext_t) -> bool {
     let (mut thread, is_in_own_work) = (Stopped(context), own_work::is_on());
     let is_step = signal == SIGTRAP && info.si_code == libc::TRAP_TRACE;
+    let is_by_key = info.si_code == KEY_ERROR;
     // SAFETY: such a fault has an address.
-    let address = (signal == SIGSEGV && info.si_code == ACCESS_ERROR).then(|| unsafe { info.si_addr() } as u64);
+    let address =
+        (signal == SIGSEGV && (info.si_code == ACCESS_ERROR || is_by_key)).then(|| unsafe { info.si_addr() } as u64);
     if state::is_out_of_reach() {
         // Only a handler of the program's, which has interrupted us, can fault here.
-        let page = address.map(|address| area::pages_around(&(address..address + 1)));
-        return is_step || page.is_some_and(|page| area::protect(&page, libc::PROT_READ | libc::PROT_WRITE));
+        let page = address.map(|address| pages::pages_around(&(address..address + 1)));
+        return is_step
+            || page.is_some_and(|page| {
+                pages::protect(&page, pages::OPEN) && (!is_by_key || keys::Keyed::default().set(&page, pages::OPEN))
+            });
     }
     let handled = guarded(|| {
         if is_step {
             on_step(&mut thread, is_in_own_work);
         }
-        let is_ours = is_step || address.is_some_and(|address| on_fault(&mut thread, address, is_in_own_work));
+        let is_ours =
+            is_step || address.is_some_and(|address| on_fault(&mut thread, address, is_by_key, is_in_own_work));
         if !is_ours && !is_in_own_work {
             note_fault(signal, info, &thread);
         }
         is_ours
     });
+    RESUMED_NS.set(
+        (handled == Some(true) && thread.is_stepping() && !thread.is_at_system_call()).then(ur_host::monotonic_ns),
+    );
     handled.unwrap_or(is_step)
 }
 
@@ -220,6 +245,7 @@ pub unsafe fn start(stacks: &'static PerProcess<RwLock<StackTable>>) {
         Ok(()) => {
             // SAFETY: they have been diverted.
             unsafe { faults::take_over(on_signal) };
+            keys::start();
             HAS_HOOKS.store(true, Relaxed);
         }
         Err(error) => say(&format!("--watch sees little, since {error:#}")),
