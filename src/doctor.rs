@@ -101,6 +101,7 @@ impl Doctor {
             "Clock",
             if ur_host::has_usable_cycles() { "the cycle counter" } else { "CLOCK_MONOTONIC_RAW, which is slower" },
         )?;
+        line("Samples", &ur_sampler::Sampler::prepare().sampling().refusal.unwrap_or("perf events".into()))?;
         for sycl in find("libsycl.so") {
             let loader = ur_host::loader_in(&sycl);
             let built_in = loader.map(|it| format!(", with UR built in: {}", release(&it)));

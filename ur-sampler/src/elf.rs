@@ -17,8 +17,8 @@ struct Section {
 
 pub struct Elf {
     pub library: Library,
-    /// It is a runtime or a well-known library, and none of the program's own code.
-    pub is_runtime: bool,
+    /// It has lines, and is no runtime or well-known library. So it may be the program's own, even if it is not what was run.
+    pub may_be_own: bool,
     /// For each segment of code: where it is in the file, and what to add to that for its addresses.
     code: Vec<(Range<u64>, u64)>,
     frames: Option<Section>,
@@ -47,7 +47,8 @@ impl Elf {
         let python = || Some([symbol("_PyRuntime")?, symbol("PyCode_Type")?]);
         Some(Self {
             python: python_version(&library.path).and_then(|_| python()),
-            is_runtime: ur_trace::names::is_library_binary(&library.path) || library.path == VDSO,
+            may_be_own: file.section_by_name(".debug_line").is_some()
+                && !ur_trace::names::is_library_binary(&library.path),
             code: code.collect(),
             frames: section(".eh_frame"),
             index: section(".eh_frame_hdr"),

@@ -13,7 +13,7 @@ const STACK_BYTES: usize = 32 << 10;
 /// Another thread than a process's first is looked at once it has been blocked for so long.
 const LONG_BLOCKED_NS: u64 = 10_000_000;
 /// No more threads are looked at in one tick.
-const MOST_LOOKS: usize = 16;
+const MOST_LOOKS: usize = 64;
 
 #[derive(Default)]
 struct Thread {
@@ -34,6 +34,12 @@ pub struct Processes {
     pub log: Log,
     all: FxHashMap<u32, Process>,
     shared: Shared,
+}
+
+/// No switch tells of a thread that has been woken and waits for a core.
+fn is_woken((pid, tid): (u32, u32)) -> bool {
+    let status = fs::read(format!("/proc/{pid}/task/{tid}/stat")).unwrap_or_default();
+    status.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" R"))
 }
 
 /// Where a thread has stopped in the kernel. `None` if it is running, or we may not know.
@@ -141,13 +147,15 @@ impl Processes {
         let threads =
             self.all.iter().flat_map(|(&pid, process)| process.threads.iter().map(move |thread| (pid, thread)));
         let due = threads.filter(|&(pid, (&tid, thread))| {
-            let patience = if pid == tid { 0 } else { LONG_BLOCKED_NS };
-            thread.asleep.is_none() && matches!(thread.state, Some((Change::Blocks, since)) if since + patience <= ns)
+            let is_due = |since| pid == tid || (thread.asleep.is_none() && since + LONG_BLOCKED_NS <= ns);
+            matches!(thread.state, Some((Change::Blocks, since)) if is_due(since))
         });
         let mut due: Vec<_> = due.map(|(pid, (&tid, _))| (pid, tid)).collect();
         due.sort_by_key(|(pid, tid)| pid != tid);
         for ids in due.into_iter().take(MOST_LOOKS) {
-            if !self.look_at(ns, ids) {
+            if is_woken(ids) {
+                self.set_state(ns, ids, Change::Preempted);
+            } else if self.thread(ids).asleep.is_none() && !self.look_at(ns, ids) {
                 self.thread(ids).asleep = Some(Vec::new());
             }
         }

@@ -7,6 +7,7 @@ use crate::remote::{Memory, field};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{FrameAddress, Unwinder};
 use std::{collections::BTreeMap, ffi::OsStr, fs, ops::Range, os::unix::ffi::OsStrExt, path::Path, rc::Rc};
+use ur_trace::samples::Api;
 
 const MOST_FRAMES: usize = 256;
 /// Stands for an `rbp` that is not known. No stack is so high, so a frame that needs it fails to unwind.
@@ -20,20 +21,31 @@ pub enum Found {
     Generated,
 }
 
-/// Of each stretch of frames in a runtime, it keeps the outermost, and the address of that only where other code has called
-/// it. A compiler at work has thousands of stacks, which tell the user nothing and take seconds to name.
-fn without_insides(frames: Vec<Found>) -> Vec<Found> {
-    let mut kept = Vec::with_capacity(frames.len());
-    for mut frame in frames.into_iter().rev() {
-        if let Found::Native { elf, address, .. } = &mut frame
-            && elf.is_runtime
-        {
-            match kept.last() {
-                Some(Found::Native { elf: caller, .. }) if Rc::ptr_eq(caller, elf) => continue,
-                Some(Found::Native { elf: caller, .. }) if !caller.is_runtime => {}
-                Some(Found::Python(_)) => {}
-                _ => *address = 0,
+impl Found {
+    /// Its file, if that is a library which the program only calls.
+    fn library(&self) -> Option<&Rc<Elf>> {
+        match self {
+            Self::Native { elf, is_program, .. } if elf.python.is_some() || !(elf.may_be_own || *is_program) => {
+                Some(elf)
             }
+            _ => None,
+        }
+    }
+}
+
+/// Of each stretch of frames in a library, it keeps the outermost. That keeps its address only where the program has called
+/// it, or it is MPI's or oneCCL's. A compiler at work has thousands of stacks, which tell nothing and take seconds to name.
+fn without_insides(frames: Vec<Found>) -> Vec<Found> {
+    let mut kept = Vec::<Found>::with_capacity(frames.len());
+    for mut frame in frames.into_iter().rev() {
+        let caller = kept.last().map(Found::library);
+        let is_nameless = match (frame.library(), caller) {
+            (Some(elf), Some(Some(caller))) if Rc::ptr_eq(elf, caller) => continue,
+            (Some(elf), Some(Some(_)) | None) => Api::of_library(&elf.library.path).is_none_or(|api| api == Api::Sycl),
+            _ => false,
+        };
+        if let (Found::Native { address, .. }, true) = (&mut frame, is_nameless) {
+            *address = 0;
         }
         kept.push(frame);
     }

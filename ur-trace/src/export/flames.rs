@@ -27,7 +27,9 @@ pub struct Flames {
 impl Flames {
     /// Returns the slices that are finished, each before those inside it.
     pub fn add(&mut self, sample: &Sample) -> Vec<Flame> {
-        let mut names = sample.stack.names();
+        // The copy of a deep stack ends anywhere in a runtime, so such a sample has only one name.
+        let function = sample.stack.function();
+        let mut names = if sample.stack.source().is_some() { sample.stack.names() } else { vec![&*function] };
         names.extend((!sample.is_running).then_some("(blocked)"));
         let goes_on = |(at, name): &(&usize, &&str)| {
             let flame = &self.held[**at];
@@ -38,13 +40,9 @@ impl Flames {
         let finished = if kept == 0 { self.finish() } else { Vec::new() };
         self.open.truncate(kept);
         self.open.iter().for_each(|&at| self.held[at].end = sample.end);
-        let own = sample.stack.source().map(|source| (sample.stack.function(), source));
         for &name in &names[kept..] {
-            let source = own.as_ref().filter(|(function, _)| function == name).map(|(_, source)| Source {
-                function: None,
-                column: None,
-                ..(*source).clone()
-            });
+            let source = sample.stack.source().filter(|_| name == function);
+            let source = source.map(|source| Source { function: None, column: None, ..source.clone() });
             self.open.push(self.held.len());
             self.held.push(Flame { name: name.into(), start: sample.start, end: sample.end, source });
         }

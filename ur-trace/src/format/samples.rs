@@ -50,7 +50,7 @@ pub struct Block {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Site {
     /// The position of a library, and an address as its file has it. Like a return address, it is past its instruction.
-    /// It is 0 inside a runtime, where only the library is kept.
+    /// It is 0 deep inside libraries, where only the library is kept.
     Native {
         library: u32,
         address: u64,

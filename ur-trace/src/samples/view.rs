@@ -24,6 +24,11 @@ const LIBRARIES: [(&str, Api); 7] = [
 ];
 
 impl Api {
+    /// For the path of a shared library.
+    pub fn of_library(path: &str) -> Option<Self> {
+        LIBRARIES.iter().find(|(start, _)| file_name(path).starts_with(start)).map(|&(_, api)| api)
+    }
+
     /// As in JSON.
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -77,8 +82,8 @@ impl NamedFrame {
         // A library that has no lines is taken for one that the program only calls. So is what the compiler links in.
         let has_lines_or_is_run =
             frame.source.file.is_some() || (is_program && !function.is_some_and(|name| name.starts_with('_')));
-        let owner = match LIBRARIES.iter().find(|(start, _)| library.starts_with(start)) {
-            Some(&(_, api)) => Owner::Api(api),
+        let owner = match Api::of_library(library) {
+            Some(api) => Owner::Api(api),
             None if library.starts_with("liburscope") => Owner::Urscope,
             None if name.starts_with("MPI_") || name.starts_with("PMPI_") => Owner::Api(Api::Mpi),
             None if name.starts_with("ccl::") || is_in("/oneapi/ccl/") => Owner::Api(Api::OneCcl),
@@ -100,10 +105,10 @@ impl NamedFrame {
             None if names::is_library_script(file) => (Owner::Other, "Python"),
             None => (Owner::Program, file_name(file)),
         };
-        let name = if function == "<module>" && owner != Owner::Program {
-            format!("import {library}")
-        } else {
-            function.into()
+        let name = match function {
+            _ if file.starts_with("<frozen importlib") => "import".into(),
+            "<module>" if owner != Owner::Program => format!("import {library}"),
+            _ => function.into(),
         };
         let source = Source { file: Some(file.into()), line, function: Some(function.into()), ..Source::default() };
         Self { source, name, library: library.into(), owner }
@@ -181,16 +186,20 @@ impl<'a> StackView<'a> {
 
     /// Outermost first: the program's own functions, and the function by which each library was entered.
     pub fn names(&self) -> Vec<&'a str> {
+        // Below the program's own code, the libraries that call one another change from sample to sample.
+        const MOST_CALLED: usize = 3;
         let outermost = self.frames.iter().rposition(|frame| frame.owner == Owner::Program);
-        let (mut names, mut caller) = (Vec::new(), None::<&NamedFrame>);
+        let (mut names, mut own_names, mut caller) = (Vec::new(), 0, None::<&NamedFrame>);
         for &frame in self.frames[..outermost.map_or(self.frames.len(), |at| at + 1)].iter().rev() {
             let is_entered =
                 caller.is_none_or(|caller| caller.owner == Owner::Program || caller.library != frame.library);
             let is_own =
                 frame.owner == Owner::Program || self.own.is_some_and(|own| self.frames[own].owner == frame.owner);
             names.extend((is_own || is_entered).then_some(&*frame.name));
+            own_names = if is_own { names.len() } else { own_names };
             caller = Some(frame);
         }
+        names.truncate(own_names + MOST_CALLED);
         names
     }
 }
