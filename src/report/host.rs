@@ -5,7 +5,7 @@ use ur_analysis::report::{HostFunction, HostLibrary, HostTime};
 use ur_trace::export::text::duration;
 use ur_trace::samples::Api;
 
-/// What has less than this part of the host's time is not named.
+/// What has less than this part of the host's running and blocked time is not named.
 const SMALL: u64 = 25;
 const MOST_NAMED: usize = 3;
 
@@ -39,9 +39,9 @@ fn library(library: &HostLibrary) -> String {
     format!("{title} {total}{}", call.unwrap_or_default())
 }
 
-/// They follow the sentence on the part `host`, which has `host_ns`.
-pub fn sentences(host: &HostTime, host_ns: u64) -> Vec<String> {
-    let least_ns = host_ns / SMALL;
+/// They follow the sentence on the part `host`.
+pub fn sentences(host: &HostTime) -> Vec<String> {
+    let least_ns = (host.ns_in(HostState::Running) + host.ns_in(HostState::Blocked)) / SMALL;
     let [running, blocked, preempted] = HostState::ALL.map(|state| duration(host.ns_in(state)));
     let unsampled =
         (host.host_unsampled_ns > 0).then(|| format!(". {} was not sampled", duration(host.host_unsampled_ns)));

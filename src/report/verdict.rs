@@ -106,7 +106,7 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     for share in large.chain(&own) {
         all.push(sentence(summary, share.part, share.ns));
         let host = summary.causes.host.iter().filter(|_| share.part == Part::Host);
-        all.extend(host.flat_map(|host| super::host::sentences(host, share.ns)));
+        all.extend(host.flat_map(super::host::sentences));
     }
     all.extend(summary.causes.host.as_ref().and_then(super::host::shortfall));
     if summary.causes.breakdown_is_rough {

@@ -17,7 +17,6 @@ def größe(seconds: float) -> None:
 
 
 ctypes.CDLL(None).roctxMarkA(b"start")
-for _ in range(5):
-    größe(0.1)
-    assemble(0.05)
-    time.sleep(0.06)  # SLEEP
+größe(1)
+assemble(0.6)
+time.sleep(0.3)  # SLEEP

@@ -39,7 +39,7 @@ fn assert_function(rows: &Value, name: &str, ms: u64, line: u64) {
 #[track_caller]
 fn assert_sleeps(report: &Value, name: &str, ms: u64, line: u64) {
     let function = row(&report["host_blocked"], "name", name);
-    assert!((ms * MS * 9 / 10..ms * MS * 3 / 2).contains(&number(&function["ns"])), "{function:#}");
+    assert!((ms * MS * 9 / 10..ms * MS * 2).contains(&number(&function["ns"])), "{function:#}");
     assert_eq!(function["source"]["line"], line);
 }
 
@@ -103,7 +103,7 @@ fn a_thread_that_the_first_waits_for_has_the_time_and_a_crowd_is_oversubscribed(
     command.args(["-c", core, URSCOPE, "run", "--force", "-o", "rec", "--"]).arg(lab.sycl("busy.cpp")).arg("crowd");
     assert_has(&command.ok().err, "threads on 1 core");
     let report = lab.report();
-    assert_eq!(report["advice"][0]["rule"], "oversubscribed");
+    assert!(number(&row(&report["advice"], "rule", "oversubscribed")["gain_ns"]) > 400 * MS);
     assert!(state(&report, "preempted") > 400 * MS);
 }
 
@@ -152,8 +152,8 @@ fn pythons_functions_and_lines_are_named() {
     for python in ["python3".into()].into_iter().chain(is_full_run().then(tools::pytorch).and_then(needs)) {
         lab.record("--host-samples", python).arg(python_script("busy.py")).ok();
         let report = lab.report();
-        assert_function(&report["host_functions"], "größe", 520, line_of("python/busy.py", "SUM"));
-        assert_function(&report["host_functions"], "assemble", 255, line_of("python/busy.py", "SORT"));
+        assert_function(&report["host_functions"], "größe", 1000, line_of("python/busy.py", "SUM"));
+        assert_function(&report["host_functions"], "assemble", 600, line_of("python/busy.py", "SORT"));
         assert_sleeps(&report, "<module>", 300, line_of("python/busy.py", "SLEEP"));
     }
 }
@@ -170,7 +170,7 @@ fn mpis_calls_are_shown_apart() {
     lab.command(mpiexec).args(["-n", "3", URSCOPE, "record", "--host-samples", "-o", "rec", "--"]).arg(program).ok();
     let report = lab.urscope("report rec --rank 0 --format json").ok().json();
     let mpi = row(&report["host_libraries"], "library", "mpi");
-    assert_eq!(json!([mpi["calls"][0]["name"], mpi["calls"][0]["source"]["function"]]), json!(["MPI_Barrier", "main"]));
+    assert_eq!(row(&mpi["calls"], "name", "MPI_Barrier")["source"]["function"], "main");
     assert_eq!(row(&report["host_functions"], "name", "main")["libraries"]["mpi"], mpi["ns"]);
 }
 

@@ -173,11 +173,17 @@ impl<'a> HostSweep<'a> {
             return self.give(HostState::Running, Spot::Ending, ns);
         }
         // The threads that could run have equal shares of each moment.
-        let wanted: f64 = self.active.iter().flat_map(|tid| self.threads[tid].active(ns)).map(|ns| ns as f64).sum();
+        // One that no stack has shown to be the program's has a share only where no other wants it.
+        let pid = self.pid;
+        let is_known = |tid: u32, thread: &SampledThread| tid == pid || thread.seen.is_some();
+        let threads = || self.active.iter().map(|tid| (*tid, &self.threads[tid]));
+        let has_known = threads().any(|(tid, thread)| is_known(tid, thread) && thread.active(ns) != [0, 0]);
+        let sharing = threads().filter(|&(tid, thread)| !has_known || is_known(tid, thread));
+        let wanted: f64 = sharing.flat_map(|(_, thread)| thread.active(ns)).map(|ns| ns as f64).sum();
         let (share, mut left) = ((ns as f64 / wanted.max(1.0)).min(1.0), ns);
         for tid in &self.active {
             let thread = self.threads.get_mut(tid).expect("it has not ended");
-            let active = thread.active(ns);
+            let active = if !has_known || is_known(*tid, thread) { thread.active(ns) } else { [0, 0] };
             thread.credit = thread.credit.map(|credit| [0, 1].map(|at| credit[at].saturating_sub(active[at])));
             let [running, preempted] = active.map(|ns| (ns as f64 * share) as u64);
             thread.owed_ns += running;
