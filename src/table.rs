@@ -18,9 +18,10 @@ pub fn estimate((ns, error_ns): (u64, Option<u64>)) -> String {
 
 /// The widths of the columns, once the widest of the first `left` have given up what a line has too much.
 fn widths(rows: &[Vec<String>], left: usize) -> Vec<usize> {
-    let widest =
-        |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
-    let mut widths = Vec::from_iter((0..rows[0].len()).map(|column| widest(column).min(COLUMNS)));
+    let widest = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)?.lines().map(|line| line.chars().count()).max()).max().unwrap_or(0)
+    };
+    let mut widths = Vec::from_iter((0..rows[0].len()).map(|column| widest(column).min(4 * COLUMNS)));
     for _ in COLUMNS..widths.iter().map(|width| width + GAP).sum() {
         widths
             .iter_mut()
@@ -50,11 +51,18 @@ pub fn table(
     left: usize,
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header);
-    let mut all = vec![header.iter().map(|&cell| cell.into()).collect()];
+    let mut all = vec![Vec::from_iter(header.iter().map(|&cell| cell.to_owned()))];
     all.extend(rows.into_iter().map(|row| Vec::from_iter(row.iter().map(|cell| printable(cell)))));
-    let widths = widths(&all, left);
+    // A long heading gives way before a name does.
+    if widths(&all, 0).iter().map(|width| width + GAP).sum::<usize>() > COLUMNS {
+        all[0]
+            .iter_mut()
+            .skip(left)
+            .filter(|cell| cell.len() > NARROWEST)
+            .for_each(|cell| *cell = cell.replacen(' ', "\n", 1));
+    }
+    let (mut table, widths) = (Table::new(), widths(&all, left));
+    table.load_preset(presets::NOTHING).set_header(&all[0]);
     table.add_rows(
         all[1..].iter().map(|row| Vec::from_iter(row.iter().zip(&widths).map(|(cell, &width)| shortened(cell, width)))),
     );
@@ -66,4 +74,14 @@ pub fn table(
         });
     }
     if table.is_empty() { Ok(()) } else { writeln!(out, "\n{}\n{}", printable(title), table.trim_fmt()) }
+}
+
+#[test]
+fn a_table_fits_120_columns_and_keeps_the_ends_of_names() {
+    let (name, mut out) = (format!("start{}end:157", "é".repeat(200)), Vec::new());
+    let row = vec![name, "solve.cpp:157".into(), "3 µs".into()];
+    table(&mut out, "Kernels", &["Kernel", "Source", "Launch to start"], 2, [row]).unwrap();
+    let text = String::from_utf8(out).unwrap();
+    assert_eq!(text.lines().map(|line| line.chars().count()).max(), Some(COLUMNS), "{text}");
+    assert!(text.contains("  starté") && text.contains("éend:157  solve.cpp:157"), "{text}");
 }

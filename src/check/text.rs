@@ -2,40 +2,46 @@
 
 use crate::table::table;
 use std::io::{self, Write};
-use std::{cmp::Reverse, collections::HashMap};
-use ur_analysis::check::{Checked, Cited, Finding, KernelUse, Outcome, PointerUse, Rule, Severity};
+use std::{cmp::Reverse, collections::BTreeSet, collections::HashMap};
+use ur_analysis::check::{
+    Checked, Cited, Finding, Kept, KernelUse, LibraryAdvice, Outcome, PointerUse, Rule, Severity,
+};
 use ur_analysis::count;
 use ur_kernel::Given;
 use ur_trace::{names::printable, recording::Frame};
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
-const MAX_FRAMES: usize = 12;
+/// Of the callers of a finding's line.
+const MAX_CALLERS: usize = 4;
 
 fn step(out: &mut dyn Write, step: &Cited) -> io::Result<()> {
     let (what, source) = (if step.what.is_empty() { "in" } else { &format!("{} by", step.what) }, step.source.as_ref());
     let (seconds, source) =
         (step.start_ns as f64 / 1e9, source.map(|source| format!(", at {source}")).unwrap_or_default());
-    writeln!(out, "  {what} #{} {}, after {seconds:.6} s{source}", step.call, step.function)?;
-    let frames = step.stack.iter().skip_while(|frame| !frame.is_the_programs());
-    // What comes before `main` is the same in every program.
-    let is_main = |frame: &Frame| frame.source.function.as_deref() == Some("main");
-    let count = frames.clone().position(is_main).map_or(MAX_FRAMES, |at| MAX_FRAMES.min(at + 1));
-    let is_named = frames
-        .clone()
-        .next()
-        .is_some_and(|first| first.source.file.is_some() && Some(&first.source) == step.source.as_ref());
-    frames
-        .take(count)
-        .skip(is_named.into())
-        .try_for_each(|frame| writeln!(out, "      {frame:.200}", frame = frame.to_string()))
+    writeln!(out, "  {what} #{} {}, after {seconds:.6} s{source}", step.call, step.function)
+}
+
+/// The program's own frames around a call's line: the helper that the line went through, and its callers.
+fn stack(out: &mut dyn Write, call: &Cited) -> io::Result<()> {
+    let own = Vec::from_iter(Frame::own_of(&call.stack).map(|(_, frame)| frame));
+    let is_named =
+        |frame: &&Frame| call.source.as_ref().is_some_and(|source| source.line_key() == frame.source.line_key());
+    let (inner, callers) = own.iter().position(is_named).map_or((&[][..], &own[..]), |at| (&own[..at], &own[at + 1..]));
+    inner.first().iter().try_for_each(|helper| writeln!(out, "    through {helper}"))?;
+    let mut names = Vec::from_iter(callers.iter().take(MAX_CALLERS).map(|caller| caller.to_string()));
+    names.extend((callers.len() > MAX_CALLERS).then(|| "…".into()));
+    if names.is_empty() { Ok(()) } else { writeln!(out, "    from {}", names.join(", ")) }
 }
 
 pub fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
     let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
     let rank = finding.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     writeln!(out, "{severity}[{}]: {rank}{}", finding.rule.name(), printable(&finding.message))?;
-    [&finding.at].into_iter().chain(&finding.history).filter(|it| it.call > 0).try_for_each(|it| step(out, it))?;
+    if finding.at.call > 0 {
+        step(out, &finding.at).and_then(|()| stack(out, &finding.at))?;
+    }
+    finding.history.iter().filter(|cited| cited.call > 0).try_for_each(|cited| step(out, cited))?;
     if finding.count > 1 && finding.cost_ns.is_none() {
         writeln!(out, "  This is the first of {} like it.", finding.count)?;
     }
@@ -44,7 +50,8 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
 
 pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut shown = HashMap::<_, usize>::new();
-    for it in &outcome.findings {
+    let is_advice = |finding: &&Finding| finding.cost_ns.is_some() && finding.severity == Severity::Warning;
+    for it in outcome.findings.iter().filter(|finding| !is_advice(finding)) {
         if *shown.entry(it.rule).and_modify(|shown| *shown += 1).or_insert(1) <= MAX_SHOWN {
             write_finding(out, it)?;
         }
@@ -68,8 +75,31 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     if with_coverage {
         coverage(outcome, out)?;
     }
+    kept(outcome, out)?;
     writeln!(out, "{}.\n{}.", tally(outcome), extent(outcome))?;
-    doubts(outcome, out)
+    doubts(outcome, out)?;
+    advice(outcome.findings.iter().filter(is_advice).collect(), &outcome.aside.library_advice, out)
+}
+
+fn kept(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    let Kept { allocations, handles } = outcome.aside.kept;
+    let kinds = [(allocations, "allocation"), (handles, "handle")].into_iter().filter(|&(number, _)| number > 0);
+    match Vec::from_iter(kinds.map(|(number, kind)| count(number, kind))).join(" and ") {
+        none if none.is_empty() => Ok(()),
+        some => writeln!(out, "Runtimes, libraries or static objects keep {some} to the end, which is no leak."),
+    }
+}
+
+/// One line for all advice on speed.
+fn advice(own: Vec<&Finding>, of_libraries: &[LibraryAdvice], out: &mut dyn Write) -> io::Result<()> {
+    let list = |names: BTreeSet<&str>| Some(Vec::from_iter(names).join(", ")).filter(|list| !list.is_empty());
+    let rules = list(own.iter().map(|finding| finding.rule.name()).collect());
+    let rules = rules.map(|rules| format!("{} ({rules})", count(own.len() as u64, "warning")));
+    let makers = list(of_libraries.iter().map(|advice| advice.made_by).collect());
+    match Vec::from_iter(rules.into_iter().chain(makers.map(|makers| format!("the use of {makers}")))).join(", and ") {
+        none if none.is_empty() => Ok(()),
+        some => writeln!(out, "Advice on speed: {some}. `urscope run` or `report` shows what is worth mending."),
+    }
 }
 
 fn coverage(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {

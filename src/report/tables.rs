@@ -213,8 +213,11 @@ fn causes(summary: &Summary) -> [Table; 3] {
         let filler =
             filler.map(|(name, (calls, ns))| format!(", {} in {} of {name}", duration(ns), count(calls, "call")));
         let host = format!("{}{}", it.part.title(), filler.unwrap_or_default());
-        let next =
-            format!("{}{}", it.next, it.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default());
+        let next = format!(
+            "{}{}",
+            it.next,
+            it.source.as_ref().map(|source| format!(" at {}", source.file_and_line())).unwrap_or_default()
+        );
         (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])
     });
     [

@@ -1,13 +1,15 @@
 //! The report's first sentences, which say where the time went.
 
 use ur_analysis::report::{Kernel, Limit, Summary};
-use ur_analysis::{advice::Advice, breakdown::Part};
+use ur_analysis::{Line, advice::Advice, breakdown::Part};
 use ur_trace::export::text::duration;
 
 /// A part gets a sentence if it has this many hundredths of the run.
 const LARGE: u64 = 15;
 /// Our own time gets one if it has more than this many.
 const OWN: u64 = 2;
+/// Advice names one line alone if that has this many hundredths of its calls.
+const NEARLY_ALL: f64 = 95.0;
 
 pub fn percent(ns: u64, of_ns: u64) -> f64 {
     100.0 * ns as f64 / of_ns.max(1) as f64
@@ -118,10 +120,21 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     all
 }
 
+/// Such as `solve.cpp:9 (60%), solve.cpp:14 (25%), halo.cpp:3 (5%) and 4 more lines`.
+fn lines(all: &[Line]) -> String {
+    let (named, rest) = all.split_at(all.iter().take(3).filter(|line| line.percent >= 1.0).count().max(1));
+    let named = named.iter().map(|line| format!("{} ({:.0}%)", line.source.file_and_line(), line.percent));
+    let more = (!rest.is_empty()).then(|| format!(" and {}", ur_analysis::count(rest.len() as u64, "more line")));
+    Vec::from_iter(named).join(", ") + &more.unwrap_or_default()
+}
+
 /// What is slow and where, and what to do.
 pub fn advice(it: &Advice) -> (String, String) {
     let (what, remedy) = it.message.rsplit_once(". ").unwrap_or((&it.message, ""));
     let place = match (&it.source, it.call) {
+        (Some(_), _) if it.lines.first().is_some_and(|line| line.percent < NEARLY_ALL) => {
+            format!(", at {}", lines(&it.lines))
+        }
         (Some(source), _) => format!(", at {source}"),
         (None, Some(call)) => format!(", from call #{call} (--stacks gives the line)"),
         (None, None) => String::new(),

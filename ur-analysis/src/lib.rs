@@ -24,6 +24,7 @@ pub mod check;
 pub mod data;
 pub mod diff;
 mod ending;
+mod makers;
 pub mod report;
 mod rules;
 mod shares;

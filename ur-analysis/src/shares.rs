@@ -49,6 +49,13 @@ impl Shares {
         lines
     }
 
+    /// The first call of the line with the largest share.
+    pub fn largest(&self, process: &Process) -> Option<Mark> {
+        let lines = self.by_line(process);
+        let placed = lines.iter().find(|(first, _)| process.source(first.origin).is_some());
+        placed.or(lines.first()).map(|(first, _)| *first)
+    }
+
     /// Largest first.
     pub fn lines(&self, process: &Process) -> Vec<Line> {
         let total = self.total().max(1) as f64;

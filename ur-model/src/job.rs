@@ -27,10 +27,15 @@ pub struct Job<'a> {
     pub doubt: Cell<Option<Doubt>>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
     /// Such as `axpy`, or `the copy`.
     pub fn name(&self) -> String {
         self.kernel.map_or_else(|| format!("the {}", self.work.name()), |kernel| kernel.short.clone())
+    }
+
+    /// The same for jobs of one kind, and for the instances of one kernel's template.
+    pub fn family(&self) -> impl std::hash::Hash + use<'a> {
+        (self.work, self.kernel.map(KernelName::family))
     }
 
     /// Whether it uses memory that the host can see in this way, and so may be talking to it.

@@ -8,6 +8,7 @@ mod failures;
 mod host;
 mod inside;
 mod lent;
+mod lines;
 mod own_time;
 mod paging;
 mod pools;

@@ -5,8 +5,9 @@ use super::copies::{Copies, HostMemory, Stretch};
 use super::migrations::Migrations;
 use super::paging::Paging;
 use super::patterns::Patterns;
-use super::sizes::Sizes;
+use super::sizes::{Sizes, WIDTHS};
 use crate::breakdown::{Own, Part, Parts};
+use crate::shares::{Line, Shares};
 use crate::{count, rules::Rule};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -25,25 +26,30 @@ const LEAST_PINNED: u64 = 64 << 10;
 const PINNING_SAVES: f64 = 0.6;
 /// A smaller launch cannot fill a device anyway.
 const LEAST_ITEMS: u64 = 1 << 14;
-/// How many work-items run in step: in a GPU's warp, and in a CPU's vector.
-const WIDTHS: [u64; 2] = [32, 8];
 /// On a CPU, a work-group that takes longer has so much to do that its size may not matter.
 const SHORT_GROUP_NS: u64 = 50;
 /// The share of a build that a cache or a binary saves.
 const CACHE_SAVES: f64 = 0.9;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Advice {
     /// Such as `round-trip`.
     pub rule: &'static str,
     pub gain_ns: u64,
     /// What is slow, and then what to do.
     pub message: String,
+    /// The line with the largest share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+    /// Where several lines have a share, all of them, largest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Line>,
+    /// What makes the calls for itself, such as `sycl::reduction` or `dpnp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
-    /// The first call in question.
+    /// The first call in question from that line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,7 +59,7 @@ pub struct Advice {
 impl Advice {
     /// Advice that is on no call.
     pub(crate) fn of_run(rule: &'static str, gain_ns: u64, message: String) -> Self {
-        Self { rule, gain_ns, message, source: None, kernel: None, call: None, rank: None }
+        Self { rule, gain_ns, message, ..Self::default() }
     }
 
     /// Of all processes, with the highest gain first. A gain under 2% of the run, or under 2 ms, is none.
@@ -169,34 +175,44 @@ impl<'a> Advisor<'a> {
 
     fn advice(&self, rule: &'static str, gain_ns: u64, origin: u32, message: String) -> Advice {
         let (source, rank) = (self.process.source(origin).cloned(), self.process.start.rank);
-        Advice { rule, gain_ns, message, source, kernel: None, call: None, rank }
+        Advice { rule, gain_ns, message, source, rank, ..Advice::default() }
     }
 
-    fn at(&self, rule: &'static str, gain_ns: u64, first: Mark, message: String) -> Advice {
-        Advice { call: Some(first.id), ..self.advice(rule, gain_ns, first.origin, message) }
+    fn at(&self, rule: &'static str, gain_ns: u64, shares: &Shares, message: String) -> Advice {
+        let (first, mut lines) = (shares.largest(self.process).unwrap_or_default(), shares.lines(self.process));
+        if lines.len() == 1 {
+            lines.clear();
+        }
+        let call = Some(first.id).filter(|&id| id != 0);
+        Advice { call, lines, ..self.advice(rule, gain_ns, first.origin, message) }
     }
 
-    fn trips(stretch: &Stretch) -> Option<(u64, Mark)> {
-        stretch.trips.filter(|(trips, _)| *trips >= LEAST_TRIPS)
+    fn trips(stretch: &Stretch) -> Option<u64> {
+        Some(stretch.trips.total()).filter(|&trips| trips >= LEAST_TRIPS)
     }
 
     /// One for each line, or for all that have none.
     fn round_trips(&self) -> impl Iterator<Item = Advice> {
-        let mut lines = BTreeMap::<_, (Mark, u64, u64, u64)>::new();
-        for (&(_, bytes), stretch) in &self.copies.stretches {
-            let Some((trips, first)) = Self::trips(stretch) else { continue };
-            let all = lines.entry(self.process.source(first.origin)).or_insert((first, 0, 0, 0));
-            let ns = stretch.flows.iter().fold(all.3, |ns, it| ns.saturating_add(it.time_of(trips)));
-            *all = (std::cmp::min_by_key(all.0, first, |it| it.id), all.1.max(trips), all.2.saturating_add(bytes), ns);
+        #[derive(Default)]
+        struct Trips {
+            shares: Shares,
+            most: u64,
+            bytes: u64,
+            ns: u64,
         }
-        lines.into_values().map(|(first, trips, bytes, ns)| {
-            let what = format!("{} go to the host and back {trips} times", size(bytes));
-            self.at(
-                "round-trip",
-                ns,
-                first,
-                format!("{what}. Keep the data on the device, and do the host's step in a kernel"),
-            )
+        let mut lines = BTreeMap::<_, Trips>::new();
+        for (&(_, bytes), stretch) in &self.copies.stretches {
+            let Some(trips) = Self::trips(stretch) else { continue };
+            let source = stretch.trips.largest(self.process).and_then(|first| self.process.source(first.origin));
+            let all = lines.entry(source.map(Source::line_key)).or_default();
+            all.shares.merge(&stretch.trips);
+            (all.most, all.bytes) = (all.most.max(trips), all.bytes.saturating_add(bytes));
+            all.ns = stretch.flows.iter().fold(all.ns, |ns, flow| ns.saturating_add(flow.time_of(trips)));
+        }
+        lines.into_values().map(|Trips { shares, most, bytes, ns }| {
+            let what = format!("{} go to the host and back {most} times", size(bytes));
+            let message = format!("{what}. Keep the data on the device, and do the host's step in a kernel");
+            self.at("round-trip", ns, &shares, message)
         })
     }
 
@@ -209,7 +225,7 @@ impl<'a> Advisor<'a> {
             });
             (bytes > 0.0).then(|| ns / bytes)
         });
-        let (mut gain, mut copies, mut first) = (0.0, 0, None::<Mark>);
+        let (mut gain, mut copies, mut shares) = (0.0, 0, Shares::default());
         for ((_, bytes), stretch) in
             large().filter(|(_, it)| it.memory == HostMemory::Pageable && Self::trips(it).is_none())
         {
@@ -223,16 +239,16 @@ impl<'a> Advisor<'a> {
                     pinned.map_or(ns * PINNING_SAVES, |rate| ns - rate * *bytes as f64 * flow.copies as f64).max(0.0);
                 copies += flow.copies;
             }
-            first = first.into_iter().chain([stretch.first]).min_by_key(|it| it.id);
+            shares.merge(&stretch.bytes);
         }
         let message = format!("{copies} copies use pageable host memory. Allocate it once with malloc_host");
-        Some(self.at("pageable-copy", gain as u64, first?, message))
+        (copies > 0).then(|| self.at("pageable-copy", gain as u64, &shares, message))
     }
 
     fn small_groups(&self) -> impl Iterator<Item = Advice> {
         let mut kernels = BTreeMap::<_, Advice>::new();
-        for &(_, shape, launches) in &self.sizes.all {
-            let ((kernel, at, origin), items) = (launches.first, shape.items());
+        for &(number, shape, launches) in &self.sizes.all {
+            let ((kernel, at), items) = (launches.first, shape.items());
             let is_gpu = self.is_on_gpu(launches.queue, at);
             let width = WIDTHS[usize::from(!is_gpu)];
             let Some(group) = shape.group().filter(|group| (1..=width / 2).contains(group) && items >= LEAST_ITEMS)
@@ -250,7 +266,8 @@ impl<'a> Advisor<'a> {
                 name.short,
                 count(group, "item")
             );
-            let new = || self.advice("small-work-group", 0, origin, format!("{what}. Use groups of 64 or more"));
+            let Some(shares) = self.sizes.in_small_groups.get(&number) else { continue };
+            let new = || self.at("small-work-group", 0, shares, format!("{what}. Use groups of 64 or more"));
             let advice = kernels.entry(&name.short).or_insert_with(new);
             advice.kernel = Some(name.short.clone());
             advice.gain_ns = advice.gain_ns.saturating_add(launches.ns / width * (width - group));
@@ -319,8 +336,9 @@ impl<'a> Advisor<'a> {
     /// `parts` is the process's breakdown. No gain is more than the time that the program really lost.
     pub fn finish(&self, parts: &Parts) -> Vec<Advice> {
         let (mut all, mut allocations, mut builds, mut repeated_ns) = (Vec::new(), Vec::new(), Vec::new(), 0_u64);
-        for pattern in self.patterns.found() {
-            let advice = self.at(pattern.rule.name(), pattern.spared_ns, pattern.first, pattern.message);
+        for pattern in self.patterns.found(self.process) {
+            let advice = self.at(pattern.rule.name(), pattern.spared_ns, &pattern.shares, pattern.message);
+            let advice = Advice { made_by: pattern.maker.name(), ..advice };
             match pattern.rule {
                 Rule::HotAllocation => allocations.push(advice),
                 Rule::RepeatedBuild => {
@@ -356,15 +374,7 @@ fn sharing(advice: Vec<Advice>, part_ns: u64) -> impl Iterator<Item = Advice> {
 
 #[test]
 fn advice_on_one_part_shares_its_time() {
-    let advice = |gain_ns| Advice {
-        rule: "",
-        gain_ns,
-        message: String::new(),
-        source: None,
-        kernel: None,
-        call: None,
-        rank: None,
-    };
+    let advice = |gain_ns| Advice { gain_ns, ..Advice::default() };
     let gains = |part_ns| sharing(vec![advice(600), advice(200)], part_ns).map(|one| one.gain_ns).collect::<Vec<_>>();
     assert_eq!([1000, 100, 0].map(gains), [[600, 200], [75, 25], [0, 0]]);
 }

@@ -1,5 +1,6 @@
 //! Which kind of host memory each copy uses, and the copies that come back.
 
+use crate::shares::Shares;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use ur_abi::{Region, Space, Work};
@@ -41,8 +42,10 @@ pub struct Stretch {
     pub first: Mark,
     /// To the host, and from it.
     pub flows: [Flow; 2],
-    /// The uploads that came straight after a download, and the download of the first.
-    pub trips: Option<(u64, Mark)>,
+    /// How many bytes each line has copied.
+    pub bytes: Shares,
+    /// The downloads that an upload came straight after.
+    pub trips: Shares,
     download: Option<Mark>,
 }
 
@@ -92,13 +95,22 @@ impl Copies {
             self.is_partial = true;
             return None;
         }
-        let new = Stretch { memory, queue, first: mark, flows: <_>::default(), trips: None, download: None };
+        let new = Stretch {
+            memory,
+            queue,
+            first: mark,
+            flows: <_>::default(),
+            bytes: Shares::default(),
+            trips: Shares::default(),
+            download: None,
+        };
         let stretch = self.stretches.entry(key).or_insert(new);
         stretch.flows[usize::from(is_upload)].copies += 1;
+        stretch.bytes.add(mark, key.1);
         if let Some(download) =
             std::mem::replace(&mut stretch.download, (!is_upload).then_some(mark)).filter(|_| is_upload)
         {
-            stretch.trips.get_or_insert((0, download)).0 += 1;
+            stretch.trips.add(download, 1);
         }
         if self.awaited.len() >= MAX_FOLLOWED {
             self.awaited.clear();

@@ -7,6 +7,8 @@ mod idle_waits;
 mod migrations;
 mod paging;
 mod patterns;
+mod reductions;
+mod remedies;
 mod sizes;
 
 pub use advisor::Advice;

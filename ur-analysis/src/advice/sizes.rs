@@ -1,16 +1,20 @@
 //! Each kernel's launches by their size.
 
+use crate::shares::Shares;
 use rustc_hash::FxHashMap;
+use ur_model::Mark;
 use ur_trace::timeline::{CallView, DeviceView, Shape, Shapes};
 
 /// Past this many, new sizes are not told apart.
 const MAX_SIZES: usize = 1 << 14;
+/// How many work-items run in step: in a GPU's warp, and in a CPU's vector.
+pub const WIDTHS: [u64; 2] = [32, 8];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Launches {
     pub queue: u64,
-    /// The handle of the kernel, when it was first launched so, and the id of that launch's source.
-    pub first: (u64, u64, u32),
+    /// The handle of the kernel, and when it was first launched so.
+    pub first: (u64, u64),
     /// With `--device sampled`, these two are estimates.
     pub count: u64,
     pub ns: u64,
@@ -23,6 +27,8 @@ pub struct Sizes {
     /// By the number of the kernel.
     positions: FxHashMap<(u32, Shape), usize>,
     pub all: Vec<(u32, Shape, Launches)>,
+    /// By the number of the kernel, the time of the launches whose groups would fill at most half a warp.
+    pub in_small_groups: FxHashMap<u32, Shares>,
     latest: usize,
 }
 
@@ -42,12 +48,16 @@ impl Sizes {
         let (launches, weight) = (&mut self.all[self.latest].2, span.weight().unwrap_or(1));
         (launches.count, launches.min_ns) = (launches.count + weight, launches.min_ns.min(span.end - span.start));
         launches.ns = launches.ns.saturating_add((span.end - span.start).saturating_mul(weight));
+        if shape.group().is_some_and(|group| group <= WIDTHS[0] / 2) {
+            let launch = Mark { id: span.call().unwrap_or(0), origin: span.origin().unwrap_or(0), ..Mark::default() };
+            self.in_small_groups.entry(kernel).or_default().add(launch, (span.end - span.start).saturating_mul(weight));
+        }
         Some(())
     }
 
     fn add(&mut self, span: &DeviceView, kernel: u32, shape: Shape) -> Option<usize> {
         let launch = span.span.appended.or(span.span.submitted).filter(|_| self.all.len() < MAX_SIZES)?;
-        let first = (launch.subject, span.process.clock.at(launch.origin.ticks), launch.origin.source);
+        let first = (launch.subject, span.process.clock.at(launch.origin.ticks));
         self.positions.insert((kernel, shape), self.all.len());
         self.all.push((
             kernel,

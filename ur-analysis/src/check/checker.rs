@@ -1,6 +1,7 @@
 //! Applies every rule to one process.
 
 use super::adapter::Adapter;
+use super::aside::Aside;
 use super::checked::Checked;
 use super::findings::{Finding, Findings};
 use super::{data, handles, kernels::KernelUses, memory, work::WorkRules};
@@ -79,18 +80,18 @@ impl<'a> Checker<'a> {
         self.work.host.has_exposed_work && !self.findings.process.runtime.watch
     }
 
-    /// The findings, the limits, what the kernels do, and how much of their launches was checked.
-    pub fn finish(mut self) -> (Vec<Finding>, Vec<String>, KernelUses, Checked) {
+    /// The findings with what is none, the limits, what the kernels do, and how much of their launches was checked.
+    pub fn finish(mut self) -> ((Vec<Finding>, Aside), Vec<String>, KernelUses, Checked) {
         self.work.settle(&mut self.findings);
         let (known, checked) = (self.model.finish(), std::mem::take(&mut self.work.checked));
         if known.process.exit.is_some() {
             memory::check_leaks(&known, &mut self.findings);
             handles::check_leaks(&known, &mut self.findings);
         }
-        self.advice.found().into_iter().for_each(|it| self.findings.advice(it));
+        self.advice.found(known.process).into_iter().for_each(|it| self.findings.advice(it));
         let (kernels, more) = self.work.finish(&known, &mut self.findings);
         let of_data = data::check(&mut self.findings, &self.kept);
         let of_data = of_data.unwrap_or_else(|error| vec![format!("data is not checked: {error:#}")]);
-        (self.findings.all, [limits(&known), more, of_data].concat(), kernels, checked)
+        ((self.findings.all, self.findings.aside), [limits(&known), more, of_data].concat(), kernels, checked)
     }
 }

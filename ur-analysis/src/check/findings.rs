@@ -1,6 +1,8 @@
 //! What the rules have found in one process.
 
+use super::aside::{Aside, LibraryAdvice};
 use crate::advice::Pattern;
+use crate::makers::{Maker, Makers};
 use crate::rules::{Rule, Severity};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
@@ -72,6 +74,8 @@ pub struct Findings<'a> {
     pub process: &'a Process,
     disabled: &'a [Rule],
     pub all: Vec<Finding>,
+    pub aside: Aside,
+    makers: Makers,
     /// By rule, severity, function and place or case: how many are listed, and where the last of them is.
     listed: FxHashMap<(Rule, Severity, u16, u64), (usize, usize)>,
 }
@@ -88,7 +92,19 @@ impl Cited {
 
 impl<'a> Findings<'a> {
     pub fn new(process: &'a Process, disabled: &'a [Rule]) -> Self {
-        Self { process, disabled, all: Vec::new(), listed: FxHashMap::default() }
+        Self {
+            process,
+            disabled,
+            all: Vec::new(),
+            aside: Aside::default(),
+            makers: Makers::default(),
+            listed: FxHashMap::default(),
+        }
+    }
+
+    /// Whether something other than the program made this call for itself, so that the program cannot undo it.
+    pub fn is_of_library(&mut self, call: Mark) -> bool {
+        self.makers.of(self.process, call.origin) != Maker::Program
     }
 
     fn add(
@@ -104,7 +120,9 @@ impl<'a> Findings<'a> {
             return None;
         }
         let line = (at.origin != 0).then(|| self.process.source(at.origin)).flatten().filter(|it| it.line.is_some());
-        let case = case.or(line.map(|line| FxBuildHasher.hash_one(line))).or((rule == Rule::HandleLeak).then_some(0));
+        let case = case
+            .or(line.map(|line| FxBuildHasher.hash_one(line.line_key())))
+            .or((rule == Rule::HandleLeak).then_some(0));
         let (listed, last) = self.listed.entry((rule, severity, at.function, case.unwrap_or(0))).or_default();
         if *listed >= if case.is_some() { 1 } else { MAX_LISTED } {
             self.all[*last].count += 1;
@@ -161,8 +179,13 @@ impl<'a> Findings<'a> {
         self.add((rule, severity), at, Some(case), describe);
     }
 
-    pub fn advice(&mut self, pattern @ Pattern { rule, first, count, cost_ns, .. }: Pattern) {
+    /// What a library does for itself is no finding.
+    pub fn advice(&mut self, pattern @ Pattern { rule, maker, first, count, cost_ns, .. }: Pattern) {
         let message = pattern.with_cost();
+        if let Some(made_by) = maker.name() {
+            let advice = LibraryAdvice { rule, made_by, message, source: self.process.source(first.origin).cloned() };
+            return self.aside.library_advice.extend((!self.disabled.contains(&rule)).then_some(advice));
+        }
         if let Some(finding) = self.add((rule, Severity::Warning), first, Some(first.id), || (message, Vec::new())) {
             (finding.count, finding.cost_ns) = (count, Some(cost_ns));
         }

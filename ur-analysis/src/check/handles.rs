@@ -4,7 +4,10 @@ use super::findings::Findings;
 use crate::count;
 use crate::rules::{Rule, Severity};
 use ur_model::{Context, Facts, Known};
-use ur_trace::timeline::CallView;
+use ur_trace::{recording::Frame, timeline::CallView};
+
+/// A SYCL program may keep so many queues for good, as in a singleton for each device.
+const MOST_KEPT_QUEUES: usize = 16;
 
 pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) {
     let (effects, mut first) = (&call.declaration().effects, None::<(Context, u64)>);
@@ -29,9 +32,18 @@ pub fn check_inputs(known: &Known, facts: &Facts, call: &CallView, findings: &mu
 
 /// For a process that has exited.
 pub fn check_leaks(known: &Known, findings: &mut Findings) {
-    // SYCL keeps some objects until the process ends, and the program can do nothing about that.
-    let is_proved = !known.process.runtime.through_sycl && known.unknowns.unclassified.is_empty();
-    for it in known.objects.all_live() {
+    let (process, live) = (known.process, known.objects.all_live());
+    let is_proved = !process.runtime.through_sycl && known.unknowns.unclassified.is_empty();
+    let has_many_queues = live.iter().filter(|object| object.kind == "queue").count() > MOST_KEPT_QUEUES;
+    for it in live {
+        // SYCL keeps contexts, programs, kernels and events until the process ends, whatever the program does.
+        let is_direct = process.stack(it.made.origin).first().is_some_and(Frame::is_the_programs);
+        let is_own =
+            !process.runtime.through_sycl || is_direct || it.kind == "mem" || (it.kind == "queue" && has_many_queues);
+        if !is_own || findings.is_of_library(it.made) {
+            findings.aside.kept.handles += 1;
+            continue;
+        }
         findings.fault(Rule::HandleLeak, Severity::of(is_proved), it.made, || {
             let size = it.size.map(|size| format!(", of {size} bytes,")).unwrap_or_default();
             let message = format!("{}{size} is never released: {} left", it.name, count(it.references, "reference"));

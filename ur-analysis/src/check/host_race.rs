@@ -100,7 +100,7 @@ pub fn report(known: &Known, touch: &Touch, race: Race, findings: &mut Findings)
     let (process, mark) = (known.process, race.turn.mark);
     let (host, call) = (process.source(touch.source), process.source(race.job.mark.origin));
     let device = inside::source(&race.witness).or_else(|| call.cloned());
-    let case = FxBuildHasher.hash_one((race.job.name(), call, host));
+    let case = FxBuildHasher.hash_one((race.job.family(), call, host));
     let describe = || (race.message(known, touch.deed, [host, device.as_ref()]), race.part.area.history());
     let Some(finding) = findings.case(Rule::HostRace, Severity::of(race.is_sure), mark, case, describe) else { return };
     let way = match touch.deed {

@@ -241,7 +241,7 @@ pub fn report(job: &Job, verdict: &Verdict, findings: &mut Findings) -> Option<(
             FaultKind::Unwritten => (Rule::UninitializedRead, false),
         };
         let places = Vec::from_iter(fault.deeds.iter().map(|deed| (&deed.witness.line, teller.memory(deed))));
-        let (case, part) = (FxBuildHasher.hash_one((job.name(), places)), part.map(|part| &job.parts[part]));
+        let (case, part) = (FxBuildHasher.hash_one((job.family(), places)), part.map(|part| &job.parts[part]));
         let history = || part.or(teller.part(&fault.deeds[0])).map_or(History::new(), |part| part.area.history());
         if let Some(finding) =
             findings.case(rule, Severity::of(is_proved), job.mark, case, || (teller.message(fault, part), history()))

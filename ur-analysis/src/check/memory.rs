@@ -158,9 +158,15 @@ pub fn check_accesses(known: &Known, facts: &Facts, call: &CallView, budget: &mu
 /// For a process that has exited.
 pub fn check_leaks(known: &Known, findings: &mut Findings) {
     for it in known.memory.all_live().into_iter().filter(|it| it.space.is_usm()) {
+        let held = known.process.held_by_statics.get(&it.start);
+        if held == Some(&true) || findings.is_of_library(it.made) {
+            findings.aside.kept.allocations += 1;
+            continue;
+        }
         // One byte is a placeholder, such as dpctl keeps for each extension module until the process ends.
-        let is_proved = it.size > 1 && known.unknowns.unclassified.is_empty();
-        let message = || format!("{} {} never freed", describe(it), if it.size > 1 { "are" } else { "is" });
+        let is_proved = it.size > 1 && held.is_none() && known.unknowns.unclassified.is_empty();
+        let doubt = if held.is_some() { ". A static object may still lead there" } else { "" };
+        let message = || format!("{} {} never freed{doubt}", describe(it), if it.size > 1 { "are" } else { "is" });
         findings.fault(Rule::UsmLeak, Severity::of(is_proved), it.made, || (message(), Vec::new()));
     }
 }

@@ -1,6 +1,7 @@
 //! Misuse by the program, breaches of the spec by the adapter, and slow patterns. Start from [`Outcome::of`].
 
 mod adapter;
+mod aside;
 mod blocks;
 mod checked;
 mod checker;
@@ -24,6 +25,7 @@ mod views;
 mod work;
 
 pub use crate::rules::{Rule, Severity};
+pub use aside::{Aside, Kept, LibraryAdvice};
 pub use checked::Checked;
 #[cfg(test)]
 pub(crate) use checker::Checker;

@@ -1,5 +1,6 @@
 //! What `check` says of a recording. Its fields are those of `--format json`.
 
+use super::aside::Aside;
 use super::checked::Checked;
 use super::checker::Checker;
 use super::crash;
@@ -19,6 +20,8 @@ pub struct Outcome {
     pub checked: Checked,
     /// Errors first, and of those the ones inside kernels. Then in the order of their calls.
     pub findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub aside: Aside,
     /// What could not be checked, and why.
     pub limits: BTreeSet<String>,
     /// By entry point of the release.
@@ -133,7 +136,7 @@ impl Outcome {
             _ => {}
         });
         let lacks_watch = checker.lacks_watch();
-        let (mut findings, mut limits, kernels, mut checked) = checker.finish();
+        let ((mut findings, aside), mut limits, kernels, mut checked) = checker.finish();
         for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::WaitPerLaunch) {
             let (cost_ns, sentence) = waits.cost_of(finding.cost_ns.unwrap_or(0));
             (finding.cost_ns, finding.message) = (Some(cost_ns), format!("{}. {sentence}", finding.message));
@@ -154,6 +157,7 @@ impl Outcome {
             calls_read,
             has_blind_spots: false,
             findings,
+            aside,
             limits: limits.into_iter().collect(),
             coverage,
             kernels,
@@ -164,6 +168,7 @@ impl Outcome {
     pub(crate) fn merge(mut self, other: Self) -> Self {
         self.checked.add(&other.checked);
         self.findings.extend(other.findings);
+        self.aside.merge(other.aside);
         self.limits.extend(other.limits);
         other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
         self.calls_read += other.calls_read;

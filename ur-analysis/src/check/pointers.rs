@@ -77,7 +77,7 @@ impl Pointers {
                 continue;
             };
             let (name, case) =
-                (format!("{through} of {}", job.name()), FxBuildHasher.hash_one((job.name(), through.to_string())));
+                (format!("{through} of {}", job.name()), FxBuildHasher.hash_one((job.family(), through.to_string())));
             let (what, severity, history): (_, _, History) = match (address, self.failed_allocation) {
                 (0, _) if !is_sure => continue,
                 (0, Some(failed)) => (

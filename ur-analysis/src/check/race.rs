@@ -11,7 +11,7 @@ use std::{hash::BuildHasher, rc::Rc};
 use ur_abi::{Action, Work};
 use ur_kernel::Way;
 use ur_model::{Doubt, Facts, Frontier, Job, Kind, Known, Order};
-use ur_trace::timeline::CallView;
+use ur_trace::{format::notes::Source, timeline::CallView};
 
 /// The nodes of one graph.
 #[derive(Default)]
@@ -54,9 +54,9 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
         Verdict::Apart | Verdict::Unjudged => return,
     };
     let side = |it: &User| {
-        (it.job.work as u8, it.job.kernel.map(|it| it.full.clone()), known.process.source(it.job.mark.origin))
+        FxBuildHasher.hash_one((it.job.family(), known.process.source(it.job.mark.origin).map(Source::line_key)))
     };
-    let mut sides = [&old, &new].map(|it| FxBuildHasher.hash_one(side(it)));
+    let mut sides = [&old, &new].map(side);
     sides.sort_unstable();
     findings.case(Rule::Race, Severity::of(is_sure), new.turn.mark, FxBuildHasher.hash_one(sides), || {
         let ((first, first_through), (second, second_through)) = (deed(&old, ways[0]), deed(&new, ways[1]));

@@ -9,7 +9,7 @@ use ur_abi::Space;
 use ur_kernel::{Answer, Bytes, Undecided, Way};
 use ur_model::Budget;
 use ur_model::{Doubt, Facts, Job, Kind, Known, Mark, Part, Span, State, Through};
-use ur_trace::timeline::CallView;
+use ur_trace::{format::notes::Source, timeline::CallView};
 
 /// Past this many sets of written bytes in one area, the nearest are merged.
 const MOST_SETS: usize = 32;
@@ -147,8 +147,8 @@ impl Unwritten {
             }
             match first_read(job, part, written, &mut self.budget.0) {
                 Answer::Yes(read) => {
-                    let source = findings.process.source(job.mark.origin);
-                    let case = FxBuildHasher.hash_one((job.name(), source, part.through.and_then(Through::argument)));
+                    let source = findings.process.source(job.mark.origin).map(Source::line_key);
+                    let case = FxBuildHasher.hash_one((job.family(), source, part.through.and_then(Through::argument)));
                     let history =
                         part.area.history().into_iter().chain(written.last.map(|(mark, _)| ("partly written", mark)));
                     let describe = || (describe(job, part, written, read), history.collect());

@@ -178,7 +178,11 @@ fn holders(tally: &Tally) -> Vec<Holder> {
     let mut rows = BTreeMap::new();
     for (&origin, &(count, bytes)) in tally.course.lines_at_peak().iter().filter(|(_, it)| it.0 > 0) {
         let source = tally.process.source(origin);
-        let row = rows.entry(source).or_insert_with(|| Holder { source: source.cloned(), allocations: 0, bytes: 0 });
+        let row = rows.entry(source.map(Source::line_key)).or_insert_with(|| Holder {
+            source: source.cloned(),
+            allocations: 0,
+            bytes: 0,
+        });
         (row.allocations, row.bytes) = (row.allocations + count, row.bytes.saturating_add(bytes));
     }
     longest_first(rows.into_values(), |it| it.bytes)

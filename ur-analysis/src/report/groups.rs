@@ -156,7 +156,7 @@ impl Grouped {
                 sources.chain(groups.ranges.iter().map(|(path, group)| (path.clone(), None, group)))
             {
                 merged
-                    .entry((name.clone(), source.clone()))
+                    .entry((name.clone(), source.as_ref().map(|source| source.file.clone())))
                     .or_insert(Group { name, source, ..Group::default() })
                     .add(group);
             }

@@ -190,7 +190,7 @@ impl Built {
         let code = Kernels::of(&self.process);
         let mut checker = Checker::new(&self.process, &code, &filter, &others, ur_model::Pace::Thorough);
         self.for_each(|call| _ = checker.see(call));
-        let (findings, limits, _, checked) = checker.finish();
+        let ((findings, _), limits, _, checked) = checker.finish();
         (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits, checked)
     }
 

@@ -17,6 +17,7 @@ pub mod python;
 pub mod ranges;
 pub mod sources;
 pub mod stacks;
+pub mod statics;
 pub mod sync;
 pub mod tables;
 pub mod watch;

@@ -33,6 +33,11 @@ impl ObjectTable {
         self.known.lock().unwrap().by_handle.get(&handle).cloned()
     }
 
+    /// There are none while another thread is changing them.
+    pub fn handles(&self) -> rustc_hash::FxHashSet<u64> {
+        self.known.try_lock().map(|known| known.by_handle.keys().copied().collect()).unwrap_or_default()
+    }
+
     /// Gives it its number. `None` if it was only looked up, and is known.
     fn add(&self, kind: &'static str, object: Object, is_new: bool) -> Option<Object> {
         let mut known = self.known.lock().unwrap();

@@ -119,6 +119,7 @@ extern "C" fn at_the_very_end(_: *mut c_void) {
                 None => {}
             }
             Recorder::existing().inspect(|recorder| LIBRARIES.get().note_bypass(recorder));
+            Recorder::existing().and_then(crate::observe::statics::note_held);
             folder.note_exit();
             folder.gather();
             chrome::finish(folder, switch_on().sinks.record);

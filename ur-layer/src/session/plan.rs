@@ -7,6 +7,7 @@ use crate::observe::data::{DataObserver, Lent};
 use crate::observe::globals::GlobalObserver;
 use crate::observe::libraries::LibraryObserver;
 use crate::observe::stacks::{self, StackObserver};
+use crate::observe::statics::StaticsObserver;
 use crate::observe::tables::TableObserver;
 use crate::observe::watch::WatchObserver;
 use crate::observe::{adapters::AdapterObserver, devices::DeviceObserver, objects::ObjectObserver};
@@ -38,6 +39,7 @@ struct Afterwards {
     objects: Option<ObjectObserver>,
     global: Option<GlobalObserver>,
     libraries: Option<LibraryObserver>,
+    statics: Option<StaticsObserver>,
 }
 
 impl Observer for Afterwards {
@@ -46,6 +48,7 @@ impl Observer for Afterwards {
         self.objects.iter().for_each(|observer| observer.succeeded(call));
         self.global.iter().for_each(|observer| observer.succeeded(call));
         self.libraries.iter().for_each(|observer| observer.succeeded(call));
+        self.statics.iter().for_each(|observer| observer.succeeded(call));
     }
 }
 
@@ -80,8 +83,10 @@ impl Plan {
             // Its notes would grow without end beside a ring.
             let taps = (config.tables || config.watch) && config.ring.is_none() && !is_streamed;
             let libraries = taps.then(|| LibraryObserver::of(function)).flatten();
-            let has_any = adapters.is_some() || objects.is_some() || global.is_some() || libraries.is_some();
-            plan.afterwards = has_any.then(|| Box::new(Afterwards { adapters, objects, global, libraries }));
+            let statics = StaticsObserver::of(function, &STATE.objects).filter(|_| config.sinks.record && kept);
+            let has_any =
+                statics.is_some() || adapters.is_some() || objects.is_some() || global.is_some() || libraries.is_some();
+            plan.afterwards = has_any.then(|| Box::new(Afterwards { adapters, objects, global, libraries, statics }));
         }
         if plan.record && config.stacks && stacks::are_taken_at(function) {
             crate::observe::python::want();

@@ -61,6 +61,7 @@ impl State {
             self.sycl.start_afresh();
             crate::observe::libraries::LIBRARIES.start_afresh();
             crate::observe::handles::HANDLES.start_afresh();
+            crate::observe::statics::LIVE.start_afresh();
         }
     }
 }

@@ -16,6 +16,7 @@ pub mod own_work;
 pub mod pause;
 pub mod per_process;
 pub mod processor;
+pub mod reachable;
 pub mod readable;
 pub mod shield;
 pub mod side_stack;

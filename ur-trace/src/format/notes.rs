@@ -103,6 +103,11 @@ pub enum Note {
     },
     /// With `--watch`.
     Fault(super::watch::Fault),
+    /// When the process began to exit, its static objects led to the USM that starts at these addresses. Each comes with
+    /// whether the way was short, and so is unlikely to be by chance.
+    HeldByStatics {
+        allocations: Vec<(u64, bool)>,
+    },
     /// From now on, the migrations of shared USM are recorded.
     Migrations,
     /// By this reading of `CLOCK_MONOTONIC_RAW`, the host had taken so many page faults that may be on shared USM.

@@ -3,7 +3,7 @@
 use super::kernel::KernelName;
 use super::short::{MAX_DEPTH, lambda_numbers, library_kernel, unrounded, written};
 use super::syntax::{arguments, bare, is_in_word, is_lambda, lambda_number, parameters, steps};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Past this many words, a number tells them apart.
 const MAX_ADDED: usize = 4;
@@ -27,11 +27,7 @@ fn plain(argument: &str) -> String {
 /// The names, types and values in a name, from the left.
 fn add_words(full: &str, depth: usize, words: &mut Vec<String>) {
     for step in steps(full) {
-        if is_lambda(step) {
-            words.push(lambda_number(step).unwrap_or(step).into());
-            continue;
-        }
-        words.push(bare(step).into());
+        words.push(if is_lambda(step) { lambda_number(step).unwrap_or(step) } else { bare(step) }.into());
         for argument in arguments(step).into_iter().chain(parameters(step)).filter(|_| depth < MAX_DEPTH) {
             match Some(argument).filter(|argument| argument.len() < 8 * MAX_WHOLE).map(plain) {
                 Some(whole) if whole.len() <= MAX_WHOLE && !whole.contains(['(', '{']) => words.push(whole),
@@ -91,11 +87,13 @@ fn numbered_stems(names: &[KernelName]) -> Vec<String> {
 }
 
 /// Such as `advect:157`, for a lambda that would otherwise go by a number or by its wrapper.
-fn lined(name: &KernelName, numbered: &str) -> Option<String> {
-    let (written, source) = (written(&name.full), name.source.as_ref()?);
+/// `is_shared` says that a kernel on another line has its stem.
+fn lined(name: &KernelName, numbered: &str, is_shared: bool) -> Option<String> {
+    let written = written(&name.full);
     let is_wrapped = written.len() > 1 && written.last()?.is_lambda;
-    let function = source.function.as_deref()?.rsplit("::").next().filter(|function| *function != "operator()");
-    (is_wrapped || numbered.contains("::lambda#")).then_some(format!("{}:{}", function?, source.line?))
+    name.by_line().filter(|_| {
+        is_wrapped || (is_shared && written.first().is_some_and(|own| own.is_lambda)) || numbered.contains("::lambda#")
+    })
 }
 
 /// One short name for each full one. `starts` says how each is to begin.
@@ -127,7 +125,11 @@ fn distinct(names: &[KernelName], starts: &[String], words: &[Vec<String>]) -> V
 /// Afterwards, two of them have the same short name only if they have the same full one.
 pub fn tell_apart(names: &mut [KernelName]) {
     let (words, starts) = (Vec::from_iter(names.iter().map(|name| words(&name.full))), numbered_stems(names));
-    let with_line = |(name, start): (_, &String)| lined(name, start).unwrap_or_else(|| start.clone());
+    let mut lines = HashMap::<_, HashSet<_>>::new();
+    names.iter().for_each(|name| lines.entry(&name.stem).or_default().extend(name.by_line()));
+    let with_line = |(name, start): (&KernelName, &String)| {
+        lined(name, start, lines[&name.stem].len() > 1).unwrap_or_else(|| start.clone())
+    };
     let lined = Vec::from_iter(names.iter().zip(&starts).map(with_line));
     let shorts = distinct(names, &lined, &words).into_iter().zip(distinct(names, &starts, &words));
     for ((name, start), (short, numbered)) in names.iter_mut().zip(starts).zip(shorts) {

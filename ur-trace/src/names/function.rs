@@ -1,7 +1,7 @@
 //! What the name of a function says about it.
 
 use super::short::shorten;
-use super::syntax::{arguments, bare, is_class, is_lambda, split_return_type, steps};
+use super::syntax::{arguments, bare, is_class, is_lambda, lambda_number, split_return_type, steps};
 use super::text::demangle;
 
 pub(super) const TYPE_NAME: &str = "typeinfo name for ";
@@ -44,7 +44,10 @@ pub fn function_name(function: &str) -> String {
 
 /// The same for all instances of a template, and another for each lambda in it.
 pub fn template_of(function: &str) -> Vec<&str> {
-    steps(function).into_iter().map(|step| if is_lambda(step) { step } else { bare(step) }).collect()
+    steps(function)
+        .into_iter()
+        .map(|step| if is_lambda(step) { lambda_number(step).unwrap_or(step) } else { bare(step) })
+        .collect()
 }
 
 /// Whether it is a template that returns nothing, or only a number.
@@ -93,4 +96,17 @@ fn a_function_is_named_without_its_signature() {
         assert_eq!(function_name(full), name);
     }
     assert_eq!(full_function("_ZNK6Kokkos4Impl3ForIQ?"), "Kokkos::Impl::For");
+}
+
+#[test]
+fn a_lambda_that_takes_a_class_is_found_in_its_wrapper() {
+    let [outer, inner, wrapper] = [
+        "_ZZ4mainENKUlN6Kokkos4Impl14SYCLTeamMemberEE_clES1_",
+        "_ZZZ4mainENKUlN6Kokkos4Impl14SYCLTeamMemberEE_clES1_ENKUliRdE_clEiS3_",
+        "_ZZ6forallIZ4mainEUlN3app4CellEE_EvT_ENKUliE_clEi",
+    ]
+    .map(full_function);
+    assert_eq!(template_of(&outer), ["main", "#1", "operator()"]);
+    assert_eq!(function_name(&inner), "main");
+    assert!(is_given(&full_function("_ZZ4mainENKUlN3app4CellEE_clES0_"), &wrapper) && !is_given(&inner, &outer));
 }

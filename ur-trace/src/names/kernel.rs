@@ -70,6 +70,13 @@ impl KernelName {
         name.map_or([""; 4], |name| [&name.short, &name.numbered, &name.stem, &name.full])
     }
 
+    /// Such as `advect:157`, if its body is a lambda whose line is known.
+    pub fn by_line(&self) -> Option<String> {
+        let source = self.source.as_ref()?;
+        let function = source.function.as_deref()?.rsplit("::").next().filter(|function| *function != "operator()")?;
+        Some(format!("{function}:{}", source.line?))
+    }
+
     /// The same for all the kernels that one body gives: a template's instances, and the copies that libraries make.
     pub fn family(&self) -> impl Hash {
         self.source.as_ref().map(Source::line_key).ok_or(&self.template)

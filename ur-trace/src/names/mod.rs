@@ -80,6 +80,8 @@ mod tests {
             ("_ZTSZ4stepvEUlvE0_", "step", "step:11", "step::lambda#2"),
             ("_ZTSZ4onlyvEUlvE_", "only", "only", "only"),
             ("_ZTSZ6forallIZ4flowvEUlvE_EvT_EUlvE_", "app::flow", "flow:13", "forall<flow>"),
+            ("_ZTSZ3twovEUliE_", "two", "two:14", "two<int>"),
+            ("_ZTSZ3twovEUlfE_", "two", "two:15", "two<float>"),
         ];
         let mut names = kernels.map(|(symbol, ..)| KernelName::new(symbol));
         for ((name, (_, function, ..)), line) in names.iter_mut().zip(kernels).zip(10..) {

@@ -53,7 +53,7 @@ pub(super) fn split_return_type(full: &str) -> (&str, &str) {
     let mut start = 0;
     for (at, byte) in outermost(full) {
         match byte {
-            b' ' => start = at + 1,
+            b' ' if !full[at..].starts_with(" const::") => start = at + 1,
             b'(' if at > start && !full[..at].ends_with(':') && !full[..at].ends_with("decltype") => {
                 return (full[..start].trim_end(), &full[start..]);
             }
@@ -74,7 +74,9 @@ pub(super) fn bare(step: &str) -> &str {
     let name = &step[..step[sign..].find(['<', '(', '[']).map_or(step.len(), |at| sign + at)];
     match sign {
         0 => name.split([' ', '*', '&']).rfind(|word| !["", "const", "volatile"].contains(word)).unwrap_or(""),
-        _ => name,
+        _ if name[..sign].ends_with(' ') => name,
+        // The demangler can leave out the parameters between the sign and `const`.
+        _ => &name[..sign],
     }
 }
 
@@ -90,8 +92,9 @@ pub(super) fn arguments(step: &str) -> Vec<&str> {
     listed(step, b'<')
 }
 
+/// Those of a function or a lambda.
 pub(super) fn parameters(step: &str) -> Vec<&str> {
-    listed(step, b'(')
+    listed(step.strip_prefix('{').unwrap_or(step), b'(')
 }
 
 /// Whether this step is a lambda, as a symbol, clang or GCC names one.

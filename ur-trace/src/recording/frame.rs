@@ -49,6 +49,14 @@ impl Frame {
         self.library == SCRIPT
     }
 
+    /// The program's own frames of a stack, with their positions. Beside frames that have lines, those that have none are
+    /// left out: a library that was linked into the program has functions outside its namespace.
+    pub fn own_of(stack: &[Self]) -> impl Iterator<Item = (usize, &Self)> + Clone {
+        let own = stack.iter().enumerate().filter(|(_, frame)| frame.is_the_programs());
+        let has_lines = own.clone().any(|(_, frame)| frame.source.line.is_some());
+        own.filter(move |(_, frame)| !has_lines || frame.source.line.is_some())
+    }
+
     /// Whether its function is defined outside the runtimes, the libraries and their headers.
     pub fn is_the_programs(&self) -> bool {
         match self.is_of_script() {

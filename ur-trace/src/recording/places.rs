@@ -45,8 +45,8 @@ struct Functions<'a> {
 
 impl<'a> Functions<'a> {
     fn sites(&mut self, frames: &'a [Frame]) -> Vec<Site<'a>> {
-        let own = || frames.iter().enumerate().filter(|(_, frame)| frame.is_the_programs());
-        let has_script = own().any(|(_, frame)| frame.is_of_script());
+        let own = Vec::from_iter(Frame::own_of(frames));
+        let has_script = own.iter().any(|(_, frame)| frame.is_of_script());
         let site = |(position, frame): (usize, &'a Frame)| {
             let (file, name) = (frame.source.file.as_deref(), frame.source.function.as_deref().unwrap_or(""));
             let number = self.known.len();
@@ -58,7 +58,7 @@ impl<'a> Functions<'a> {
             });
             Site { position, line: frame.source.line_key(), function }
         };
-        own().filter(|(_, frame)| frame.is_of_script() == has_script).map(site).collect()
+        own.into_iter().filter(|(_, frame)| frame.is_of_script() == has_script).map(site).collect()
     }
 }
 
@@ -120,8 +120,7 @@ pub fn of<'a>(
     let (mut places, mut allocations) = (FxHashMap::default(), Vec::new());
     for (id, function, sites) in stacks.iter().filter(|(.., sites)| !sites.is_empty()) {
         let outside = sites.iter().position(|site| !wrappers.contains(&site.function.owner));
-        let sites =
-            &sites[outside.filter(|&at| sites[at].line.1.is_some() || sites[0].line.1.is_none()).unwrap_or(0)..];
+        let sites = &sites[outside.unwrap_or(0)..];
         places.insert(*id, sites[0].position);
         allocations.extend(function.and_then(Function::allocates).map(|_| (*id, sites)));
     }

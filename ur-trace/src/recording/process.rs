@@ -66,6 +66,8 @@ pub struct Process {
     pub lent: Vec<Origin>,
     /// The last [`Note::Fault`].
     pub fault: Option<crate::format::watch::Fault>,
+    /// See [`Note::HeldByStatics`].
+    pub held_by_statics: FxHashMap<u64, bool>,
     /// See [`Note::Migrations`].
     pub has_migrations: bool,
     /// See [`Note::PageFaults`].
@@ -229,6 +231,7 @@ impl Process {
             Note::Bypass { library } => self.bypass = Some(library),
             Note::Lent { allocation } => self.lent.push(allocation),
             Note::Fault(fault) => self.fault = Some(fault),
+            Note::HeldByStatics { allocations } => self.held_by_statics.extend(allocations),
             Note::Migrations => self.has_migrations = true,
             Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),
             Note::Capture(progress) => self.capture = Some(progress),

@@ -10,6 +10,7 @@ use ur_abi::{Function, Meaning, OwnCall};
 use ur_trace::args::{KernelArg, Leaf};
 use ur_trace::capture::Writer;
 use ur_trace::format::capture::{self, Metadata, Module, Step};
+use ur_trace::names::Source;
 use ur_trace::spirv::{self, Global};
 
 /// The end of the name of the metadata by which CUDA and HIP find a device global.
@@ -18,8 +19,9 @@ const GLOBAL_SUFFIX: &str = "@global_id_mapping";
 #[derive(Clone, Default)]
 struct Code {
     module: Module,
-    /// By the name of a kernel.
+    /// These two are by the name of a kernel.
     globals: Arc<FxHashMap<String, Vec<Global>>>,
+    bodies: Arc<FxHashMap<String, Source>>,
     /// Machine code, which is written only if what it was built from cannot be found.
     unwritten: Option<Arc<[u8]>>,
 }
@@ -27,7 +29,8 @@ struct Code {
 impl Code {
     fn written(writer: &mut Writer, bytes: &[u8], module: Module) -> Self {
         let module = Module { blocks: writer.whole(bytes), ..module };
-        Self { module, globals: spirv::globals(bytes).into(), unwritten: None }
+        let bodies = Arc::new(spirv::bodies(bytes, |_| true).into_iter().collect());
+        Self { module, globals: spirv::globals(bytes).into(), bodies, unwritten: None }
     }
 
     /// For machine code from SYCL's cache, the SPIR-V that it was built from, which any device can run.
@@ -59,6 +62,8 @@ pub struct Kernel {
     pub program: u32,
     pub program_handle: u64,
     pub globals: Vec<Global>,
+    /// Where its body was written.
+    pub body: Option<Source>,
     pub arguments: BTreeMap<u32, KernelArg>,
     /// Why its launches cannot be run again.
     pub lacks: Option<&'static str>,
@@ -219,10 +224,11 @@ impl Programs {
             program.code.is_empty().then_some("its code was built outside UR, and the adapter does not give it");
         self.last_id += 1;
         writer.step(&Step::Kernel(capture::Kernel { id: self.last_id, program: id, symbol: symbol.clone() }));
-        let arguments = BTreeMap::new();
+        let (arguments, body) =
+            (BTreeMap::new(), program.code.iter().find_map(|code| code.bodies.get(&symbol)).cloned());
         self.kernels.insert(
             handle,
-            Kernel { id: self.last_id, symbol, program: id, program_handle, globals, arguments, lacks },
+            Kernel { id: self.last_id, symbol, program: id, program_handle, globals, body, arguments, lacks },
         );
     }
 }

@@ -48,7 +48,13 @@ impl CaptureState {
             names = ranges::names();
             for request in &requests.all {
                 if let Request::Kernel(it) = request {
-                    let name = self.names.entry(it.kernel).or_insert_with(|| KernelName::new(&it.symbol));
+                    let name = self.names.entry(it.kernel).or_insert_with(|| {
+                        let kernel = self.programs.kernels.values().find(|kernel| kernel.id == it.kernel);
+                        let mut name = KernelName::new(&it.symbol);
+                        name.source = kernel.and_then(|kernel| kernel.body.clone());
+                        name
+                    });
+                    names.extend(name.by_line());
                     names.extend(KernelName::forms(Some(name)).map(String::from));
                 }
             }
