@@ -2,18 +2,25 @@
 
 use crate::output::say;
 use crate::reading::{Reading, mention_gaps, with_progress};
+use crate::report::html;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs, io::Read, thread};
 use tiny_http::{Header, Method, Response, Server};
+use ur_analysis::{check::Outcome, report::Summary};
 use ur_trace::{Timeline, export::perfetto};
 
-/// Open a recording in Perfetto, in the browser
+/// Open a recording in the browser: in Perfetto, or as the report's page
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  urscope view app.rec\n  urscope view job.rec --rank 3 --from 2s --to 3s")]
+#[command(
+    after_help = "Examples:\n  urscope view app.rec\n  urscope view --report app.rec\n  urscope view job.rec --rank 3 --from 2s --to 3s"
+)]
 pub struct View {
     #[command(flatten)]
     reading: Reading,
+    /// Open the report's page, with the findings of `check`, in place of Perfetto
+    #[arg(long, aliases = ["page", "html"])]
+    report: bool,
     /// Only print the address to open
     #[arg(long)]
     no_browser: bool,
@@ -51,7 +58,14 @@ impl View {
         // The file has no name, so Ctrl-C leaves nothing behind.
         let write = || {
             let mut trace = tempfile::tempfile()?;
-            perfetto::write(&Timeline::new(&recording, &filter), &mut trace).map(|()| trace)
+            let timeline = Timeline::new(&recording, &filter);
+            if self.report {
+                let (summary, outcome) = (Summary::of(&timeline, None), Outcome::of(&recording, &filter, &[]));
+                html::write(&summary, &outcome, &mut trace)?;
+            } else {
+                perfetto::write(&timeline, &mut trace)?;
+            }
+            anyhow::Ok(trace)
         };
         let mut trace = with_progress(&recording, write)
             .with_context(|| format!("cannot write the trace in {}", env::temp_dir().display()))?;
@@ -60,8 +74,13 @@ impl View {
         // Other users of this machine can reach the port, but cannot guess the path.
         let mut secret = [0; 16];
         fs::File::open("/dev/urandom")?.read_exact(&mut secret)?;
-        let path = format!("/{:032x}/trace.pftrace", u128::from_le_bytes(secret));
-        let url = format!("{ui}/#!/?url=http://127.0.0.1:{port}{path}");
+        let path = format!(
+            "/{:032x}/{}",
+            u128::from_le_bytes(secret),
+            if self.report { "report.html" } else { "trace.pftrace" }
+        );
+        let own = format!("http://127.0.0.1:{port}{path}");
+        let url = if self.report { own } else { format!("{ui}/#!/?url={own}") };
         println!("{url}");
         thread::spawn(move || {
             if self.no_browser || !open_browser(&url) {
@@ -69,12 +88,16 @@ impl View {
                     "open that address in a browser. From another machine, first run there: ssh -N -L {port}:127.0.0.1:{port} {}",
                     ur_host::start(false).host
                 ));
-                say("or copy a file that Perfetto opens: urscope export REC -o trace.pftrace");
+                say(match self.report {
+                    true => "or copy the page: urscope report REC --format html > report.html",
+                    false => "or copy a file that Perfetto opens: urscope export REC -o trace.pftrace",
+                });
             }
         });
 
         for request in server.incoming_requests() {
             let allowed = [("Access-Control-Allow-Origin", &*origin), ("Access-Control-Allow-Private-Network", "true")];
+            let allowed = if self.report { &[("Content-Type", "text/html; charset=utf-8")][..] } else { &allowed };
             let headers: Vec<_> =
                 allowed.iter().filter_map(|(name, value)| Header::from_bytes(*name, *value).ok()).collect();
             match (request.url() == path, request.method()) {

@@ -5,6 +5,7 @@ use crate::{URSCOPE, median, report, rounds};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::{path::Path, path::PathBuf, process::Command};
+use xtask::compile::{GPU_RELEASE, for_debugging};
 use xtask::runtime::Installation;
 
 fn json(arguments: &[&str], folder: &Path) -> Result<Value> {
@@ -26,22 +27,34 @@ fn build(latest: &Installation, source: &str) -> Result<(Platform, PathBuf)> {
 pub fn gains(latest: &Installation) -> Result<()> {
     let ((platform, program), scratch) = (build(latest, "tests/programs/slow.cpp")?, tempfile::tempdir()?);
     let rules = "round-trip pageable-copy page-migration small-work-group wait-per-launch tiny-copies hot-allocation";
-    for rule in rules.split(' ') {
+    gains_of(&platform, &program, scratch.path(), rules.split(' ').map(|rule| (rule, rule)))?;
+    // Its kernels need the SYCL compiler, and so that compiler's runtime.
+    let (platform, source) = (Platform::find(&Installation::of(GPU_RELEASE)?)?, "tests/programs/limited.cpp");
+    let program = if platform.is_cuda() { platform.build(source) } else { for_debugging(source) }?;
+    let cases = "swapped divided banks doubles few launches edges".split(' ');
+    let rules = "strided-access strided-access bank-conflict double-precision small-launch many-launches many-launches";
+    gains_of(&platform, &program, scratch.path(), cases.zip(rules.split(' ')))
+}
+
+fn gains_of<'a>(
+    platform: &Platform,
+    program: &Path,
+    scratch: &Path,
+    cases: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Result<()> {
+    for (case, rule) in cases {
         let (mut stated, mut measured) = (Vec::new(), Vec::new());
         for _ in 0..rounds(5) {
-            let run = |how| {
-                anyhow::Ok(
-                    record(&platform, &scratch.path().join("rec"), &program, &[rule, how])?.trim().parse::<f64>()?,
-                )
-            };
+            let run =
+                |how| anyhow::Ok(record(platform, &scratch.join("rec"), program, &[case, how])?.trim().parse::<f64>()?);
             let mended = run("mended")?;
             measured.push(run("wrong")? - mended);
-            let report = report(&scratch.path().join("rec"))?;
+            let report = report(&scratch.join("rec"))?;
             let advice = report["advice"].as_array().context("no advice")?.iter().find(|it| it["rule"] == rule);
             stated.push(advice.and_then(|it| it["gain_ns"].as_f64()).unwrap_or(0.0));
         }
         let [stated, measured] = [stated, measured].map(|it| median(it).0 / 1e6);
-        println!("{rule:18} states {stated:6.1} ms and gains {measured:6.1} ms, a ratio of {:.2}", stated / measured);
+        println!("{case:18} states {stated:6.1} ms and gains {measured:6.1} ms, a ratio of {:.2}", stated / measured);
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `urscope bench`.
 
+mod bandwidth;
 mod kernel;
 mod peers;
 mod way;
@@ -28,6 +29,9 @@ pub struct Bench {
     /// Time only these: launch, retain, tail, threads, varied or query
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = workload)]
     workload: Vec<&'static str>,
+    /// Only measure the bandwidth of the device's memory, and keep it for the report. A whole run does so once
+    #[arg(long, conflicts_with = "workload")]
+    bandwidth: bool,
     /// Which of the devices that `urscope doctor` lists to use, from 0
     #[arg(long, value_name = "N", default_value_t = 0)]
     device_number: usize,
@@ -74,6 +78,7 @@ const PEER_SHARE: u64 = 20;
 struct Results {
     device: String,
     workloads: Vec<Workload>,
+    bandwidth: Option<bandwidth::Bandwidth>,
 }
 
 #[derive(Serialize)]
@@ -161,7 +166,10 @@ fn write_text(results: &Results, out: &mut dyn Write) -> io::Result<()> {
         let title = format!("{}. The floor is {:.1} ns", workload.description, workload.floor_ns);
         table(out, &title, &header, 1, workload.ways.iter().map(row))?;
     }
-    Ok(())
+    results
+        .bandwidth
+        .iter()
+        .try_for_each(|bandwidth| writeln!(out, "\n{}.", ur_trace::names::printable(&bandwidth.to_string())))
 }
 
 impl Bench {
@@ -175,6 +183,14 @@ impl Bench {
             .map(|()| ExitCode::SUCCESS);
         }
         let loader = doctor::loaders().into_iter().next().context("found no UR loader: see `urscope doctor`")?;
+        if self.bandwidth {
+            let bandwidth = bandwidth::measure(&loader, self.device_number, true)?;
+            return self.write(&Results {
+                device: bandwidth.device.clone(),
+                workloads: Vec::new(),
+                bandwidth: Some(bandwidth),
+            });
+        }
         let (urscope, layer) = (env::current_exe()?, layer_path::layer()?);
         let proved = HeaderFlag::default().prove(&loader, &[]).ok();
         let header = proved.as_ref().map(|it| &*it.header);
@@ -202,10 +218,19 @@ impl Bench {
             }
         }
         bar.finish_and_clear();
-        let (results, out) = (Results { device: workers[0].1.device.clone(), workloads }, &mut io::stdout().lock());
+        let device = workers[0].1.device.clone();
+        drop(workers);
+        let bandwidth = self.workload.is_empty().then(|| bandwidth::measure(&loader, self.device_number, false));
+        let bandwidth = bandwidth
+            .and_then(|found| found.inspect_err(|error| say(&format!("the bandwidth is left out: {error:#}"))).ok());
+        self.write(&Results { device, workloads, bandwidth })
+    }
+
+    fn write(&self, results: &Results) -> Result<ExitCode> {
+        let out = &mut io::stdout().lock();
         match self.format {
-            Format::Text => write_text(&results, out)?,
-            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?,
+            Format::Text => write_text(results, out)?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(results)?)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -2,7 +2,7 @@
 
 mod text;
 
-pub use text::{extent, tally, write_finding};
+pub use text::{extent, tally, write_extent, write_finding};
 
 use crate::reading::{Reading, with_progress};
 use crate::record::{Record, exit_code};

@@ -65,6 +65,15 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     if outcome.findings.iter().find(is_on_work).is_some_and(|it| it.at.source.is_none() && it.at.stack.is_empty()) {
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
     }
+    if with_coverage {
+        coverage(outcome, out)?;
+    }
+    write_extent(outcome, out)?;
+    advice(outcome.findings.iter().filter(is_advice).collect(), &outcome.aside.library_advice, out)
+}
+
+/// The notes, the tally, and how much was checked.
+pub fn write_extent(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     outcome.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
     if outcome.lacks_watch {
         writeln!(
@@ -72,13 +81,9 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
             "Note: the host's own reads and writes are checked only with --watch, as under `urscope check -- CMD`"
         )?;
     }
-    if with_coverage {
-        coverage(outcome, out)?;
-    }
     kept(outcome, out)?;
     writeln!(out, "{}.\n{}.", tally(outcome), extent(outcome))?;
-    doubts(outcome, out)?;
-    advice(outcome.findings.iter().filter(is_advice).collect(), &outcome.aside.library_advice, out)
+    doubts(outcome, out)
 }
 
 fn kept(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {

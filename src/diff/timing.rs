@@ -3,7 +3,7 @@
 use crate::table::{estimate, table};
 use std::io::{self, Write};
 use ur_analysis::count;
-use ur_analysis::diff::{Judgement, Slower, Threshold, Timing, Total};
+use ur_analysis::diff::{Change, Judgement, Threshold, Timing, Total};
 use ur_trace::{export::text::duration, names::printable};
 
 /// What is past the threshold, or may be, is never left out.
@@ -18,16 +18,21 @@ fn spread(total: &Total) -> String {
     }
 }
 
-fn row(it: &Slower) -> Vec<String> {
+fn row(it: &Change) -> Vec<String> {
     let [a, b] = &it.totals;
-    let change = if a.calls == 0 { "new".into() } else { format!("+{:.1}%", it.percent()) };
+    let change = match (a.calls, b.calls, it.saved_ns()) {
+        (0, ..) => "new".into(),
+        (_, 0, _) => "gone".into(),
+        (.., 0) => format!("+{:.1}%", it.percent()),
+        (.., saved) => format!("-{:.1}%", saved as f64 * 100.0 / a.ns as f64),
+    };
     let verdict = match it.verdict {
         Judgement::TooNoisy => "too noisy",
         Judgement::TooSlow => "too slow",
         Judgement::Pass | Judgement::EndedDifferently => "",
     };
     let names = [it.kind.into(), it.name.clone(), a.calls.to_string(), b.calls.to_string()];
-    [names, [spread(a), spread(b), estimate((it.added_ns(), it.error_ns())), change]]
+    [names, [spread(a), spread(b), estimate((it.added_ns().max(it.saved_ns()), it.error_ns())), change]]
         .concat()
         .into_iter()
         .chain([verdict.into()])
@@ -47,9 +52,23 @@ pub fn write(timing: &Timing, threshold: Option<Threshold>, out: &mut dyn Write)
     let all = || {
         [&timing.run].into_iter().filter(|it| it.added_ns() > 0 || it.verdict != Judgement::Pass).chain(&timing.slower)
     };
-    let shown = all().enumerate().filter(|(at, it)| *at < MAX_SHOWN || it.verdict != Judgement::Pass);
+    // Calls always differ by a few microseconds.
+    let matters =
+        |change: &&Change| change.kind != "call" || change.added_ns().max(change.saved_ns()) >= before.ns / 1000;
+    let shown = all().enumerate().filter(|(at, it)| (*at < MAX_SHOWN && matters(it)) || it.verdict != Judgement::Pass);
     let header = ["", "", "Calls in A", "Calls in B", "A", "B", "Added", "Change", ""];
     table(out, "What got slower", &header, 2, shown.map(|(_, it)| row(it)))?;
+    let faster = [&timing.run]
+        .into_iter()
+        .filter(|run| run.saved_ns() > 0 && run.verdict == Judgement::Pass)
+        .chain(&timing.faster);
+    table(
+        out,
+        "What got faster",
+        &header.map(|name| if name == "Added" { "Saved" } else { name }),
+        2,
+        faster.filter(matters).take(MAX_SHOWN).map(row),
+    )?;
     let Some(Threshold { percent, least_ns }) = threshold else { return Ok(()) };
     let [slow, noisy] =
         [Judgement::TooSlow, Judgement::TooNoisy].map(|kind| all().filter(|it| it.verdict == kind).count() as u64);

@@ -2,7 +2,7 @@
 
 mod csv;
 mod host;
-mod html;
+pub mod html;
 mod stuck;
 mod tables;
 pub mod text;

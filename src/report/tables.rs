@@ -5,6 +5,7 @@ use crate::table::estimate;
 use std::collections::HashMap;
 use ur_analysis::count;
 use ur_analysis::report::{self, Activity, By, Grouped, Job, Summary};
+use ur_analysis::traffic::{Bound, Peak};
 use ur_trace::export::text::{duration, size};
 
 /// Of a table, in text.
@@ -128,6 +129,55 @@ fn counters(activity: &Activity) -> Table {
     table("Hardware counters, for an average launch and against the device's peak", header, 2, rows)
 }
 
+/// Such as `1.20 M`.
+fn many(count: f64) -> String {
+    let power = (count.max(1.0).log10() as usize / 3).min(4);
+    let number = count / 1000_f64.powi(power as i32);
+    format!("{number:.*}{}", if power == 0 { 0 } else { 2 }, ["", " k", " M", " G", " T"][power])
+}
+
+/// The cells of [`TRAFFIC`], for an average launch.
+pub fn traffic_cells(kernel: &report::Kernel) -> Option<[Cell; 6]> {
+    let (traffic, launches) = (kernel.traffic.as_ref()?, kernel.row.calls.max(1));
+    let signed = |bound, Cell(text, number): Cell| Cell(format!("{}{text}", Bound::sign(bound)), number);
+    let (flops, rate) = (traffic.flops as f64 / launches as f64, traffic.flops_per_second as f64 / 1e9);
+    let of_peak =
+        traffic.peak_percent.map(|percent| signed(traffic.bytes_bound, Cell(format!("{percent:.0}%"), Some(percent))));
+    Some([
+        signed(traffic.bytes_bound, bytes(traffic.bytes_read / launches)),
+        signed(traffic.bytes_bound, bytes(traffic.bytes_written / launches)),
+        signed(traffic.bytes_bound, speed(traffic.bytes_per_second, 1_000_000_000)),
+        of_peak.unwrap_or(text("")),
+        signed(traffic.flops_bound, Cell(many(flops), Some(flops))),
+        signed(traffic.flops_bound, Cell(format!("{rate:.2}"), Some(rate))),
+    ])
+}
+
+pub const TRAFFIC: &str = "Kernel|Read|Written|Bandwidth|Of peak|Flops|GFlop/s";
+
+/// Such as `The peak is 3352 GB/s, as the device says`.
+pub fn peak(activity: &Activity) -> String {
+    let mut peaks = Vec::from_iter(activity.kernels.iter().filter_map(|kernel| kernel.traffic.as_ref()?.peak));
+    peaks.sort_by_key(|peak| peak.bytes_per_second);
+    peaks.dedup();
+    let said = |peak: &Peak| {
+        let how = if peak.from == "device" { "the device says" } else { "`urscope bench` measured" };
+        format!("{:.1} GB/s, as {how}", peak.bytes_per_second as f64 / 1e9)
+    };
+    match Vec::from_iter(peaks.iter().map(said)).join(", or ") {
+        none if none.is_empty() => "`urscope bench --bandwidth` measures the peak".into(),
+        some => format!("The peak is {some}"),
+    }
+}
+
+fn traffic(activity: &Activity) -> Table {
+    let rows = activity.kernels.iter().enumerate().filter_map(|(rank, kernel)| {
+        let cells = [text(&kernel.row.name)].into_iter().chain(traffic_cells(kernel)?).collect();
+        Some((rank < 8 || kernel.row.percent >= 1.0, cells))
+    });
+    table(format!("Traffic of an average launch, from its code. {}", peak(activity)), TRAFFIC, 1, rows)
+}
+
 /// Such as `solve.py:12 +3`, for a library's kernel that three more lines launch.
 fn kernel_source(kernel: &report::Kernel) -> Cell {
     let others = Some(kernel.launched_from.len().saturating_sub(1)).filter(|&others| others > 0);
@@ -135,7 +185,7 @@ fn kernel_source(kernel: &report::Kernel) -> Cell {
     text(line + &others.map(|others| format!(" +{others}")).unwrap_or_default())
 }
 
-fn device(activity: &Activity) -> [Table; 4] {
+fn device(activity: &Activity) -> [Table; 5] {
     let source = |(backend, source): &(String, String)| {
         format!("{backend}{} {source}", if source == "sampled" { "," } else { " by" })
     };
@@ -176,6 +226,7 @@ fn device(activity: &Activity) -> [Table; 4] {
     });
     [
         table(title, header, 1 + usize::from(has_sources), kernels),
+        traffic(activity),
         counters(activity),
         whole("Transfers", "Direction|Calls|Total|Bytes|Bandwidth", transfers),
         table("Devices, from their first work to their last", "Device|Process|Busy|Idle|% busy", 1, devices),

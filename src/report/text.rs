@@ -49,7 +49,7 @@ fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
     }
     if activity.unmeasured > 0 {
         let (launches, verb) =
-            (count(activity.unmeasured, "launch"), if activity.unmeasured == 1 { "has" } else { "have" });
+            (count(activity.unmeasured, "submission"), if activity.unmeasured == 1 { "has" } else { "have" });
         writeln!(out, "\n{launches} {verb} no device record: {}.", printable(&activity.unmeasured_because.join("; ")))?;
     }
     Ok(())
@@ -92,7 +92,7 @@ fn which((pid, rank): (u32, Option<u32>)) -> String {
     format!("{pid}{}", rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default())
 }
 
-fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let mut releases: Vec<_> =
         summary.processes.iter().map(|it| it.release.as_str()).filter(|it| !it.is_empty()).collect();
     releases.sort();
@@ -134,7 +134,7 @@ fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Where the run hangs or has crashed, and how long it took.
-pub(super) fn opening(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+fn opening(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     super::unfinished::write(summary, out)?;
     super::stuck::write(summary, out)?;
     heading(summary, out)

@@ -30,13 +30,43 @@ fn likely_causes(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     likely_causes(summary, out)?;
-    let (all, shown) = (summary.unfinished_count, &summary.unfinished[..summary.unfinished.len().min(MAX_SHOWN)]);
+    launches(summary, out)
+}
+
+/// Those that follow one another and are alike share a line.
+pub fn launches(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let are_alike = |left: &Launch, right: &Launch| {
+        let kind = |launch: &Launch| {
+            (launch.pid, launch.rank, launch.kernel.clone(), launch.function.clone(), launch.queue.clone())
+        };
+        kind(left) == kind(right)
+            && (&left.arguments, &left.source, &left.fault) == (&right.arguments, &right.source, &right.fault)
+    };
+    let rows = Vec::from_iter(summary.unfinished.chunk_by(are_alike).take(MAX_SHOWN));
+    let (all, shown) = (summary.unfinished_count, &summary.unfinished[..rows.iter().map(|row| row.len()).sum()]);
+    let has_bad_access =
+        summary.endings.iter().any(|ending| matches!(ending.signal.as_deref(), Some("SIGSEGV" | "SIGBUS")));
+    let only_moves =
+        all == summary.unfinished.len() as u64 && summary.unfinished.iter().all(|launch| launch.work.is_transfer());
+    if has_bad_access && all > 0 && only_moves && summary.in_flight.is_empty() && summary.likely_causes.is_empty() {
+        writeln!(
+            out,
+            "The program crashed outside UR, with no kernel running. `urscope check -- CMD` gives the host's line."
+        )?;
+    }
     match all {
         0 => return Ok(()),
         1 => writeln!(out, "{} is not known to have ended:", counted(&summary.unfinished, all))?,
         _ => writeln!(out, "{} are not known to have ended, oldest first:", counted(&summary.unfinished, all))?,
     }
-    shown.iter().try_for_each(|launch| writeln!(out, "  {}", line(launch, summary.processes.len() > 1)))?;
+    for row in rows {
+        let more = if row.len() > 1 {
+            format!(", and {} like it up to #{}", row.len() - 1, row[row.len() - 1].call)
+        } else {
+            String::new()
+        };
+        writeln!(out, "  {}{more}", line(&row[0], summary.processes.len() > 1))?;
+    }
     if all > shown.len() as u64 {
         writeln!(out, "  and {} more.", all - shown.len() as u64)?;
     }

@@ -11,6 +11,14 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 FILE = Path(sys.argv[1]).resolve()
+COUNTED = (".spread", "script", "img", "#roofline circle", ".one-kernel", "#ranks .bar", "#flames b")
+MEASURES = """({
+    overflow: document.documentElement.scrollWidth - innerWidth,
+    dead_links: [...document.links].map(link => link.hash).filter(hash => !document.querySelector(hash)),
+    hidden_focus: !document.activeElement.checkVisibility({opacityProperty: true}),
+    first_error: Math.round(document.querySelector("#errors")?.getBoundingClientRect().top ?? 0),
+    most_rows: Math.max(...[...document.querySelectorAll("table")].map(table => table.tBodies[0].rows.length)),
+})"""
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(
@@ -24,20 +32,16 @@ with sync_playwright() as playwright:
         page.on("pageerror", lambda error, trouble=trouble: trouble.append(str(error)))
         page.goto(FILE.as_uri())
         page.screenshot(path=FILE.with_name(f"page-{width}.png"), full_page=True)
-        orders = []
-        for _ in range(2):
-            page.locator("table", has_text="Launch to start").get_by_role("button", name="Calls").click()
-            orders.append(page.locator("table", has_text="Launch to start").locator("td:first-child").all_inner_texts())
-        overflow = page.evaluate("document.documentElement.scrollWidth - innerWidth")
-        counts = {name: page.locator(name).count() for name in ("svg", ".bar", ".spread", "script", "img")}
-        print(
-            json.dumps(
-                {
-                    "trouble": trouble,
-                    "orders": orders,
-                    "overflow": overflow,
-                    "counts": counts,
-                    "text": page.inner_text("body"),
-                }
-            )
-        )
+        page.keyboard.press("Tab")
+        seen, kernels, orders = page.evaluate(MEASURES), page.locator("table", has_text="Launch to start"), []
+        for _ in range(2 * kernels.count()):
+            kernels.get_by_role("button", name="Calls").click()
+            orders.append(kernels.locator("td:first-child").all_inner_texts())
+        seen |= {
+            "trouble": trouble,
+            "orders": orders,
+            "counts": {name: page.locator(name).count() for name in COUNTED},
+            "sections": page.locator("h2").all_inner_texts(),
+            "text": page.inner_text("body"),
+        }
+        print(json.dumps(seen))

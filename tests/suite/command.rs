@@ -211,7 +211,11 @@ fn layer_path_names_the_library() {
 #[ignore = "is slow: cargo xtask test --all"]
 fn bench_runs_every_workload_under_every_peer() {
     for release in ["2025.0", "2026.2"] {
-        let ran = Lab::new(release).urscope("bench --calls 2000 --launches 2000 --format json").ok();
+        let lab = Lab::new(release);
+        let ran = lab
+            .urscope("bench --calls 2000 --launches 2000 --format json")
+            .env("XDG_CACHE_HOME", lab.path("cache"))
+            .ok();
         let results: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
         assert_eq!((ran.err.as_str(), items(&results["workloads"]).len()), ("", 6));
         for workload in items(&results["workloads"]) {

@@ -274,3 +274,9 @@ pub fn duration(event: &Value) -> u64 {
 pub fn of_kind<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
     events.iter().filter(|event| event["kind"] == kind).collect()
 }
+
+/// The line of a file of this project that ends in the comment.
+pub fn line_in(file: &str, comment: &str) -> usize {
+    let text = fs::read_to_string(xtask::root().join(file)).unwrap();
+    1 + text.lines().position(|line| line.ends_with(&format!(" {comment}"))).unwrap()
+}

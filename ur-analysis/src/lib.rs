@@ -30,6 +30,7 @@ mod rules;
 mod shares;
 #[cfg(test)]
 mod tests;
+pub mod traffic;
 pub mod unfinished;
 
 pub use shares::Line;

@@ -3,7 +3,7 @@
 use crate::bytes::Bytes;
 use crate::eval::{MOST_STEPS, Request, Root, Run, Scope, Seen, Shared, run};
 use crate::inputs::{Inputs, Shape, Word};
-use crate::ir::{Variable, Way};
+use crate::ir::{LineId, Variable, Way};
 use crate::kernel::Kernel;
 use crate::unread::Unread;
 use rustc_hash::FxHashMap;
@@ -50,6 +50,8 @@ pub struct Bounds {
     pub escaped: Vec<Word>,
     /// The name of the first such code that could reach global memory.
     pub unknown: Option<Arc<str>>,
+    /// See [`Run::divided_access`].
+    pub(crate) divided_access: Option<LineId>,
     pub(crate) asks_sub_group: bool,
     pub(crate) shares_values: bool,
     /// Each word that it rests on, and whether on more than that it looks like an address.
@@ -83,6 +85,7 @@ impl Kernel {
             sub_group: self.program.sub_group.or(Some(SUB_GROUPS[0])),
             has_memory,
             aliases: None,
+            counts: false,
             most_steps: MOST_STEPS,
         }
     }
@@ -150,6 +153,7 @@ impl Bounds {
     fn take(&mut self, run: Run) -> Vec<(Seen, usize)> {
         self.escaped.extend(run.escaped);
         self.unknown = self.unknown.take().or(run.unknown);
+        self.divided_access = self.divided_access.or(run.divided_access);
         self.asks_sub_group |= run.asks_sub_group;
         self.shares_values |= run.shares_values;
         self.may_diverge |= run.may_diverge;

@@ -66,6 +66,7 @@ impl Kernel {
             sub_group: program.sub_group,
             has_memory: false,
             aliases: None,
+            counts: false,
             most_steps: MOST_STEPS,
         })?;
         let mut all = BTreeMap::<Word, (Pointer, BTreeSet<&str>)>::new();

@@ -15,6 +15,7 @@ mod kernel;
 mod launch;
 mod module;
 mod numbers;
+mod profile;
 mod ptx;
 mod spirv;
 #[cfg(test)]
@@ -31,5 +32,6 @@ pub use ir::{Line, Way};
 pub use kernel::{Given, Kernel, Pointer};
 pub use launch::{Launch, Launches};
 pub use module::Module;
+pub use profile::{Profile, Site, Target};
 pub use unread::Unread;
 pub use witness::{Answer, Search, Undecided, Witness};

@@ -85,6 +85,11 @@ impl Kernels {
         self.all[*self.positions.get(&kernel.number)?].as_ref().ok()
     }
 
+    /// The same, unless the recording has only a summary of it.
+    pub fn whole(&self, kernel: &Object) -> Option<&Code> {
+        self.code(kernel).filter(|code| !code.is_summary)
+    }
+
     /// Why a kernel has no code.
     pub fn lack(&self, kernel: &Object) -> String {
         let failed = self.positions.get(&kernel.number).and_then(|&position| self.all[position].as_ref().err());

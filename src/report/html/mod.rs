@@ -1,101 +1,88 @@
 //! The report as one page that needs no network.
 
 mod charts;
+mod excerpts;
+mod findings;
+mod flames;
+mod kernels;
+mod markup;
 
 use super::tables::{self, Cell, Table};
-use super::{text, verdict};
-use anyhow::Result;
-use charts::escaped;
-use std::io::Write;
-use ur_analysis::{check::Outcome, check::Severity, report::Summary};
-use ur_trace::export::text::duration;
+use super::{stuck, text, unfinished, verdict};
+use excerpts::Excerpts;
+use markup::{MAX_ROWS, Page, escaped};
+use std::collections::HashMap;
+use std::io::{self, Write};
+use ur_analysis::{check::Outcome, report::Summary};
 
-/// Of a table or a list.
-const MAX_ROWS: usize = 200;
-
-fn more(out: &mut dyn Write, all: usize, command: &str) -> Result<()> {
-    if all > MAX_ROWS {
-        writeln!(
-            out,
-            "<p class=quiet>{} more are in <code>urscope {command} --format json</code>.</p>",
-            all - MAX_ROWS
-        )?;
+/// `kernels` has the rank of each that has details, by its name.
+fn table(page: &mut Page, table: &Table, kernels: &HashMap<&str, usize>) -> io::Result<()> {
+    let class = |column| if column < table.left { " class=text" } else { "" };
+    page.section(&table.title)?;
+    writeln!(page, "<div class=wide><table><thead><tr>")?;
+    for (column, name) in table.header.iter().enumerate() {
+        write!(page, "<th{}><button>{}</button>", class(column), if name.is_empty() { "Name" } else { name })?;
     }
-    Ok(())
-}
-
-fn table(out: &mut dyn Write, it: &Table) -> Result<()> {
-    let class = |at| if at < it.left { " class=text" } else { "" };
-    writeln!(out, "<h2>{}</h2><div class=wide><table><thead><tr>", escaped(&it.title))?;
-    it.header.iter().enumerate().try_for_each(|(at, name)| write!(out, "<th{}><button>{name}</button>", class(at)))?;
-    write!(out, "<tbody>")?;
-    for row in it.rows.iter().take(MAX_ROWS) {
-        write!(out, "\n<tr>")?;
-        for (at, Cell(text, number)) in row.cells.iter().enumerate() {
+    write!(page, "<tbody>")?;
+    for row in table.rows.iter().take(MAX_ROWS) {
+        write!(page, "\n<tr>")?;
+        for (column, Cell(text, number)) in row.cells.iter().enumerate() {
             write!(
-                out,
-                "<td{}{}>{}",
-                class(at),
-                number.map(|it| format!(" data-n={it}")).unwrap_or_default(),
-                escaped(text)
+                page,
+                "<td{}{}>",
+                class(column),
+                number.map(|number| format!(" data-n={number}")).unwrap_or_default()
             )?;
+            match kernels.get(text.trim_end_matches(" *")).filter(|_| table.header[column] == "Kernel") {
+                Some(rank) => write!(page, "<a href=#kernel-{rank}>{}</a>", escaped(text))?,
+                None => write!(page, "{}", escaped(text))?,
+            }
         }
     }
-    writeln!(out, "</table></div>")?;
-    more(out, it.rows.len(), "report")
+    writeln!(page, "</table></div>")?;
+    page.rest(MAX_ROWS, table.rows.len(), "rows", "<code>urscope report --format json</code>")
 }
 
-fn findings(out: &mut dyn Write, outcome: &Outcome) -> Result<()> {
-    // The advice is above, with its gain.
-    let faults: Vec<_> = outcome.findings.iter().filter(|it| it.cost_ns.is_none()).collect();
-    writeln!(out, "<h2>What <code>urscope check</code> found</h2><ul id=findings>")?;
-    for it in faults.iter().take(MAX_ROWS) {
-        let severity = if it.severity == Severity::Error { "error" } else { "warning" };
-        let place = it.at.source.as_ref().map(|source| format!(", at {source}")).unwrap_or_default();
-        let times = if it.count > 1 { format!(" ({} times)", it.count) } else { String::new() };
-        let message = escaped(&format!("{}{place}{times}", it.message));
-        writeln!(out, "<li><b class={severity}>{severity}</b> <code>{}</code> {message}", it.rule.name())?;
-    }
-    if faults.is_empty() {
-        writeln!(out, "<li>No fault, in what it could check.")?;
-    }
-    outcome.limits.iter().take(MAX_ROWS).try_for_each(|it| writeln!(out, "<li class=quiet>Note: {}", escaped(it)))?;
-    writeln!(out, "</ul>")?;
-    more(out, faults.len(), "check")
+fn body(page: &mut Page, summary: &Summary, outcome: &Outcome) -> io::Result<()> {
+    let excerpts = &mut Excerpts::default();
+    findings::errors(page, outcome, excerpts)?;
+    page.text(|out| unfinished::launches(summary, out).and_then(|()| stuck::write(summary, out)))?;
+    page.section("Verdict")?;
+    page.text(|out| text::heading(summary, out))?;
+    verdict::sentences(summary)
+        .iter()
+        .try_for_each(|sentence| writeln!(page, "<p class=verdict>{}</p>", escaped(sentence)))?;
+    charts::breakdown(summary, page)?;
+    findings::advice(page, summary, excerpts)?;
+    findings::warnings(page, outcome, excerpts)?;
+    charts::ranks(summary, page)?;
+    kernels::roofline(page, summary)?;
+    flames::write(page, summary)?;
+    charts::course(summary, page)?;
+    charts::spreads(summary, page)?;
+    charts::limits(summary, page)?;
+    let ranks = summary.device.kernels.iter().take(MAX_ROWS).map(|kernel| &*kernel.row.name).zip(0..).collect();
+    tables::of(summary).iter().filter(|one| !one.rows.is_empty()).try_for_each(|one| table(page, one, &ranks))?;
+    kernels::details(page, summary, excerpts)?;
+    page.section("The recording")?;
+    page.text(|out| text::closing(summary, out))
 }
 
-fn as_text(out: &mut dyn Write, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut text = Vec::new();
-    write(&mut text)?;
-    let lines: Vec<_> = String::from_utf8_lossy(&text).trim().lines().take(MAX_ROWS).map(escaped).collect();
-    Ok(writeln!(out, "<pre>{}</pre>", lines.join("\n"))?)
-}
-
-pub fn write(summary: &Summary, outcome: &Outcome, out: &mut dyn Write) -> Result<()> {
-    let command =
-        escaped(&format!("{:.200}", summary.processes.first().map(|it| it.command.join(" ")).unwrap_or_default()));
+pub fn write(summary: &Summary, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    let command = summary.processes.first().map(|process| process.command.join(" ")).unwrap_or_default();
+    let (command, mut page) = (escaped(&format!("{command:.200}")), Page::default());
+    body(&mut page, summary, outcome)?;
     writeln!(
         out,
         "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>"
     )?;
     writeln!(out, "<title>urscope: {command}</title><style>{}</style><h1>{command}</h1>", include_str!("page.css"))?;
-    as_text(out, |out| text::opening(summary, out))?;
-    verdict::sentences(summary).iter().try_for_each(|it| writeln!(out, "<p class=verdict>{}</p>", escaped(it)))?;
-    charts::breakdown(summary, out)?;
-    if !summary.causes.advice.is_empty() {
-        writeln!(out, "<h2>Advice, by the time that it would save</h2><ul id=advice>")?;
-        for it in summary.causes.advice.iter().take(MAX_ROWS) {
-            let (what, remedy) = verdict::advice(it);
-            writeln!(out, "<li><b>{}</b> {} <em>{}</em>", duration(it.gain_ns), escaped(&what), escaped(&remedy))?;
-        }
-        writeln!(out, "</ul>")?;
-    }
-    charts::ranks(summary, out)?;
-    charts::course(summary, out)?;
-    charts::spreads(summary, out)?;
-    charts::limits(summary, out)?;
-    findings(out, outcome)?;
-    tables::of(summary).iter().filter(|it| !it.rows.is_empty()).try_for_each(|it| table(out, it))?;
-    as_text(out, |out| text::closing(summary, out))?;
-    Ok(writeln!(out, "<script>{}</script>", include_str!("sort.js"))?)
+    write!(out, "<nav aria-label=Contents>")?;
+    page.sections
+        .iter()
+        .zip(1..)
+        .try_for_each(|(title, number)| writeln!(out, "<a href=#section-{number}>{title}</a>"))?;
+    writeln!(out, "</nav>")?;
+    out.write_all(&page.body)?;
+    writeln!(out, "<script>{}</script>", include_str!("sort.js"))
 }

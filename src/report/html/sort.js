@@ -7,7 +7,7 @@ for (const head of document.querySelectorAll("th")) {
     head.ariaSort = sign > 0 ? "ascending" : "descending";
     const order = (...rows) => {
       const [a, b] = rows.map((row) => row.cells[head.cellIndex]);
-      return sign * ((a.dataset.n ?? 0) - (b.dataset.n ?? 0) || a.textContent.localeCompare(b.textContent));
+      return sign * ((a.dataset.n ?? 0) - (b.dataset.n ?? 0) || a.textContent.localeCompare(b.textContent, "en", { numeric: true }));
     };
     body.append(...[...body.rows].sort(order));
   };

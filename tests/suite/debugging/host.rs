@@ -44,11 +44,6 @@ const CORRECT: [&str; 10] = [
     "allocations",
 ];
 
-fn line_in(file: &str, comment: &str) -> usize {
-    let text = fs::read_to_string(xtask::root().join(file)).unwrap();
-    1 + text.lines().position(|line| line.ends_with(&format!(" {comment}"))).unwrap()
-}
-
 fn races(outcome: &Value) -> Vec<&Value> {
     items(&outcome["findings"]).iter().filter(|finding| finding["rule"] == "host-race").collect()
 }
@@ -150,6 +145,11 @@ fn a_crash_in_the_hosts_code_is_not_put_down_to_a_copy() {
         "outside any call to UR, with no kernel and 2 copies not known to have ended",
     );
     assert_eq!(plain["source"], Value::Null);
+    let report = lab.urscope("report rec").ok().out;
+    assert!(
+        report.starts_with("The program crashed outside UR") && !report.contains("If the device faulted"),
+        "{report}"
+    );
     let watched = crash("--watch");
     assert_has(watched["message"].as_str().unwrap(), "SIGSEGV in the host's own code");
     assert_eq!(watched["source"]["line"], line_in(SOURCE, "// crash"));

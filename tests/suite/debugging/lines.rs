@@ -2,17 +2,10 @@
 
 use crate::support::*;
 use serde_json::{Value, json};
-use std::{fs, process::Command};
-use xtask::{cache, compile, root, tools};
+use std::process::Command;
+use xtask::{cache, compile, tools};
 
 const PROGRAM: &str = "tests/programs/wrapped.cpp";
-
-/// The line of a file that ends with this comment.
-fn line_in(file: &str, comment: &str) -> usize {
-    let text = fs::read_to_string(root().join(file)).unwrap();
-    let is_marked = |line: &str| ["// ", "# "].iter().any(|sign| line.ends_with(&format!("{sign}{comment}")));
-    text.lines().position(is_marked).expect(comment) + 1
-}
 
 fn line(comment: &str) -> usize {
     line_in(PROGRAM, comment)

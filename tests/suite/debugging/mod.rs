@@ -8,6 +8,7 @@ mod failures;
 mod host;
 mod inside;
 mod lent;
+mod limited;
 mod lines;
 mod own_time;
 mod paging;

@@ -13,10 +13,13 @@ fn advised(report: &Value) -> Vec<&str> {
 /// The one that a mistake gets, and its mended twin does not.
 #[track_caller]
 fn advice<'a>(wrong: &'a Value, mended: &Value, rule: &str) -> &'a Value {
-    // A round trip has a wait after each launch too.
-    let mut rules = advised(wrong);
-    rules.retain(|&it| (rule, it) != ("round-trip", "wait-per-launch"));
-    assert_eq!((rules, advised(mended)), (vec![rule], vec![]), "{}", mended["advice"]);
+    // A round trip has a wait after each launch too, and launches that only wait are small.
+    let is_expected = |other: &&str| {
+        [("round-trip", "wait-per-launch"), ("wait-per-launch", "many-launches")].contains(&(rule, other))
+    };
+    let [rules, left] =
+        [wrong, mended].map(|report| Vec::from_iter(advised(report).into_iter().filter(|other| !is_expected(other))));
+    assert_eq!((rules, left), (vec![rule], vec![]), "{}", mended["advice"]);
     items(&wrong["advice"]).iter().find(|it| it["rule"] == rule).unwrap()
 }
 
@@ -208,29 +211,4 @@ fn several_runs_a_side_are_compared_as_json() {
     assert_eq!(lab.urscope("diff --format json a1 a2").ok().json()["equal"], true);
     let differing = lab.urscope("diff --format json a1 b1").exits(1).json();
     assert_has(&differing["divergences"][0]["sides"][1][0]["text"].to_string(), "urEnqueueUSMMemcpy");
-}
-
-#[test]
-#[ignore = "needs Chromium: cargo xtask test --all"]
-fn the_page_needs_no_network_and_keeps_text_as_text() {
-    let Some(_) = needs_program("chromium") else { return };
-    let (lab, hostile) = (Lab::latest(), "</title><img src=http://x/><script>alert(1)</script>");
-    let page = |launches| {
-        lab.record("", lab.sycl("periodic.cpp")).args([launches, "2", "1", "9", hostile]).ok();
-        lab.urscope("report rec --format html").ok().out
-    };
-    let (long, short) = (page("50000"), page("500"));
-    assert!(long.len() < short.len() * 5 / 4, "{} and {}", long.len(), short.len());
-    fs::write(lab.path("page.html"), short).unwrap();
-    let mut browser = lab.command(tools::viewers().unwrap().join("bin/python"));
-    let seen = browser.arg(python_script("page.py")).arg("page.html").ok().lines();
-    assert_eq!(seen.len(), 2);
-    for it in seen {
-        assert_eq!(
-            json!([it["trouble"], it["orders"], it["overflow"]]),
-            json!([[], [["spin", "first"], ["first", "spin"]], 0])
-        );
-        assert_eq!(it["counts"], json!({"svg": 2, ".bar": 1, ".spread": 2, "script": 1, "img": 0}));
-        assert_has(it["text"].as_str().unwrap(), hostile);
-    }
 }

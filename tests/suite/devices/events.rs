@@ -114,7 +114,7 @@ fn launches_without_a_record_are_counted_and_explained() {
     let lab = Lab::latest();
     lab.record("", lab.direct("observer.cpp")).arg("die").exits(137);
     let report = lab.urscope("report rec").ok().out;
-    assert_has(&report, "1 launch has no device record: the process ended before their records were collected.");
+    assert_has(&report, "1 submission has no device record: the process ended before their records were collected.");
 
     lab.record("--device OFF", lab.direct("observer.cpp")).ok();
     assert!(lab.events("rec").iter().all(|event| event["kind"] == "call"));

@@ -2,6 +2,7 @@
 
 pub mod analysts;
 pub mod files;
+mod page;
 mod perfetto;
 mod stacks;
 mod view;

@@ -43,3 +43,17 @@ fn perfettos_page_opens_its_address() {
     let Some(answers) = lab.perfetto("rec", &["select count(*) from slice where category = 'ur.call'"]) else { return };
     assert_eq!(answers[0][0][0], lab.calls().len());
 }
+
+#[test]
+fn it_serves_the_reports_page_too() {
+    let lab = Lab::latest();
+    lab.record("", lab.sycl("tour.cpp")).ok();
+    let mut view = lab.urscope("view rec --report --port 0");
+    view.env_remove("BROWSER").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+    let mut child = view.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let (head, body) = get(address, path);
+    assert!(head.contains("text/html") && !head.contains("Access-Control"), "{head}");
+    assert!(body == lab.urscope("report rec --format html").ok().out.into_bytes() && child.wait().unwrap().success());
+}

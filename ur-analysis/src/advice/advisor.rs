@@ -2,12 +2,15 @@
 
 use super::builds::Builds;
 use super::copies::{Copies, HostMemory, Stretch};
+use super::inside;
+use super::launches::Loops;
 use super::migrations::Migrations;
 use super::paging::Paging;
 use super::patterns::Patterns;
 use super::sizes::{Sizes, WIDTHS};
 use crate::breakdown::{Own, Part, Parts};
 use crate::shares::{Line, Shares};
+use crate::traffic::Weighed;
 use crate::{count, rules::Rule};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -28,6 +31,8 @@ const PINNING_SAVES: f64 = 0.6;
 const LEAST_ITEMS: u64 = 1 << 14;
 /// On a CPU, a work-group that takes longer has so much to do that its size may not matter.
 const SHORT_GROUP_NS: u64 = 50;
+/// Kernels with the same fault.
+const MOST_APART: usize = 3;
 /// The share of a build that a cache or a binary saves.
 const CACHE_SAVES: f64 = 0.9;
 
@@ -84,6 +89,7 @@ pub struct Advisor<'a> {
     pub sizes: Sizes,
     migrations: Migrations<'a>,
     paging: Paging,
+    loops: Loops,
     /// By device, as the program's own queries tell it.
     is_gpu: FxHashMap<u64, bool>,
     /// Of all spans.
@@ -115,6 +121,7 @@ impl<'a> Advisor<'a> {
             sizes,
             migrations,
             paging: Paging::new(process, has_all_calls),
+            loops: Loops::new(process),
             is_gpu,
             device_ns,
         }
@@ -134,6 +141,7 @@ impl<'a> Advisor<'a> {
         let (mark, function) = (Mark::new(call, true), call.declaration());
         self.patterns.see(call, mark, own);
         self.builds.see(call);
+        self.loops.see(call, mark);
         if function.work() == Some(Work::Kernel) {
             return self.sizes.see(call);
         }
@@ -333,8 +341,32 @@ impl<'a> Advisor<'a> {
         Advice { kernel: longest.map(|it| it.1.clone()), ..advice }
     }
 
+    /// For a kernel whose launches took `ns` in all.
+    fn inside(&self, kernel: &Weighed, ns: u64) -> Option<Advice> {
+        let inside::Fault { rule, gain_ns, message, line } = inside::worst(kernel, ns)?;
+        let line =
+            line.map(|line| Source { file: Some(line.file.to_string()), line: Some(line.line), ..Source::default() });
+        let advice = self.advice(rule, gain_ns as u64, kernel.origin, message);
+        let source = line.or_else(|| kernel.name.source.clone()).or(advice.source.clone());
+        Some(Advice { source, kernel: Some(kernel.name.short.clone()), ..advice })
+    }
+
+    /// A fault that many kernels have usually comes from one habit or one wrapper, and each alone may gain too little to be shown.
+    fn gathered(mut all: Vec<Advice>) -> Vec<Advice> {
+        let remedy = |advice: &Advice| advice.message.rsplit_once(". ").map(|(_, remedy)| remedy.to_owned());
+        all.sort_by_cached_key(|advice| (remedy(advice), Reverse(advice.gain_ns)));
+        let gather = |alike: &[Advice]| match alike[0].message.rsplit_once(". ").filter(|_| alike.len() > MOST_APART) {
+            Some((what, remedy)) => {
+                let message = format!("{what}, and so it is in {} other kernels. {remedy}", alike.len() - 1);
+                vec![Advice { message, gain_ns: alike.iter().map(|advice| advice.gain_ns).sum(), ..alike[0].clone() }]
+            }
+            None => alike.to_vec(),
+        };
+        all.chunk_by(|left, right| remedy(left) == remedy(right)).flat_map(gather).collect()
+    }
+
     /// `parts` is the process's breakdown. No gain is more than the time that the program really lost.
-    pub fn finish(&self, parts: &Parts) -> Vec<Advice> {
+    pub fn finish(&self, parts: &Parts, weighed: &[Weighed]) -> Vec<Advice> {
         let (mut all, mut allocations, mut builds, mut repeated_ns) = (Vec::new(), Vec::new(), Vec::new(), 0_u64);
         for pattern in self.patterns.found(self.process) {
             let advice = self.at(pattern.rule.name(), pattern.spared_ns, &pattern.shares, pattern.message);
@@ -358,7 +390,20 @@ impl<'a> Advisor<'a> {
         let transfers = self.round_trips().chain(self.pageable_copies()).chain(self.page_migrations());
         all.extend(sharing(allocations, parts[Part::Allocation]));
         all.extend(sharing(transfers.collect(), parts[Part::Transfer]));
-        all.extend(sharing(self.small_groups().chain([self.signs_of_paging()]).collect(), parts[Part::Kernel]));
+        let averages = self.sizes.averages();
+        let inside = weighed
+            .iter()
+            .filter_map(|kernel| self.inside(kernel, averages.get(&kernel.number)?.saturating_mul(kernel.launches)));
+        all.extend(sharing(
+            self.small_groups().chain([self.signs_of_paging()]).chain(Self::gathered(inside.collect())).collect(),
+            parts[Part::Kernel],
+        ));
+        let loops = self
+            .loops
+            .small_launches(|kernel| averages.get(&kernel).copied())
+            .into_iter()
+            .chain(self.loops.dense_graphs());
+        all.extend(loops.map(|found| self.at("many-launches", found.gain_ns, &found.lines, found.message)));
         all.extend(sharing(builds, parts[Part::Build]));
         all
     }

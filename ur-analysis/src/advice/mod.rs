@@ -4,6 +4,8 @@ mod advisor;
 mod builds;
 mod copies;
 mod idle_waits;
+mod inside;
+mod launches;
 mod migrations;
 mod paging;
 mod patterns;

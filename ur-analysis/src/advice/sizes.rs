@@ -55,6 +55,16 @@ impl Sizes {
         Some(())
     }
 
+    /// By the number of a kernel, the time of its average launch.
+    pub fn averages(&self) -> FxHashMap<u32, u64> {
+        let mut totals = FxHashMap::<_, (u64, u64)>::default();
+        for (kernel, _, launches) in &self.all {
+            let (ns, count) = totals.entry(*kernel).or_default();
+            (*ns, *count) = (ns.saturating_add(launches.ns), *count + launches.count);
+        }
+        totals.into_iter().map(|(kernel, (ns, count))| (kernel, ns / count.max(1))).collect()
+    }
+
     fn add(&mut self, span: &DeviceView, kernel: u32, shape: Shape) -> Option<usize> {
         let launch = span.span.appended.or(span.span.submitted).filter(|_| self.all.len() < MAX_SIZES)?;
         let first = (launch.subject, span.process.clock.at(launch.origin.ticks));

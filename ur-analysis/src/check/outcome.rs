@@ -58,7 +58,8 @@ impl Outcome {
         let timeline = Timeline::new(recording, &all);
         let parts = timeline.split();
         let outcomes = parts.par_iter().map(|part| {
-            Self::of_process(part, filter, disabled, Pace::Thorough, |check| {
+            let code = Kernels::of(part.processes().next().expect("it has one").1);
+            Self::of_process(part, &code, filter, disabled, Pace::Thorough, |check| {
                 let Ok(_) = part.for_each(|event| {
                     check(event);
                     Ok::<_, Infallible>(())
@@ -104,6 +105,7 @@ impl Outcome {
     /// `timeline` is of one process. `read` is to give each of its events to the function that it is handed.
     pub(crate) fn of_process(
         timeline: &Timeline,
+        code: &Kernels,
         filter: &Filter,
         disabled: &[Rule],
         pace: Pace,
@@ -112,8 +114,7 @@ impl Outcome {
         let (_, process) = timeline.processes().next().expect("it has one");
         let schema = &process.release.schema;
         let unsupported = schema.value("UR_RESULT_ERROR_UNSUPPORTED_FEATURE");
-        let code = Kernels::of(process);
-        let mut checker = Checker::new(process, &code, filter, disabled, pace);
+        let mut checker = Checker::new(process, code, filter, disabled, pace);
         let mut coverage = vec![Coverage::default(); schema.functions.len()];
         let (mut waits, mut calls_read) = (IdleWaits::default(), 0);
         let mut views = super::views::Views::default();

@@ -24,5 +24,5 @@ pub use divergence::{Divergence, Ignored, Line};
 #[cfg(test)]
 pub(crate) use run::Reader;
 pub use run::Run;
-pub use timing::{Judgement, Slower, Threshold, Timing, Total};
+pub use timing::{Change, Judgement, Threshold, Timing, Total};
 pub use waits::Unwaited;

@@ -242,7 +242,7 @@ impl Causes {
             ),
             parts[Part::Host],
         );
-        let advice = tallies.iter().flat_map(|tally| tally.advisor.finish(&tally.sweep.parts));
+        let advice = tallies.iter().flat_map(|tally| tally.advisor.finish(&tally.sweep.parts, &tally.weighed));
         Self {
             breakdown: Part::ALL.map(|part| Share { part, ns: parts[part] }).into(),
             breakdown_is_rough: tallies

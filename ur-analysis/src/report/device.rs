@@ -5,6 +5,7 @@ use super::device_tally::{Device, DeviceTally, Sum};
 use super::estimate::error_ns;
 use super::times::{Row, Sampled};
 use crate::shares::Line;
+use crate::traffic::{Traffic, Weighed};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -52,6 +53,9 @@ pub struct Kernel {
     /// With `--counters`. Those launches ran alone, so their times may not be those of an ordinary run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counters: Option<KernelCounters>,
+    /// If its code can be followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,7 +92,11 @@ fn row(name: &str, sum: &Sum, of_ns: u64) -> Row {
 }
 
 impl Activity {
-    pub(super) fn of(tallies: &[&DeviceTally]) -> Self {
+    pub(super) fn of<'a>(tallies: &[&DeviceTally], weighed: impl Iterator<Item = &'a Weighed>) -> Self {
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        weighed.for_each(|kernel| {
+            by_name.entry((&*kernel.name.full, kernel.name.label.clone())).or_default().push(kernel)
+        });
         let (mut sums, mut suspect) = (BTreeMap::<_, Sum>::new(), BTreeMap::new());
         for sum in tallies.iter().flat_map(|tally| tally.sums()) {
             sums.entry((&*sum.full_name, &sum.label)).and_modify(|all| all.merge(sum)).or_insert_with(|| sum.clone());
@@ -118,6 +126,9 @@ impl Activity {
                 launched_from,
                 average_delay_ns,
                 counters: sum.counters.finish(),
+                traffic: by_name
+                    .get(&(full_name, sum.label.clone()))
+                    .and_then(|all| Traffic::of(all, sum.times.calls, sum.times.total)),
                 percentiles_ns: sum
                     .spread
                     .percentiles([5, 25, 50, 75, 95])

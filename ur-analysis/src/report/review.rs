@@ -4,7 +4,7 @@ use super::{summary::Summary, tally::Tally};
 use crate::check::Outcome;
 use rayon::prelude::*;
 use std::convert::Infallible;
-use ur_model::Pace;
+use ur_model::{Kernels, Pace};
 use ur_trace::{Event, Filter, Recording, Timeline};
 
 pub struct Review {
@@ -15,7 +15,8 @@ pub struct Review {
 /// `timeline` is of one process. `also` is given each of its events too.
 fn read<'a>(timeline: &Timeline<'a>, also: &mut dyn FnMut(Event)) -> (Tally<'a>, Outcome) {
     let (mut tally, mut read) = (Tally::new(timeline, None), Default::default());
-    let outcome = Outcome::of_process(timeline, timeline.filter(), &[], Pace::Brisk, |check| {
+    let code = Kernels::of(tally.process);
+    let outcome = Outcome::of_process(timeline, &code, timeline.filter(), &[], Pace::Brisk, |check| {
         let Ok(all) = timeline.for_each(|event| {
             tally.see(event);
             check(event);
@@ -24,7 +25,7 @@ fn read<'a>(timeline: &Timeline<'a>, also: &mut dyn FnMut(Event)) -> (Tally<'a>,
         });
         read = all;
     });
-    tally.finish(timeline, read);
+    tally.finish(timeline, read, &code);
     (tally, outcome)
 }
 

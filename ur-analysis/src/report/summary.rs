@@ -259,7 +259,10 @@ impl Summary {
         let endings = recording.runs.iter().filter(|run| timeline.filter().ranks.holds(run.start.rank.unwrap_or(0)));
         let endings = endings.filter_map(|run| Some((run.start.rank, run.ending.as_ref()?)));
         let (failures, probes) = Failures::merge(tallies.iter().map(|tally| &tally.failures));
-        let device = Activity::of(&tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>());
+        let device = Activity::of(
+            &tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>(),
+            tallies.iter().flat_map(|tally| &tally.weighed),
+        );
         let has_counters = device.kernels.iter().any(|it| it.counters.is_some());
         let gaps = [recording.gaps(), unknown_work(&tallies).into_iter().collect()].concat();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
@@ -311,7 +314,10 @@ impl Summary {
             has_several_suspects: tallies.iter().any(|tally| {
                 let signal = ending::signal_of(recording, tally.process).filter(|&signal| ending::is_crash(signal));
                 let has_crashed = signal.is_some_and(|signal| ending::fault_in_host(tally.process, signal).is_none());
-                tally.unfinished.1 > 1 && !tally.process.runtime.sync && (has_crashed || tally.failures.has_fault)
+                let has_kernel = tally.unfinished.0.iter().any(|launch| !launch.work.is_transfer());
+                tally.unfinished.1 > 1
+                    && !tally.process.runtime.sync
+                    && ((has_crashed && has_kernel) || tally.failures.has_fault)
             }),
             waits: tallies.iter().flat_map(|tally| tally.stuck.waits()).collect(),
             last_seen: tallies.iter().flat_map(|tally| LastSeen::of(timeline, tally)).collect(),

@@ -6,12 +6,14 @@ use super::failures::Failures;
 use super::groups::{By, Groups};
 use super::stuck::Stuck;
 use super::times::Times;
+use crate::traffic::{Samples, Weighed};
 use crate::unfinished::{self, Launch};
 use crate::{advice::Advisor, breakdown::Sweep};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::{collections::BTreeMap, convert::Infallible};
 use ur_abi::Space;
+use ur_model::Kernels;
 use ur_trace::recording::Process;
 use ur_trace::timeline::{CallView, Outcome};
 use ur_trace::{Event, Timeline};
@@ -52,6 +54,9 @@ pub struct Tally<'a> {
     pub sweep: Sweep<'a>,
     pub advisor: Advisor<'a>,
     pub course: Course,
+    samples: Samples<'a>,
+    /// Once it has finished.
+    pub weighed: Vec<Weighed>,
     /// The oldest, and how many there are.
     pub unfinished: (Vec<Launch>, u64),
     pub(super) stuck: Stuck,
@@ -66,15 +71,20 @@ const MAX_IN_FLIGHT: usize = 1000;
 impl<'a> Tally<'a> {
     /// `timeline` is of one process.
     pub fn of(timeline: &Timeline<'a>, by: Option<By>) -> Self {
-        let mut tally = Self::new(timeline, by);
-        let Ok(outcome) = timeline.for_each(
-            #[inline(always)]
-            |event| {
-                tally.see(event);
-                Ok::<_, Infallible>(())
-            },
-        );
-        tally.finish(timeline, outcome);
+        let (_, process) = timeline.processes().next().expect("it has one");
+        let read = || {
+            let mut tally = Self::new(timeline, by);
+            let Ok(outcome) = timeline.for_each(
+                #[inline(always)]
+                |event| {
+                    tally.see(event);
+                    Ok::<_, Infallible>(())
+                },
+            );
+            (tally, outcome)
+        };
+        let ((mut tally, outcome), code) = rayon::join(read, || Kernels::of(process));
+        tally.finish(timeline, outcome, &code);
         tally
     }
 
@@ -96,6 +106,8 @@ impl<'a> Tally<'a> {
             sweep: Sweep::new(timeline, process),
             advisor: Advisor::new(process, filter.names.keeps_all() && filter.from_ns == 0 && !filter.failed),
             course: Course::new(),
+            samples: Samples::new(process),
+            weighed: Vec::new(),
             unfinished: Default::default(),
             stuck: Stuck::default(),
             outer_ends: FxHashMap::default(),
@@ -112,8 +124,9 @@ impl<'a> Tally<'a> {
     }
 
     /// Once it has seen every event.
-    pub fn finish(&mut self, timeline: &Timeline<'a>, outcome: Outcome) {
+    pub fn finish(&mut self, timeline: &Timeline<'a>, outcome: Outcome, code: &Kernels) {
         let process = self.process;
+        self.weighed = Weighed::all(process, &self.samples, code);
         self.device.settle(outcome.unmeasured);
         let ended = if process.is_live { Some(timeline.recording().now_ns()) } else { process.end_ns };
         self.sweep.finish(timeline, ended.unwrap_or(0).max(self.last_ns).max(self.device.last_ns));
@@ -177,6 +190,7 @@ impl<'a> Tally<'a> {
         }
         let own = self.sweep.call(call);
         self.advisor.call(call, own);
+        self.samples.see(call);
         self.failures.see(call);
     }
 

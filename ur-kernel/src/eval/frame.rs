@@ -5,7 +5,7 @@ use super::loops::Loop;
 use super::machine::Machine;
 use super::path::{Company, Path, Waiting};
 use crate::ir::{Exit, Function, Label, LineId, Operand, Register, Variable};
-use crate::numbers::{Facts, Sum};
+use crate::numbers::{Facts, Origin, Sum};
 use crate::unread::Unread;
 
 /// Where the paths that have returned wait.
@@ -87,7 +87,8 @@ impl<'a> Frame<'a> {
                 match values.decide(&mut path.facts, condition) {
                     Ok(holds) => self.go(values, labels[usize::from(holds)], path),
                     Err(sides) => {
-                        let varies = values.numbers.origin_of_sum(condition.offset).varies;
+                        let Origin { varies, is_data } = values.numbers.origin_of_sum(condition.offset);
+                        machine.run.branches_on_data |= is_data;
                         let companies = path.company.split(varies.then(|| values.numbers.spent()));
                         self.split(machine, labels, sides, companies, path)
                     }

@@ -22,6 +22,14 @@ impl Scope {
         Self(std::array::from_fn(|axis| [0, count(axis).saturating_sub(1).min(1 << 48)]))
     }
 
+    /// The work-item with this global id.
+    pub fn of_item(shape: &Shape, id: [u64; 3]) -> Self {
+        let place = |axis: usize| {
+            if axis < 3 { id[axis] % group_size(shape)[axis] } else { id[axis - 3] / group_size(shape)[axis - 3] }
+        };
+        Self(std::array::from_fn(|axis| [place(axis); 2]))
+    }
+
     /// Its halves, if one of the axes from this one on has more than one number.
     pub fn split(self, first_axis: usize) -> Option<[Self; 2]> {
         let axis = (first_axis..6).rfind(|&axis| self.0[axis][0] < self.0[axis][1])?;

@@ -4,13 +4,13 @@ use super::bases::{Base, NOTHING, Shared, Source, Value, Values};
 use super::cells::{Cell, Cells};
 use super::frame::{Frame, Next};
 use super::ids::{Ids, Scope};
-use super::machine::{Arrival, Machine, Run};
+use super::machine::{Arrival, Counted, Machine, Run};
 use super::memory::Target;
 use super::path::{Company, Path, SURE};
 use super::proof::{Alias, unproved};
 use crate::inputs::{Inputs, Shape, Word};
 use crate::ir::{GLOBAL_FENCE, LOCAL_FENCE};
-use crate::ir::{Instruction, Label, LineId, Meeting, NO_LINE, Operand, Place, Program, Question, Register};
+use crate::ir::{Instruction, Label, LineId, Meeting, NO_LINE, Op, Operand, Place, Program, Question, Register};
 use crate::numbers::{Origin, Span, Sum};
 use crate::unread::{DEEPEST, Unread};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -93,7 +93,10 @@ impl<'a> Item<'a> {
         let (to, value) = match *instruction {
             Instruction::Move { to, from } => (to, frame.get(values, path, from)),
             Instruction::Compute { to, op, bits, sides } => {
+                let by_variable = matches!(op, Op::Div | Op::SignedDiv | Op::Rem | Op::SignedRem)
+                    && matches!(sides[1], Operand::Register(_));
                 let sides = sides.map(|side| frame.get(values, path, side));
+                machine.has_divided |= by_variable && values.numbers.origin_of_sum(sides[0].offset) == Origin::ITEM;
                 (to, values.compute(&mut path.facts, op, bits, sides))
             }
             Instruction::Select { to, condition, sides: [no, yes] } => {
@@ -139,7 +142,11 @@ impl<'a> Item<'a> {
                 let operands = self.all(values, path, operands);
                 return machine.hand_over(path, name, &operands, is_boundless);
             }
-            Instruction::Call { .. } | Instruction::Barrier { .. } => return,
+            Instruction::Arithmetic { count, is_double, line } if machine.counts => {
+                let count = f64::from(count) * machine.times(&path.facts);
+                return machine.run.arithmetic.push(Counted { count, is_double, line: self.line(line) });
+            }
+            Instruction::Call { .. } | Instruction::Barrier { .. } | Instruction::Arithmetic { .. } => return,
         };
         self.frame.set(path, to, value);
     }
@@ -257,6 +264,8 @@ pub struct Request<'a> {
     pub has_memory: bool,
     /// To prove that its work-items do not race: the pointers that lie in one allocation with another.
     pub aliases: Option<&'a [Alias]>,
+    /// It counts arithmetic, and the bytes of each access.
+    pub counts: bool,
     pub most_steps: u64,
 }
 
@@ -302,6 +311,9 @@ pub fn run(request: Request) -> Result<Run, Unread> {
         sub_group,
         has_memory,
         keeps_forms,
+        counts: request.counts,
+        turns: Vec::new(),
+        has_divided: false,
         most_steps: request.most_steps,
     };
     while items.iter().any(Option::is_some) {

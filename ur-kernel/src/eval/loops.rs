@@ -63,6 +63,8 @@ struct General {
     /// Each round goes back to these.
     exits: Waiting,
     seen: usize,
+    counted: usize,
+    had_open_loop: bool,
     rounds: u32,
 }
 
@@ -91,7 +93,23 @@ impl General {
         let (weight, was_general) = (std::mem::take(&mut start.weight), std::mem::replace(&mut start.is_general, true));
         let (company, seen) = (start.company, machine.run.seen.len());
         start.company = Company { share: SURE, parted: company.parted.map(|(branch, _)| (branch, u64::MAX)) };
-        Self { start, turn, lost, bounds: Vec::new(), limits, weight, company, was_general, exits, seen, rounds: 0 }
+        machine.turns.push(turn);
+        let (counted, had_open_loop) = (machine.run.arithmetic.len(), machine.run.has_open_loop);
+        Self {
+            counted,
+            had_open_loop,
+            start,
+            turn,
+            lost,
+            bounds: Vec::new(),
+            limits,
+            weight,
+            company,
+            was_general,
+            exits,
+            seen,
+            rounds: 0,
+        }
     }
 
     fn next_round(&self, values: &Values) -> Path {
@@ -191,6 +209,8 @@ impl Loop {
                 return Ok(None);
             }
             machine.run.seen.truncate(general.seen);
+            machine.run.arithmetic.truncate(general.counted);
+            machine.run.has_open_loop = general.had_open_loop;
             self.exits = Waiting::default();
             return (general.rounds < MOST_ROUNDS)
                 .then(|| Some(general.next_round(&machine.values)))
@@ -217,6 +237,7 @@ impl Loop {
     /// A loop is taken to end, so its exits share the weight with which its later turns began.
     fn leave(&mut self, machine: &mut Machine) {
         let Some(general) = self.general.take() else { return };
+        machine.turns.pop();
         let (mut paths, values) = (std::mem::replace(&mut self.exits, general.exits).into_paths(), &mut machine.values);
         let (mut weight, mut company) = (general.weight, general.company);
         let has_parted = paths.iter().any(|(_, path)| path.company.parted.is_some());

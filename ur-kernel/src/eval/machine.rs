@@ -6,9 +6,12 @@ use super::path::Phase;
 use crate::bytes::Bytes;
 use crate::inputs::Word;
 use crate::ir::{LineId, Meeting, NameId, Way};
-use crate::numbers::{Fact, Facts, Sum};
+use crate::numbers::{Fact, Facts, Linear, Sum, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{rc::Rc, sync::Arc};
+
+/// A higher bound on a loop is that of a type, and not of the loop.
+const MOST_COUNTED_TURNS: i128 = 1 << 26;
 
 /// What an address is made from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +60,8 @@ pub struct Seen {
     pub stored: Option<Stored>,
     /// In a run that is to prove a launch free of races: its offset, its greatest size, and what is known on its path.
     pub form: Option<Rc<(Sum, i128, Facts)>>,
+    /// In a run that counts: the bytes that it takes over all the turns that it stands for.
+    pub volume: f32,
 }
 
 /// In a run of single work-items, one of them has come to a barrier that all must pass, or to its end.
@@ -71,8 +76,23 @@ pub struct Arrival {
     pub is_sure: bool,
 }
 
+/// In a run that counts, operations on floating-point numbers, over all the turns that they stand for.
+#[derive(Debug, Clone, Copy)]
+pub struct Counted {
+    pub count: f64,
+    pub is_double: bool,
+    pub line: LineId,
+}
+
 #[derive(Debug, Default)]
 pub struct Run {
+    pub arithmetic: Vec<Counted>,
+    /// Both ways of a branch were taken, since data decides it.
+    pub branches_on_data: bool,
+    /// A run that counts has met a loop whose number of turns is not known, and has counted a few.
+    pub has_open_loop: bool,
+    /// The first access to global memory whose address comes from dividing the work-item's id by a variable.
+    pub divided_access: Option<LineId>,
     pub seen: Vec<Seen>,
     /// The pointers that are stored in global memory, or given to code that is not followed.
     pub escaped: FxHashSet<Word>,
@@ -113,10 +133,25 @@ pub struct Machine<'a> {
     pub has_memory: bool,
     /// Each access keeps its [form](Seen::form).
     pub keeps_forms: bool,
+    pub counts: bool,
+    /// The turns of the loops that are being run for all their later turns at once.
+    pub turns: Vec<Symbol>,
+    /// The work-item's id has been divided by a number that the compiler did not know.
+    pub has_divided: bool,
     pub most_steps: u64,
 }
 
 impl Machine<'_> {
+    /// How many times an instruction is run on a path with these facts.
+    pub fn times(&mut self, facts: &Facts) -> f64 {
+        let turns = |&turn: &Symbol| {
+            let span = facts.span(&self.values.numbers, &Linear::of(turn));
+            self.run.has_open_loop |= span.high >= MOST_COUNTED_TURNS;
+            if span.high < MOST_COUNTED_TURNS { (span.high - span.low + 1).max(0) as f64 } else { 1.0 }
+        };
+        self.turns.iter().map(turns).product()
+    }
+
     pub fn steps(&self) -> u64 {
         self.values.numbers.spent()
     }

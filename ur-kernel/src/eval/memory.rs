@@ -82,6 +82,15 @@ impl Machine<'_> {
             .keeps_forms
             .then(|| Rc::new((target.address.offset, self.size(&path.facts, target), path.facts.clone())));
         numbers.spend(12);
+        if self.has_divided && self.run.divided_access.is_none() && matches!(root, Root::Given(_)) && !is_open {
+            let is_divided = numbers.terms(target.address.offset).iter().any(|term| numbers.quotient(term.0).is_some());
+            self.run.divided_access = is_divided.then_some(line);
+        }
+        let volume = if self.counts {
+            self.size(&path.facts, target).min(1 << 20) as f64 * self.times(&path.facts)
+        } else {
+            0.0
+        };
         self.run.seen.push(Seen {
             root,
             way,
@@ -96,6 +105,7 @@ impl Machine<'_> {
             phase,
             stored,
             form,
+            volume: volume as f32,
         });
         Some(root)
     }

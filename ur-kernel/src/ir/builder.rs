@@ -78,6 +78,20 @@ impl Builder {
         self.function.blocks[self.current as usize].instructions.push(instruction);
     }
 
+    /// A block has one such instruction for each precision, as far back as is quick to look.
+    pub fn arithmetic(&mut self, count: u32, is_double: bool) {
+        let own = |instruction: &mut Instruction| match instruction {
+            Instruction::Arithmetic { count: all, is_double: own, line } if *own == is_double => {
+                (*all, *line) = (all.saturating_add(count), if *line == NO_LINE { self.line } else { *line });
+                true
+            }
+            _ => false,
+        };
+        if !self.function.blocks[self.current as usize].instructions.iter_mut().rev().take(32).any(own) {
+            self.add(Instruction::Arithmetic { count, is_double, line: self.line });
+        }
+    }
+
     fn make(&mut self, instruction: impl FnOnce(Register) -> Instruction) -> Operand {
         let to = self.register();
         self.add(instruction(to));

@@ -185,6 +185,12 @@ pub enum Instruction {
         fences: Operand,
         line: LineId,
     },
+    /// So many operations on floating-point numbers. Their values are not followed.
+    Arithmetic {
+        count: u32,
+        is_double: bool,
+        line: LineId,
+    },
     /// It may do anything with the pointers among its operands. One that is boundless needs no pointer to reach memory.
     Unknown {
         name: Arc<str>,
@@ -315,7 +321,7 @@ impl Instruction {
                 [&mut to.address, &mut to.size, &mut from.address, &mut from.size].into_iter().for_each(visit)
             }
             Self::Barrier { fences, .. } => visit(fences),
-            Self::Ask { .. } | Self::Declare { .. } => {}
+            Self::Ask { .. } | Self::Declare { .. } | Self::Arithmetic { .. } => {}
         }
     }
 
@@ -332,6 +338,7 @@ impl Instruction {
             Self::Load { pieces, .. } => pieces.iter_mut().for_each(|piece| visit(&mut piece.value)),
             Self::Call { results, .. } => results.iter_mut().for_each(visit),
             Self::Store { .. } | Self::Copy { .. } | Self::Barrier { .. } | Self::Unknown { .. } => {}
+            Self::Arithmetic { .. } => {}
         }
     }
 
@@ -345,6 +352,7 @@ impl Instruction {
                 | Self::Call { .. }
                 | Self::Barrier { .. }
                 | Self::Unknown { .. }
+                | Self::Arithmetic { .. }
         )
     }
 }

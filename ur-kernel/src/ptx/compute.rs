@@ -60,6 +60,19 @@ impl<'a> Translator<'a> {
         (count == 1).then(|| smallvec![whole])
     }
 
+    /// A fused multiply and add is two operations on floating-point numbers, and any other function is one.
+    pub fn count_arithmetic(&mut self, statement: &Statement) -> Option<()> {
+        let count = match statement.name {
+            "fma" | "mad" => 2,
+            "add" | "sub" | "mul" | "div" | "rcp" | "sqrt" | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" => 1,
+            _ => return None,
+        };
+        let ty = statement.types().next().filter(|ty| ty.letter == 'f')?;
+        let lanes = if statement.has("f16x2") || statement.has("bf16x2") { 2 } else { 1 };
+        self.body.code.arithmetic(count * lanes, ty.bits == 64);
+        Some(())
+    }
+
     /// The values of its results. `None` for a statement of another kind.
     pub fn compute(&mut self, statement: &Statement<'_, 'a>) -> Option<Operands> {
         if statement.name == "isspacep" {

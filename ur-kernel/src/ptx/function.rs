@@ -128,6 +128,7 @@ impl<'a> Translator<'a> {
             return Some(());
         }
         let after = guard.map(|guard| self.body.code.skip_unless(guard));
+        self.count_arithmetic(statement);
         match statement.name {
             "ret" => self.body.code.end(Exit::Return([].into())),
             "exit" if is_kernel => self.body.code.end(Exit::Return([].into())),

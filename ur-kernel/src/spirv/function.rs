@@ -147,10 +147,10 @@ impl Translator<'_> {
                 };
                 blocks.phis.get(&instruction.get(1)?)?.iter().map(own).collect()
             }
-            _ => match op.and_then(|op| self.compute(op, instruction, 2)) {
-                Some(value) => value,
-                None => self.with_effects(op, instruction)?,
-            },
+            _ => {
+                op.and_then(|op| self.count_arithmetic(op, instruction));
+                op.and_then(|op| self.compute(op, instruction, 2)).or_else(|| self.with_effects(op, instruction))?
+            }
         };
         let definition = first.and_then(|ty| self.module.definition(ty));
         if definition.is_some_and(|ty| ty.op() == Some(Op::TypeCooperativeMatrixKHR)) {

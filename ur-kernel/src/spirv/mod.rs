@@ -1,5 +1,6 @@
 //! Translates a SPIR-V kernel into the IR.
 
+mod arithmetic;
 mod built_ins;
 mod compute;
 mod constants;

@@ -68,7 +68,8 @@ unsafe fn complete(object: &mut Object) -> bool {
                 object.backend = own_calls::backend(OwnCall::PlatformGetInfo, handle, "UR_PLATFORM_INFO_BACKEND")
             }
             ("device", (_, false)) => {
-                object.name = own_calls::text(OwnCall::DeviceGetInfo, &[handle], "UR_DEVICE_INFO_NAME")
+                object.name = own_calls::text(OwnCall::DeviceGetInfo, &[handle], "UR_DEVICE_INFO_NAME");
+                object.hardware = own_calls::hardware(handle, object.backend.as_deref());
             }
             ("kernel", (_, false)) => object.name = own_calls::text(OwnCall::KernelGetInfo, &[handle], KERNEL_NAME),
             _ => {}

@@ -5,6 +5,7 @@ use super::release::{ReleaseInUse, api_version};
 use std::sync::OnceLock;
 use ur_abi::{OwnCall, Schema};
 use ur_host::foreign::{Address, invoke};
+use ur_trace::format::notes::Hardware;
 
 /// More than any table has.
 const MAX_ENTRIES: usize = 128;
@@ -104,4 +105,26 @@ pub unsafe fn backend_of_device(device: u64) -> Option<String> {
         let platform = query(OwnCall::DeviceGetInfo, &[device], "UR_DEVICE_INFO_PLATFORM")?;
         backend(OwnCall::PlatformGetInfo, u64::from_le_bytes(*platform.first_chunk()?), "UR_PLATFORM_INFO_BACKEND")
     }
+}
+
+/// Only CUDA's adapter knows the peak of its memory. The others would keep the question's failure as their last error.
+///
+/// # Safety
+/// The device is alive.
+pub unsafe fn hardware(device: u64, backend: Option<&str>) -> Option<Hardware> {
+    let ask = |constant: &str| {
+        let (query, mut answer) = (ReleaseInUse::get()?.schema.value(constant)?, 0_u64);
+        let size = if constant.ends_with("BANDWIDTH") { 8 } else { 4 };
+        // SAFETY: as for the caller, and the answer has room.
+        (unsafe { call(OwnCall::DeviceGetInfo, &[device, query.into(), size, &raw mut answer as u64, 0]) }? == 0)
+            .then_some(answer)
+    };
+    Some(Hardware {
+        is_gpu: ask("UR_DEVICE_INFO_TYPE")? == u64::from(ReleaseInUse::get()?.schema.value("UR_DEVICE_TYPE_GPU")?),
+        units: ask("UR_DEVICE_INFO_MAX_COMPUTE_UNITS")? as u32,
+        bytes_per_second: (backend == Some("cuda"))
+            .then(|| ask("UR_DEVICE_INFO_MAX_MEMORY_BANDWIDTH"))
+            .flatten()
+            .filter(|&peak| peak > 0),
+    })
 }

@@ -2,11 +2,11 @@
 
 use super::{Args, Leaf};
 use crate::timeline::CallView;
-use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::{cell::Cell, collections::BTreeMap, hash::BuildHasher};
 use ur_abi::{Action, Meaning};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum KernelArg {
     Value(Vec<u8>),
     Pointer(u64),
@@ -96,9 +96,14 @@ impl Args<'_> {
 #[derive(Default)]
 struct Given {
     by_index: BTreeMap<u64, Setting>,
-    /// The function and inputs of the last call that gave any. A loop often repeats it.
-    last: (usize, Vec<u64>),
+    /// By the index that a call sets, or last for a launch: the function and inputs of the last such call. A loop often repeats it.
+    last: Vec<(usize, Vec<u64>)>,
+    /// A hash of the values, once it has been asked for.
+    hash: Cell<Option<u64>>,
 }
+
+/// Calls for higher indices share one place.
+const MOST_REMEMBERED: u64 = 255;
 
 /// By kernel.
 #[derive(Default)]
@@ -113,16 +118,25 @@ impl KernelArgs {
             Some(kernel)
                 if effects.runs.is_some() || (effects.action == Some(Action::SetArgument) && !call.failed()) =>
             {
-                let Given { by_index, last } = self.0.entry(kernel).or_default();
-                if last.0 == call.function && last.1 == args.inputs && !args.torn {
+                let Given { by_index, last, hash } = self.0.entry(kernel).or_default();
+                let index = function.params.iter().find(|param| param.meaning == Some(Meaning::ArgumentIndex));
+                let place = index.map_or(0, |index| 1 + args.word(index.offset).min(MOST_REMEMBERED) as usize);
+                last.resize_with(last.len().max(place + 1), Default::default);
+                if last[place].0 == call.function && last[place].1 == args.inputs && !args.torn {
                     return;
                 }
-                let settings = args.settings();
+                let has_arguments = index.is_some() || function.params.iter().any(|param| param.name == "pArgs");
+                let settings = if has_arguments { args.settings() } else { Vec::new() };
                 if !settings.is_empty() {
-                    last.0 = call.function;
-                    args.inputs.clone_into(&mut last.1);
+                    // A launch may have set any of them.
+                    last.iter_mut()
+                        .take(if place == 0 { usize::MAX } else { 1 })
+                        .for_each(|(_, inputs)| inputs.clear());
+                    last[place].0 = call.function;
+                    args.inputs.clone_into(&mut last[place].1);
+                    hash.set(None);
                 }
-                by_index.extend(settings.into_iter().map(|it| (it.index, it)));
+                by_index.extend(settings.into_iter().map(|setting| (setting.index, setting)));
             }
             None if function.kind_of(effects.creates.as_ref()) == Some("kernel") => {
                 args.value(&effects.creates).inspect(|kernel| _ = self.0.remove(kernel));
@@ -136,7 +150,15 @@ impl KernelArgs {
         self.settings(call).map(|it| (&it.index, &it.value))
     }
 
-    /// The same, in the order of their indices.
+    /// It is the same for two launches of a kernel with equal arguments.
+    pub fn hash(&self, kernel: u64) -> u64 {
+        let Some(Given { by_index, hash, .. }) = self.0.get(&kernel) else { return 0 };
+        let all = || by_index.values().fold(0, |all: u64, setting| FxBuildHasher.hash_one((all, &setting.value)));
+        hash.set(Some(hash.get().unwrap_or_else(all)));
+        hash.get().unwrap_or(0)
+    }
+
+    /// The same as [`Self::of`], with all that is known of each.
     pub fn settings(&self, call: &CallView) -> impl Iterator<Item = &Setting> + use<'_> {
         let kernel = call.process.release.roles[call.function].kernel.map(|word| call.args().word(word));
         kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|it| it.by_index.values())

@@ -285,6 +285,9 @@ pub struct Object {
     /// For a kernel: the id of the stack or the source of the call that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<u32>,
+    /// For a device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Hardware>,
     /// What was appended to a command buffer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Operation>,
@@ -303,6 +306,17 @@ pub struct Object {
     /// For a kernel: any of its specialization constants may have any value.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub constants_unknown: bool,
+}
+
+/// What a device says of itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    pub is_gpu: bool,
+    /// A CPU's threads, or a GPU's multiprocessors or execution units.
+    pub units: u32,
+    /// The peak of its memory.
+    pub bytes_per_second: Option<u64>,
 }
 
 /// The bytes of a by-value argument that belong to no member of its struct.

@@ -99,8 +99,8 @@ impl Recording {
         }
         if unmeasured > 0 {
             gaps.push(format!(
-                "the device's time is missing for {unmeasured} launch{}",
-                if unmeasured == 1 { "" } else { "es" }
+                "the device's time is missing for {unmeasured} submission{}",
+                if unmeasured == 1 { "" } else { "s" }
             ));
         }
         let (ranks, size) = (self.ranks(), self.starts().filter_map(|start| start.ranks).max());

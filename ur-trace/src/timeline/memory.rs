@@ -72,8 +72,13 @@ impl Allocations {
 
     /// The USM or borrowed memory that has this byte.
     pub fn holding(&self, address: u64) -> Option<&Held> {
-        let (start, held) = self.live.range(..=address).next_back()?;
-        ((held.space.is_usm() || held.space == Space::Borrowed) && address - start < held.size).then_some(held)
+        Some(self.with_start(address)?.1)
+    }
+
+    /// The same, with its start.
+    pub fn with_start(&self, address: u64) -> Option<(u64, &Held)> {
+        let (&start, held) = self.live.range(..=address).next_back()?;
+        ((held.space.is_usm() || held.space == Space::Borrowed) && address - start < held.size).then_some((start, held))
     }
 
     /// What has changed, the total of its space, and whether it rose. Borrowed memory has no total.

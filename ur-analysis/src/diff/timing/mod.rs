@@ -2,6 +2,7 @@
 
 mod endings;
 mod noise;
+mod pairs;
 mod totals;
 
 pub use noise::{Judgement, Threshold};
@@ -15,7 +16,7 @@ use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeSet};
 
 #[derive(Debug, Serialize)]
-pub struct Slower {
+pub struct Change {
     /// `run`, `host`, `kernel`, `transfer` or `call`.
     pub kind: &'static str,
     pub name: String,
@@ -31,14 +32,20 @@ pub struct Timing {
     /// About how many more runs a side would settle all that is too noisy to tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more_runs: Option<u64>,
-    pub run: Slower,
+    pub run: Change,
     /// With the most added time first. What got no slower is here only if it is too noisy to tell.
-    pub slower: Vec<Slower>,
+    pub slower: Vec<Change>,
+    /// With the most saved time first. What is gone has no calls in the later runs.
+    pub faster: Vec<Change>,
 }
 
-impl Slower {
+impl Change {
     pub fn added_ns(&self) -> u64 {
         self.totals[1].ns.saturating_sub(self.totals[0].ns)
+    }
+
+    pub fn saved_ns(&self) -> u64 {
+        self.totals[0].ns.saturating_sub(self.totals[1].ns)
     }
 
     /// That of the added time, if either total is an estimate.
@@ -83,7 +90,7 @@ fn is_unchanged(kernel: &str, [before, after]: [&Summary; 2]) -> bool {
 }
 
 /// Whether a total may have grown only because time has moved to it from elsewhere.
-fn is_excused(total: &Slower, run: &Slower, sides: [&[&Summary]; 2]) -> bool {
+fn is_excused(total: &Change, run: &Change, sides: [&[&Summary]; 2]) -> bool {
     let [before, after] = &run.totals;
     let [is_best_faster, is_median_faster] = [after.runs_ns[0] < before.runs_ns[0], after.ns < before.ns];
     let is_same_work = total.totals[0].calls == total.totals[1].calls;
@@ -105,8 +112,8 @@ impl Timing {
         let (endings, [before, after]) = Endings::of(sides);
         let sides = [&before[..], &after];
         let judged = totals::totals(sides).map(|(kind, name, totals)| {
-            let total = Slower { kind, name: name.into(), totals, verdict: Judgement::Pass };
-            Slower {
+            let total = Change { kind, name: name.into(), totals, verdict: Judgement::Pass };
+            Change {
                 verdict: threshold.map_or(Judgement::Pass, |threshold| total.evidence().judge(threshold)),
                 ..total
             }
@@ -121,7 +128,10 @@ impl Timing {
                 slower.iter_mut().filter(|total| total.verdict != Judgement::Pass && is_excused(total, &run, sides));
             excused.for_each(|total| total.verdict = Judgement::Pass);
         }
-        slower.retain(|total| total.added_ns() > 0 || total.verdict != Judgement::Pass);
+        let mut faster =
+            Vec::from_iter(slower.extract_if(.., |total| total.added_ns() == 0 && total.verdict == Judgement::Pass));
+        faster.retain(|total| total.saved_ns() > 0);
+        faster.sort_by_key(|total| Reverse(total.saved_ns()));
         slower.sort_by_key(|total| Reverse(total.added_ns()));
         let noisy = slower.iter().chain([&run]).filter(|total| total.verdict == Judgement::TooNoisy);
         let more_runs = threshold.and_then(|threshold| noisy.map(|total| total.evidence().more_runs(threshold)).max());
@@ -129,6 +139,6 @@ impl Timing {
             true => Judgement::EndedDifferently,
             false => slower.iter().map(|total| total.verdict).fold(run.verdict, Ord::max),
         };
-        Self { verdict, endings, more_runs, run, slower }
+        Self { verdict, endings, more_runs, run, slower, faster }
     }
 }

@@ -1,6 +1,7 @@
 //! The things that took time, each with its times in every run.
 
 use super::noise::median;
+use super::pairs::{self, Key};
 use crate::breakdown::Part;
 use crate::report::{Kernel, Row, Summary, joint_error};
 use serde::Serialize;
@@ -76,7 +77,7 @@ impl Total {
 }
 
 /// The kind, the key and the name of each thing that took time in one run.
-fn samples(run: &Summary, joins_copies: bool) -> impl Iterator<Item = (&'static str, &str, &str, Sample)> {
+fn samples(run: &Summary, joins_copies: bool) -> impl Iterator<Item = (&'static str, Key<'_>, &str, Sample)> {
     let calls = run.api.iter().flat_map(|backend| &backend.functions);
     let calls = calls.map(|row| ("call", run.portable_name(&row.name), Sample::of(row)));
     let transfers = run.device.transfers.iter().map(|transfer| &transfer.row).map(move |row| {
@@ -92,8 +93,8 @@ fn samples(run: &Summary, joins_copies: bool) -> impl Iterator<Item = (&'static 
     });
     let kernels = run.device.kernels.iter();
     let kernels =
-        kernels.map(|kernel| ("kernel", &*kernel.full_name, &*kernel.row.name, Sample::of_kernel(run, kernel)));
-    calls.chain(transfers).chain(whole).map(|(kind, name, sample)| (kind, name, name, sample)).chain(kernels)
+        kernels.map(|kernel| ("kernel", pairs::key(kernel), &*kernel.row.name, Sample::of_kernel(run, kernel)));
+    calls.chain(transfers).chain(whole).map(|(kind, name, sample)| (kind, (name, None), name, sample)).chain(kernels)
 }
 
 /// The kind and the name of each thing, with its totals before and after.
@@ -101,11 +102,13 @@ pub fn totals<'a>(sides: [&[&'a Summary]; 2]) -> impl Iterator<Item = (&'static 
     // Sampled copies have no direction, so the other runs' are compared without theirs.
     let mut transfers = sides.into_iter().flatten().flat_map(|run| &run.device.transfers);
     let (joins_copies, mut all) = (transfers.any(|transfer| transfer.row.name == "copy"), BTreeMap::new());
+    let renamed = pairs::renamed(sides);
     for (side, runs) in sides.into_iter().enumerate() {
         for (position, run) in runs.iter().enumerate() {
             for (kind, key, name, sample) in samples(run, joins_copies) {
                 let new = || (name, sides.map(|runs| vec![Sample::default(); runs.len()]));
-                all.entry((kind, key)).or_insert_with(new).1[side][position].add(sample);
+                all.entry((kind, renamed.get(&key).copied().unwrap_or(key))).or_insert_with(new).1[side][position]
+                    .add(sample);
             }
         }
     }

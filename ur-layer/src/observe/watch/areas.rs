@@ -170,11 +170,7 @@ impl Areas {
     /// Otherwise, steps can add no more than the line of a write that a comparison finds.
     pub fn needs_steps(&self) -> bool {
         let is_source = |area: &Area| !area.key.is_written && area.key.kind == Kind::Heap;
-        self.all.values().any(|area| {
-            !area.is_excused
-                && !is_source(area)
-                && !(area.is_closed && area.key.kind == Kind::Usm && area.exposed().next().is_none())
-        })
+        self.all.values().any(|area| !area.is_excused && !is_source(area) && area.exposed().next().is_some())
     }
 
     /// Has this thread stepped for all that is exposed and not yet excused, or with none excuses it.

@@ -22,12 +22,12 @@ pub struct Allowance {
     percent: u64,
 }
 
-pub static TO_CLOSE: Allowance = Allowance { account: &CLOSING, base_ms: 250, percent: 80 };
+pub static TO_CLOSE: Allowance = Allowance { account: &CLOSING, base_ms: 150, percent: 40 };
 /// For as long as pages are protected, though keys could close them.
 pub static TO_SPARE_KEYS: Allowance = Allowance { account: &CLOSING, base_ms: 60, percent: 10 };
 /// After one of the first submissions from a place in the program, or of the later ones.
-pub static TO_STEP_FIRST: Allowance = Allowance { account: &STEPPING, base_ms: 700, percent: 30 };
-pub static TO_STEP_AGAIN: Allowance = Allowance { account: &STEPPING, base_ms: 80, percent: 15 };
+pub static TO_STEP_FIRST: Allowance = Allowance { account: &STEPPING, base_ms: 600, percent: 15 };
+pub static TO_STEP_AGAIN: Allowance = Allowance { account: &STEPPING, base_ms: 80, percent: 10 };
 
 pub fn start() {
     START_NS.store(monotonic_ns(), Relaxed);

@@ -136,10 +136,8 @@ fn guard(task: Option<u64>, site: u32) {
     if is_worth_waiting || is_crowded {
         settle(if is_worth_waiting { patience_ns } else { 0 });
     }
-    let is_urgent = is_first && state::quietly(|watch| watch.areas.needs_steps());
-    let (moment, allowance) = (Moment::now(), if is_urgent { TO_STEP_FIRST } else { TO_STEP_AGAIN });
-    let allowance = (HAS_HOOKS.load(Relaxed) && allowance.is_left()).then_some(allowance);
-    state::in_call(moment, |watch| {
+    let moment = Moment::now();
+    let allowance = state::in_call(moment, |watch| {
         watch.submitters -= 1;
         let waited = moment.ns - start;
         if is_worth_waiting && waited >= patience_ns {
@@ -151,10 +149,13 @@ fn guard(task: Option<u64>, site: u32) {
             Some(Unwatched::Cost)
         };
         CLOSING.timing(|| watch.areas.close_all(means, unrest));
+        let allowance = if is_first && watch.areas.needs_steps() { TO_STEP_FIRST } else { TO_STEP_AGAIN };
+        let allowance = (HAS_HOOKS.load(Relaxed) && allowance.is_left()).then_some(allowance);
         watch.areas.cover(allowance.map(|_| fork::tid()));
         if let Some(task) = task.and_then(|task| watch.pending.get_mut(task)).filter(|task| !task.areas.is_empty()) {
             task.overlap = Some((budget::unstepped_ns(), waited.clamp(LEAST_OVERLAP_NS, 40 * LEAST_OVERLAP_NS)));
         }
+        allowance
     });
     traps::begin_window(allowance);
 }
