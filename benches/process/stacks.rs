@@ -6,7 +6,7 @@ use std::{fs, io::Write, process::Stdio};
 use xtask::runtime::Installation;
 
 const LAUNCHES: u64 = 30_000;
-const COMMANDS: [&str; 3] = ["record", "run --no-stacks --no-host-samples", "run"];
+const COMMANDS: [&str; 4] = ["record", "run --no-stacks --no-host-samples", "run --no-host-samples", "run"];
 
 /// Of all children that have ended.
 fn cpu_seconds() -> f64 {
@@ -32,7 +32,7 @@ pub fn run(latest: &Installation) -> Result<()> {
         seconds[at].push(cpu_seconds() - before);
         bytes[at] = fs::metadata(scratch.path().join("app.json")).map_or(0, |it| it.len());
     }
-    let [record, run, stacks] = seconds.map(|all| median(all).0);
+    let [record, run, stacks, sampled] = seconds.map(|all| median(all).0);
     println!("{LAUNCHES} launches: `record` takes {record:.2} s of CPU time");
     println!(
         "  `run` with no stacks or samples takes {:.2} times that, and writes {:.1} MB",
@@ -40,6 +40,11 @@ pub fn run(latest: &Installation) -> Result<()> {
         bytes[1] as f64 / 1e6
     );
     let larger = (bytes[2] as f64 / bytes[1] as f64 - 1.0) * 100.0;
-    println!("  `run` takes {:.2} times that, and writes {larger:.1}% more", stacks / record);
+    println!("  With stacks it takes {:.2} times that, and writes {larger:.1}% more", stacks / record);
+    println!(
+        "  With samples too it takes {:.2} times that, and writes {:.1} MB",
+        sampled / record,
+        bytes[3] as f64 / 1e6
+    );
     Ok(())
 }

@@ -176,7 +176,7 @@ fn libraries(pieces: &[Piece]) -> Vec<HostLibrary> {
 }
 
 /// `scale` is how much this process counts.
-fn pieces_of<'a>(tally: &'a Tally, scale: f64) -> impl Iterator<Item = Piece> {
+fn pieces_of(tally: &Tally, scale: f64) -> impl Iterator<Item = Piece> {
     let host = tally.sweep.host.iter();
     host.flat_map(move |host| {
         host.spots.iter().map(move |(&(state, spot), &ns)| {

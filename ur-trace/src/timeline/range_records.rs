@@ -7,8 +7,10 @@ use crate::format::spans::{Label, Range, Span};
 /// Of the op and the length of the blob that holds them.
 const LEAD: usize = 6;
 
+type Name<'a> = (Tag, &'a [u8]);
+
 /// `None` for a tag that came later than this reader.
-fn range((tag, name): (Tag, &[u8]), tid: u32, start: u64, end: Option<u64>) -> Option<Span> {
+fn range((tag, name): Name, tid: u32, start: u64, end: Option<u64>) -> Option<Span> {
     let (annotator, kind) = tag.parts()?;
     let text = || String::from_utf8_lossy(name).chars().take(MAX_NAME).collect();
     let label = match kind {
@@ -25,9 +27,9 @@ struct Records<'a> {
     rest: &'a [u8],
     tid: u32,
     ticks: u64,
-    slots: [Option<(Tag, &'a [u8])>; SLOTS],
+    slots: [Option<Name<'a>>; SLOTS],
     /// Those that nest and have not ended: the name and start of each, and whether its beginning is news.
-    open: Vec<((Tag, &'a [u8]), u64, bool)>,
+    open: Vec<(Name<'a>, u64, bool)>,
 }
 
 impl Records<'_> {
