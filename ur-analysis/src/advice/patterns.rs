@@ -280,11 +280,12 @@ impl Patterns {
 
     fn wait_per_launch(&self, process: &Process) -> Option<Pattern> {
         let count = Some(self.turns.count).filter(|&count| count >= MANY && count >= self.launches / 10 * 9)?;
-        let (&maker, _) = self.waiters.iter().max_by_key(|(_, waits)| **waits)?;
+        let maker =
+            self.waiters.iter().find(|&(_, &waits)| waits > count / 2).map_or(Maker::Program, |(&maker, _)| maker);
         let message = format!(
             "{count} of {} launches are followed by a wait{}, so host and device take turns. {}",
             self.launches,
-            maker.name().map(|name| format!(" in {name}")).unwrap_or_default(),
+            maker.name().map(|name| format!(", mostly in {name}")).unwrap_or_default(),
             remedies::for_waits(maker)
         );
         Some(Pattern { spared_ns: self.turns_ns, ..self.turns.pattern(process, Rule::WaitPerLaunch, maker, message)? })
