@@ -168,6 +168,7 @@ fn what_is_not_understood_is_counted_and_shown() {
     let mut schema = run.process.release.schema.clone();
     schema.functions.iter_mut().find(|it| it.name == "urQueueFlush").unwrap().effects.classified = false;
     (run.process.release, run.process.exit) = (Arc::new(Release::new(schema)), Some(Default::default()));
+    run.process.runtime.through_sycl = false;
     let (queue, memory) = (run.queue(true), run.allocate(64));
     run.call("urQueueGetNativeHandle", json!({"hQueue": queue}));
     run.launch(queue, memory, &[]);
