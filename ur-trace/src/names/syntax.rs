@@ -21,6 +21,8 @@ fn outermost(text: &str) -> impl Iterator<Item = (usize, u8)> {
         match byte {
             _ if at < skip_to => return false,
             b'o' if !text[..at].ends_with(is_in_word) => skip_to = at + operator_len(&text[at..]),
+            // The demangler puts round brackets about the operands of `<` and `<<`, and none about the whole.
+            b'<' if at > skip_to && text[..at].trim_end_matches('<').ends_with(')') => {}
             b'(' => round += 1,
             b')' => round = round.saturating_sub(1),
             b'<' | b'{' | b'[' if round == 0 => other += 1,
