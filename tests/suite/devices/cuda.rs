@@ -66,7 +66,8 @@ fn cupti_ties_every_launch() {
 fn graphs_can_be_whole() {
     let Some(gpu) = Gpu::find() else { return };
     gpu.record("--graphs whole").ok();
-    Traced::read(&gpu.lab, "cupti").check_whole_graphs();
+    let traced = Traced::read(&gpu.lab, "cupti");
+    assert_eq!((named(&traced.spans, "plain").len(), traced.check_whole_graphs().len()), (20, 5));
 }
 
 #[test]

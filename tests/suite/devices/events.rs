@@ -16,7 +16,8 @@ fn a_replay_is_one_span_that_lists_its_nodes() {
     for release in entrances() {
         let lab = Lab::new(release);
         assert_eq!(lab.record("", lab.sycl("devices.cpp")).ok().out, "30 16843009\n");
-        Traced::read(&lab, "events").check_whole_graphs();
+        let traced = Traced::read(&lab, "events");
+        assert_eq!((named(&traced.spans, "plain").len(), traced.check_whole_graphs().len()), (20, 5));
     }
 }
 

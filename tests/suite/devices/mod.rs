@@ -136,7 +136,7 @@ impl Traced {
                 .iter()
                 .for_each(|node| assert_eq!(self.call(&node["appended_by"])["kernel"], node["name"]));
         }
-        assert_eq!(self.spans.len(), 24 + 5);
+        assert_eq!(self.spans.len() - named(&self.spans, "plain").len(), 4 + 5);
         graphs
     }
 
