@@ -18,6 +18,8 @@ struct Seen {
     has_own_half: bool,
     /// One began with a byte that is no flag, small enum or part of an aligned pointer.
     has_stray_byte: bool,
+    /// One began with a byte that no aligned pointer begins with.
+    has_unaligned_byte: bool,
     /// The bits that the argument's type leaves unused.
     unused: u64,
 }
@@ -53,6 +55,7 @@ impl Residue {
             seen.near += u64::from((around - 1..=around + 1).any(|it| self.neighbourhoods.contains(&it)));
             seen.has_own_half |= self.halves.contains(&(word >> 32));
             seen.has_stray_byte |= word as u8 > 15 && word % 2 == 1;
+            seen.has_unaligned_byte |= !word.is_multiple_of(8);
         }
     }
 
@@ -66,6 +69,8 @@ impl Residue {
         let in_both = |holds: fn(&Seen) -> bool| seen.iter().all(holds);
         let by_remains = match () {
             _ if in_both(|it| 2 * it.near > it.words && it.has_stray_byte) => !0,
+            // An empty struct can hold the first byte of an address, and randomisation changes half of that byte.
+            _ if in_both(|it| 2 * it.near > it.words && !it.has_unaligned_byte) => !0xf,
             _ if in_both(|it| 2 * it.near > it.words) => !0xff,
             _ if in_both(|it| it.words > 0) || seen.iter().any(|it| it.has_own_half) => UPPER_HALF,
             _ => 0,
@@ -91,6 +96,7 @@ fn padding_is_as_wide_as_the_addresses_that_lie_in_it() {
     assert_eq!(padding([&[a + 0x2a0_00ff, 0x2_0022_0070], &[b | 0xeb, 0]]), !0);
     assert_eq!(padding([&[a | 1], &[b, 0x2_0022_0001]]), !0xff);
     assert_eq!(padding([&[a & UPPER_HALF | 0x3dcc_cccd], &[b & UPPER_HALF | 0x3e99_999a]]), UPPER_HALF);
+    assert_eq!(padding([&[a | 0x70, 0x70], &[b | 0x60, 0x2_0024_0060]]), !0xf);
     // One run is evidence only with an address of its own.
     assert_eq!(padding([&[a & UPPER_HALF | 1], &[63 << 32 | 1]]), UPPER_HALF);
     assert_eq!(padding([&[30_000 << 32 | 1], &[63 << 32 | 1]]), 0);
