@@ -34,6 +34,28 @@ pub struct StackTable {
     libraries: FxHashMap<PathBuf, u32>,
     /// By return address.
     rules: FxHashMap<usize, Rule>,
+    /// By return address: the id of its library and its address there, unless it is ours or in no file.
+    places: FxHashMap<usize, Option<(u32, u64)>>,
+    /// How many libraries had been unloaded when those two were last emptied.
+    unloads: u64,
+}
+
+/// Other code may now be where an unloaded library was.
+fn forget_unloaded(table: &RwLock<StackTable>) {
+    let (unloads, mut known) = (modules::unloads(), table.write().unwrap());
+    if std::mem::replace(&mut known.unloads, unloads) != unloads {
+        known.rules.clear();
+        known.places.clear();
+    }
+}
+
+fn rule_at(table: &RwLock<StackTable>, address: usize) -> Rule {
+    let known = table.read().unwrap().rules.get(&address).copied();
+    known.unwrap_or_else(|| {
+        let rule = Rule::at(address);
+        table.write().unwrap().rules.insert(address, rule);
+        rule
+    })
 }
 
 /// Returns where its return addresses start.
@@ -56,10 +78,11 @@ pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u
         return id;
     }
     drop(known);
+    forget_unloaded(table);
     let addresses = &mut key[start..][..MAX_FRAMES];
     let explored = match retraced {
         Err(Stop::Complex) => retraced,
-        _ => here.explore(addresses, |address, rule| _ = table.write().unwrap().rules.insert(address, rule)),
+        _ => here.explore(addresses, |address| rule_at(table, address)),
     };
     // SAFETY: there is room for that many.
     let in_full = |_| unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
@@ -73,30 +96,35 @@ pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
     let Some(recorder) = Recorder::existing() else { return 0 };
     let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
     let start = begin_key(&mut key, None, 0);
-    let rule = |address| {
-        let known = table.read().unwrap().rules.get(&address).copied();
-        known
-            .or_else(|| Some(Rule::at(address)).inspect(|&rule| _ = table.write().unwrap().rules.insert(address, rule)))
-    };
-    let depth = frame.salvage(&mut key[start..][..MAX_FRAMES], rule);
+    forget_unloaded(table);
+    let depth = frame.salvage(&mut key[start..][..MAX_FRAMES], |address| Some(rule_at(table, address)));
     let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
     known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
 }
 
-fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
-    let (script, addresses) = key[HEAD..].split_at(key[2]);
+fn place(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<(u32, u64)> {
+    if let Some(&place) = table.read().unwrap().places.get(&address) {
+        return place;
+    }
     // Without our lock, since these take the dynamic linker's.
-    let addresses = addresses.iter().map(|&address| address as Address);
-    let frames: Vec<_> = addresses.filter(|&it| !modules::is_ours(it)).filter_map(modules::place_in_file).collect();
+    let found = Some(address as Address).filter(|&it| !modules::is_ours(it)).and_then(modules::place_in_file);
     let mut known = table.write().unwrap();
-    let mut library = |path| {
+    let place = found.map(|(path, offset)| {
         let id = known.libraries.len() as u32;
-        *known.libraries.entry(path).or_insert_with_key(|path| {
+        let id = known.libraries.entry(path).or_insert_with_key(|path| {
             recorder.note(&Note::Library { id, library: Library::at(path) });
             id
-        })
-    };
-    let frames = frames.into_iter().map(|(path, address)| (library(path), address)).collect();
+        });
+        (*id, offset)
+    });
+    known.places.insert(address, place);
+    place
+}
+
+fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
+    let (script, addresses) = key[HEAD..].split_at(key[2]);
+    let frames = addresses.iter().filter_map(|&address| place(table, recorder, address)).collect();
+    let mut known = table.write().unwrap();
     let id = recorder.next_source_id();
     let script = script.iter().map(|&source| source as u32).collect();
     let stack = Stack { source: key[0] as u32, frames, function: key[1].try_into().ok(), script };

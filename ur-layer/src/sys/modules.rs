@@ -15,6 +15,19 @@ fn containing(address: Address) -> Option<(usize, &'static Path)> {
     })
 }
 
+/// How many libraries the process has unloaded.
+pub fn unloads() -> u64 {
+    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, count: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: the C library gives the first, and `unloads` the other.
+        unsafe { count.cast::<u64>().write((*info).dlpi_subs) };
+        1
+    }
+    let mut count = 0_u64;
+    // SAFETY: as that function needs.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
 /// The same for all addresses in one library.
 pub fn base(address: Address) -> Option<usize> {
     Some(containing(address)?.0)

@@ -119,9 +119,9 @@ impl Frame {
         Ok(unsafe { self.walk(addresses, if self.sp < low { 0..0 } else { self.sp..high }, rule) }?.0)
     }
 
-    /// [`Self::retrace`], with rules that are read now and shown to `keep`.
-    pub fn explore(self, addresses: &mut [usize], mut keep: impl FnMut(usize, Rule)) -> Result<usize, Stop> {
-        let rule = |address| Some(Rule::at(address)).inspect(|&rule| keep(address, rule));
+    /// [`Self::retrace`], with rules of the code that is loaded now.
+    pub fn explore(self, addresses: &mut [usize], mut rule: impl FnMut(usize) -> Rule) -> Result<usize, Stop> {
+        let rule = |address| Some(rule(address));
         // SAFETY: the rules are the compiler's.
         let (depth, top) = unsafe { self.walk(addresses, self.sp..usize::MAX, rule) }?;
         let (low, high) = STACK.get();
