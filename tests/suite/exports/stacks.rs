@@ -50,3 +50,20 @@ fn perfetto_leads_from_a_call_to_its_stack() {
     let Some(answers) = lab.perfetto("rec", &[query]) else { return };
     assert_has(&answers[0].to_string(), "500");
 }
+
+#[test]
+fn a_stack_that_is_known_again_is_the_one_that_the_call_has() {
+    let lab = Lab::latest();
+    let program = lab.build("trails.cpp", &[xtask::compile::DIRECT, &["-O2", "-g", "-pthread"]].concat());
+    lab.record("--stacks", program).ok();
+    let calls = lab.calls();
+    let made = named(&calls, "urMemBufferCreate");
+    assert_eq!(made.len(), 63 * 4 * 4);
+    for call in made {
+        let frames = items(&call["stack"]).iter().map(|frame| frame.as_str().unwrap());
+        let turns = frames.take_while(|frame| !frame.ends_with(" rounds")).map(|frame| frame.ends_with(" growing"));
+        // The outermost is always `plain`, and stands for no bit.
+        let way = turns.fold(1, |way, is_growing| way * 2 + u64::from(is_growing)) / 2;
+        assert_eq!(call["args"]["size"], way, "{call}");
+    }
+}

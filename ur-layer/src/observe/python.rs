@@ -40,6 +40,10 @@ fn python() -> Option<&'static Python> {
     IS_WANTED.load(Relaxed).then(|| PYTHON.get_or_init(|| Box::new(Python::find())).as_ref())?
 }
 
+pub fn is_present() -> bool {
+    python().is_some()
+}
+
 /// The id of the source of the script's innermost frame, or 0.
 #[inline]
 pub fn source() -> u32 {

@@ -3,12 +3,13 @@
 use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::store::Recorder;
 use crate::sys::unwind::{Frame, Rule, Stop};
-use crate::sys::{modules, per_process::PerProcess, shield::guarded};
+use crate::sys::{fork, modules, per_process::PerProcess, shield::guarded, trails::Trails};
 use rustc_hash::FxHashMap;
 use std::{path::PathBuf, sync::RwLock};
 use ur_abi::{Function, Work};
 use ur_host::foreign::Address;
 use ur_trace::format::notes::{Library, Note, Stack};
+use ur_trace::format::spans::Origin;
 
 const MAX_FRAMES: usize = 64;
 /// Of Python's frames.
@@ -69,9 +70,14 @@ fn begin_key(key: &mut [usize], function: Option<u16>, source: u32) -> usize {
 /// The id of this thread's stack, which stands for `source` too. `function` is a position in the schema.
 #[inline(never)]
 pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u32 {
+    walk(table, &Frame::here(), function, source)
+}
+
+/// The frame is lent, so that the function that took it cannot end first.
+fn walk(table: &RwLock<StackTable>, here: &Frame, function: Option<u16>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
     let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
-    let (start, here, known) = (begin_key(&mut key, function, source), Frame::here(), table.read().unwrap());
+    let (start, known) = (begin_key(&mut key, function, source), table.read().unwrap());
     let retraced = here.retrace(&mut key[start..][..MAX_FRAMES], |address| known.rules.get(&address).copied());
     // The rules that were kept are trusted only if they lead to a stack that has been seen.
     if let Some(&id) = retraced.as_ref().ok().and_then(|&depth| known.stacks.get(&key[..start + depth])) {
@@ -87,8 +93,7 @@ pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u
     // SAFETY: there is room for that many.
     let in_full = |_| unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), MAX_FRAMES as i32) }.max(0) as usize;
     let depth = explored.unwrap_or_else(in_full);
-    let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
-    known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
+    id_of(table, recorder, &key[..start + depth])
 }
 
 /// The same for a frame of this thread that a signal or a hook has stopped.
@@ -98,8 +103,7 @@ pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
     let start = begin_key(&mut key, None, 0);
     forget_unloaded(table);
     let depth = frame.salvage(&mut key[start..][..MAX_FRAMES], |address| Some(rule_at(table, address)));
-    let known = table.read().unwrap().stacks.get(&key[..start + depth]).copied();
-    known.unwrap_or_else(|| note(table, recorder, &key[..start + depth]))
+    id_of(table, recorder, &key[..start + depth])
 }
 
 fn place(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<(u32, u64)> {
@@ -107,7 +111,7 @@ fn place(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Opt
         return place;
     }
     // Without our lock, since these take the dynamic linker's.
-    let found = Some(address as Address).filter(|&it| !modules::is_ours(it)).and_then(modules::place_in_file);
+    let found = Some(address as Address).filter(|&code| !modules::is_ours(code)).and_then(modules::place_in_file);
     let mut known = table.write().unwrap();
     let place = found.map(|(path, offset)| {
         let id = known.libraries.len() as u32;
@@ -121,7 +125,11 @@ fn place(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Opt
     place
 }
 
-fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
+/// A stack that is new gets a note.
+fn id_of(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
+    if let Some(&id) = table.read().unwrap().stacks.get(key) {
+        return id;
+    }
     let (script, addresses) = key[HEAD..].split_at(key[2]);
     let frames = addresses.iter().filter_map(|&address| place(table, recorder, address)).collect();
     let mut known = table.write().unwrap();
@@ -133,13 +141,42 @@ fn note(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 {
     id
 }
 
-pub struct StackObserver(pub &'static PerProcess<RwLock<StackTable>>);
+pub struct StackObserver {
+    pub table: &'static PerProcess<RwLock<StackTable>>,
+    pub trails: &'static PerProcess<Trails>,
+}
+
+/// Calls with the same return addresses have the same stack only if this is the same too.
+fn kind(origin: &Origin) -> u64 {
+    u64::from(origin.function) << 32 | u64::from(origin.source)
+}
+
+impl StackObserver {
+    /// For a stack that has no trail.
+    #[cold]
+    #[inline(never)]
+    fn walk(&self, here: &Frame, origin: &Origin) -> u32 {
+        let walk_and_keep = || {
+            let id = walk(self.table.get(), here, Some(origin.function), origin.source);
+            // A script's lines are not on the native stack.
+            if id != 0 && !super::python::is_present() && !self.trails.get().is_full() {
+                let known = self.table.get().read().unwrap();
+                let clues = here.clues(&mut [0; MAX_FRAMES], |address| known.rules.get(&address).copied());
+                clues.inspect(|clues| self.trails.get().keep(*here, kind(origin), clues, id));
+            }
+            id
+        };
+        own_time::between_calls(|| guarded(walk_and_keep)).unwrap_or(0)
+    }
+}
 
 impl Observer for StackObserver {
-    #[inline]
+    /// Timing a stack that has a trail would take longer than finding it.
+    #[inline(always)]
     fn before(&self, call: &mut LiveCall) {
-        call.origin.source =
-            own_time::between_calls(|| guarded(|| take(self.0.get(), Some(call.origin.function), call.origin.source)))
-                .unwrap_or(0);
+        fork::notice();
+        let here = Frame::here();
+        let known = self.trails.existing().and_then(|trails| trails.find(here, kind(&call.origin)));
+        call.origin.source = known.unwrap_or_else(|| self.walk(&here, &call.origin));
     }
 }

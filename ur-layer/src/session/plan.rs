@@ -90,7 +90,7 @@ impl Plan {
         }
         if plan.record && config.stacks && stacks::are_taken_at(function) {
             crate::observe::python::want();
-            plan.stack = Some(Box::new(StackObserver(&STATE.stacks)));
+            plan.stack = Some(Box::new(StackObserver { table: &STATE.stacks, trails: &STATE.trails }));
         }
         if config.sinks.xpti && kept && !is_streamed {
             plan.xpti = XptiObserver::of(function, &STATE.producer).map(Box::new);

@@ -4,7 +4,7 @@ use crate::config::Config;
 use crate::observe::xpti::{producer::Producer, sycl::SyclGraph};
 use crate::observe::{adapters::Adapters, locations::Locations, objects::ObjectTable, stacks::StackTable};
 use crate::observe::{data::CaptureState, sync::Waits, tables::Tables};
-use crate::sys::per_process::PerProcess;
+use crate::sys::{per_process::PerProcess, trails::Trails};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, RwLock};
 
@@ -22,6 +22,7 @@ pub struct State {
     pub objects: PerProcess<ObjectTable>,
     pub capture: PerProcess<Mutex<CaptureState>>,
     pub stacks: PerProcess<RwLock<StackTable>>,
+    pub trails: PerProcess<Trails>,
     pub tables: PerProcess<Tables>,
     pub sycl: PerProcess<Mutex<SyclGraph>>,
 }
@@ -37,6 +38,7 @@ pub static STATE: State = State {
     objects: PerProcess::new(),
     capture: PerProcess::new(),
     stacks: PerProcess::new(),
+    trails: PerProcess::new(),
     tables: PerProcess::new(),
     sycl: PerProcess::new(),
 };
@@ -57,6 +59,7 @@ impl State {
             self.objects.start_afresh();
             self.capture.start_afresh();
             self.stacks.start_afresh();
+            self.trails.start_afresh();
             self.tables.start_afresh();
             self.sycl.start_afresh();
             crate::observe::libraries::LIBRARIES.start_afresh();

@@ -23,4 +23,5 @@ pub mod side_stack;
 pub mod signals;
 pub mod stderr;
 pub mod taps;
+pub mod trails;
 pub mod unwind;
