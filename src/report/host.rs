@@ -8,15 +8,16 @@ use ur_trace::samples::Api;
 /// What has less than this part of the host's running and blocked time is not named.
 const SMALL: u64 = 25;
 const MOST_NAMED: usize = 3;
+/// A line with this share of a function's time stands for the whole function.
+const NEARLY_ALL_PERCENT: u64 = 90;
 
-/// Its line with the most time, and what that calls: `main.cpp:12, in fread`.
+/// Its line with the most time, and what that calls: `main.cpp:12, in fread`, or `40% at main.cpp:12`.
 pub fn place(function: &HostFunction) -> Option<String> {
     let first = function.lines.first()?;
-    Some(format!(
-        "{}{}",
-        first.source.file_and_line(),
-        first.calls.as_ref().map(|callee| format!(", in {callee}")).unwrap_or_default()
-    ))
+    let percent = first.ns.saturating_mul(100) / function.own_ns().max(1);
+    let share = if percent < NEARLY_ALL_PERCENT { format!("{percent}% at ") } else { String::new() };
+    let callee = first.calls.as_ref().map(|callee| format!(", in {callee}")).unwrap_or_default();
+    Some(format!("{share}{}{callee}", first.source.file_and_line()))
 }
 
 fn functions(lead: &str, functions: &[HostFunction], least_ns: u64) -> Option<String> {
@@ -67,4 +68,15 @@ pub fn shortfall(host: &HostTime) -> Option<String> {
     let refusal =
         sampling.refusal.as_ref().map(|refusal| format!("The host's running time has no functions, since {refusal}."));
     refusal.or_else(|| (sampling.lost > 0).then(lost))
+}
+
+#[test]
+fn a_line_is_not_given_the_time_of_its_whole_function() {
+    let source =
+        ur_trace::format::notes::Source { file: Some("a.py".into()), line: Some(9), column: None, function: None };
+    let place = |line_ns| {
+        let line = ur_analysis::report::HostLine { source: source.clone(), ns: line_ns, calls: Some("import".into()) };
+        place(&HostFunction { ns: 1000, lines: vec![line], ..HostFunction::default() }).unwrap()
+    };
+    assert_eq!([place(950), place(400)], ["a.py:9, in import", "40% at a.py:9, in import"]);
 }
