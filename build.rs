@@ -18,6 +18,8 @@ fn main() {
 
     let layer = target.join(var("TARGET")).join("layer/liburscope.so");
     let bytes = fs::read(&layer).expect("Cargo built it");
+    let packed = PathBuf::from(var("OUT_DIR")).join("layer.lz4");
+    fs::write(packed, lz4_flex::compress_prepend_size(&bytes)).expect("OUT_DIR can be written");
     println!("cargo::rustc-env=LAYER_FILE={}", layer.display());
     println!("cargo::rustc-env=LAYER_ID={:08x}{:x}", crc32fast::hash(&bytes), bytes.len());
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use std::os::unix::{ffi::OsStrExt, fs::MetadataExt, fs::PermissionsExt};
-use std::{env, ffi::CString, fs, io::Write, path::Path, path::PathBuf, process::ExitCode};
+use std::{ffi::CString, fs, io::Write, path::Path, path::PathBuf, process::ExitCode};
 use ur_trace::format::private_folder;
+use ur_trace::settings::{cache_folder, folder_in};
 
-static LAYER: &[u8] = include_bytes!(env!("LAYER_FILE"));
+static PACKED_LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.lz4"));
 
 /// Print the path of liburscope.so, to trace without the command
 #[derive(clap::Args)]
@@ -21,15 +22,14 @@ impl LayerPath {
 
 /// The library, in the first folder that can hold it.
 pub fn layer() -> Result<PathBuf> {
-    let var = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = var("XDG_CACHE_HOME").or(var("HOME").map(|home| home.join(".cache")));
     // SAFETY: it cannot fail.
     let user = unsafe { libc::geteuid() };
-    let shared =
-        [var("XDG_RUNTIME_DIR"), var("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into()), Some("/dev/shm".into())];
-    let shared = shared.into_iter().flatten().map(|folder| folder.join(format!("urscope-{user}")));
+    let named = ["XDG_RUNTIME_DIR", "TMPDIR"].into_iter().filter_map(folder_in);
+    let shared = named
+        .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from))
+        .map(|folder| folder.join(format!("urscope-{user}")));
     let mut reasons = Vec::new();
-    for folder in cache.map(|cache| cache.join("urscope")).into_iter().chain(shared) {
+    for folder in cache_folder().into_iter().chain(shared) {
         match unpack(&folder, user) {
             Ok(path) => {
                 tracing::info!(?path, skipped = ?reasons, "the layer");
@@ -60,10 +60,11 @@ fn unpack(root: &Path, user: u32) -> Result<PathBuf> {
     ensure!(allows_code(root)?, "it is mounted noexec");
     let folder = root.join(env!("LAYER_ID"));
     let path = folder.join("liburscope.so");
-    if !fs::metadata(&path).is_ok_and(|file| file.len() == LAYER.len() as u64) {
+    let (size, packed) = lz4_flex::block::uncompressed_size(PACKED_LAYER)?;
+    if !fs::metadata(&path).is_ok_and(|file| file.len() == size as u64) {
         fs::create_dir_all(&folder)?;
         let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempfile_in(&folder)?;
-        file.write_all(LAYER)?;
+        file.write_all(&lz4_flex::decompress(packed, size)?)?;
         file.persist(&path).context("cannot put it in place")?;
     }
     Ok(path)

@@ -182,6 +182,16 @@ impl Globs {
     }
 }
 
+/// The folder that a variable names. A relative path counts as none.
+pub fn folder_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// urscope's own folder in the user's cache.
+pub fn cache_folder() -> Option<PathBuf> {
+    Some(folder_in("XDG_CACHE_HOME").or(folder_in("HOME").map(|home| home.join(".cache")))?.join("urscope"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,7 @@
 //! How fast a device's memory can be: as it says, or as `urscope bench` has measured it.
 
 use serde::Serialize;
-use std::{collections::BTreeMap, env, fs, io, path::PathBuf};
+use std::{collections::BTreeMap, fs, io, path::PathBuf};
 use ur_trace::{format::notes::Object, recording::Process};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -15,8 +15,7 @@ pub struct Peak {
 type Measured = BTreeMap<String, BTreeMap<String, u64>>;
 
 fn file() -> Option<PathBuf> {
-    let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(folder("XDG_CACHE_HOME").or(folder("HOME").map(|home| home.join(".cache")))?.join("urscope/peaks.json"))
+    Some(ur_trace::settings::cache_folder()?.join("peaks.json"))
 }
 
 fn read() -> Measured {
