@@ -5,15 +5,11 @@ use crate::safety::signal;
 use crate::support::*;
 use serde_json::{Value, json};
 use std::{fs, process::Command, thread::sleep, time::Duration};
-use xtask::{root, tools};
+use xtask::tools;
 
 const MS: u64 = 1_000_000;
-
-/// The line of a test program that ends with this comment.
-fn line_of(file: &str, comment: &str) -> u64 {
-    let text = fs::read_to_string(root().join("tests").join(file)).unwrap();
-    text.lines().position(|line| line.ends_with(comment)).unwrap() as u64 + 1
-}
+const CPP: &str = "tests/programs/busy.cpp";
+const PYTHON: &str = "tests/python/busy.py";
 
 fn row<'a>(rows: &'a Value, key: &str, name: &str) -> &'a Value {
     items(rows).iter().find(|row| row[key] == name).unwrap_or_else(|| panic!("no {name} in {rows:#}"))
@@ -29,7 +25,7 @@ fn assert_near(ns: u64, ms: u64) {
 }
 
 #[track_caller]
-fn assert_function(rows: &Value, name: &str, ms: u64, line: u64) {
+fn assert_function(rows: &Value, name: &str, ms: u64, line: usize) {
     let function = row(rows, "name", name);
     assert_near(number(&function["ns"]), ms);
     assert_eq!(function["source"]["line"], line, "{function:#}");
@@ -37,7 +33,7 @@ fn assert_function(rows: &Value, name: &str, ms: u64, line: u64) {
 
 /// A sleep lasts until the thread has a core again, which on a busy machine is later.
 #[track_caller]
-fn assert_sleeps(report: &Value, name: &str, ms: u64, line: u64) {
+fn assert_sleeps(report: &Value, name: &str, ms: u64, line: usize) {
     let function = row(&report["host_blocked"], "name", name);
     assert!((ms * MS * 9 / 10..ms * MS * 2).contains(&number(&function["ns"])), "{function:#}");
     assert_eq!(function["source"]["line"], line);
@@ -59,7 +55,7 @@ fn run_names_the_hosts_functions_and_their_shares() {
     let lab = Lab::latest();
     fs::copy(lab.sycl("busy.cpp"), lab.path("app")).unwrap();
     let said = lab.urscope("run -o rec -- ./app split").ok().err;
-    let assemble = line_of("programs/busy.cpp", "ASSEMBLE");
+    let assemble = line_in(CPP, "ASSEMBLE");
     assert_has(&said, "  Running: assemble ");
     assert_has(&said, &format!(" (busy.cpp:{assemble}), relax "));
     // The names are in the recording.
@@ -67,7 +63,7 @@ fn run_names_the_hosts_functions_and_their_shares() {
     let report = lab.report();
     assert_function(&report["host_functions"], "assemble", 600, assemble);
     assert_function(&report["host_functions"], "relax", 300, assemble + 1);
-    assert_sleeps(&report, "rest", 400, line_of("programs/busy.cpp", "REST"));
+    assert_sleeps(&report, "rest", 400, line_in(CPP, "REST"));
     assert_eq!(
         ["running", "blocked", "preempted"].map(|name| state(&report, name)).iter().sum::<u64>(),
         part(&report, "host")
@@ -95,7 +91,7 @@ fn run_names_the_hosts_functions_and_their_shares() {
 fn a_thread_that_the_first_waits_for_has_the_time_and_a_crowd_is_oversubscribed() {
     let lab = Lab::latest();
     lab.record("--host-samples", lab.sycl("busy.cpp")).arg("worker").ok();
-    assert_function(&lab.report()["host_functions"], "assemble", 500, line_of("programs/busy.cpp", "ASSEMBLE"));
+    assert_function(&lab.report()["host_functions"], "assemble", 500, line_in(CPP, "ASSEMBLE"));
 
     let cores = fs::read_to_string("/proc/self/status").unwrap();
     let core = cores.split("Cpus_allowed_list:\t").nth(1).unwrap().split(['-', ',', '\n']).next().unwrap();
@@ -122,7 +118,7 @@ fn without_perf_events_the_states_come_from_the_kernels_accounting() {
 fn a_stuck_programs_report_says_where_each_thread_is() {
     let lab = Lab::latest();
     let mut child = started(lab.record("--host-samples", lab.sycl("busy.cpp")).arg("stuck"));
-    let blocked = format!("was last seen blocked in take_again at busy.cpp:{}", line_of("programs/busy.cpp", "LOCK"));
+    let blocked = format!("was last seen blocked in take_again at busy.cpp:{}", line_in(CPP, "LOCK"));
     let shows_both = |text: &str| text.contains(&blocked) && text.contains("was last seen running in ");
     let text = || lab.urscope("report rec").ok().out;
     let is_shown = (0..100).any(|_| (sleep(Duration::from_millis(100)), shows_both(&text())).1);
@@ -152,9 +148,9 @@ fn pythons_functions_and_lines_are_named() {
     for python in ["python3".into()].into_iter().chain(is_full_run().then(tools::pytorch).and_then(needs)) {
         lab.record("--host-samples", python).arg(python_script("busy.py")).ok();
         let report = lab.report();
-        assert_function(&report["host_functions"], "größe", 1000, line_of("python/busy.py", "SUM"));
-        assert_function(&report["host_functions"], "assemble", 600, line_of("python/busy.py", "SORT"));
-        assert_sleeps(&report, "<module>", 300, line_of("python/busy.py", "SLEEP"));
+        assert_function(&report["host_functions"], "größe", 1000, line_in(PYTHON, "SUM"));
+        assert_function(&report["host_functions"], "assemble", 600, line_in(PYTHON, "SORT"));
+        assert_sleeps(&report, "<module>", 300, line_in(PYTHON, "SLEEP"));
     }
 }
 

@@ -10,6 +10,13 @@ pub struct Shape {
     pub has_offset: bool,
 }
 
+impl Shape {
+    /// How many work-items it has, which may be more than a `u64` holds.
+    pub fn items(&self) -> f64 {
+        self.global.iter().map(|&size| size as f64).product()
+    }
+}
+
 /// A number of up to 8 bytes that a run may ask for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Word {

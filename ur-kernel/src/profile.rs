@@ -69,7 +69,7 @@ impl Launch<'_> {
 
     /// `None` if a work-item takes too long to follow.
     pub fn profile(&self) -> Option<Profile> {
-        let items = self.shape.global.iter().map(|&size| size as f64).product();
+        let items = self.shape.items();
         let mut ids = Vec::from_iter(PLACES.map(|place| id_at(&self.shape, place)));
         ids.dedup();
         let runs = ids.iter().map(|&id| self.count(id)).collect::<Option<Vec<_>>>().filter(|_| items > 0.0)?;

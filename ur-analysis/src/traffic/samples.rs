@@ -50,10 +50,6 @@ pub struct Samples<'a> {
     graphs: FxHashMap<u64, Vec<(Key, usize)>>,
 }
 
-fn items(shape: &Shape) -> f64 {
-    shape.global.iter().map(|&size| size as f64).product()
-}
-
 impl<'a> Samples<'a> {
     pub fn new(process: &'a Process) -> Self {
         let role = |function: &ur_abi::Function| {
@@ -135,7 +131,7 @@ impl<'a> Samples<'a> {
         match (graph, known) {
             (Some(graph), _) => self.graphs.entry(graph).or_default().push((own, position)),
             (None, Some(_)) => sample.launches += 1.0,
-            (None, None) => sample.others += items(&shape) / items(&sample.shape).max(1.0),
+            (None, None) => sample.others += shape.items() / sample.shape.items().max(1.0),
         }
         sampled.launches += u64::from(graph.is_none());
         Some(())
