@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod extract;
 mod gather;
@@ -50,6 +51,7 @@ enum Command {
     Check(check::Check),
     #[command(name = check::OF_PROGRAM, hide = true)]
     CheckProgram(check::CheckProgram),
+    Explain(explain::Explain),
     Diff(diff::Diff),
     Replay(replay::Replay),
     Extract(extract::Extract),
@@ -98,6 +100,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::View(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::CheckProgram(command) => command.run(),
+        Command::Explain(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Extract(command) => command.run(),

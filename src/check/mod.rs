@@ -22,7 +22,7 @@ pub struct Check {
     judging: Judging,
 }
 
-/// Record a program and check it. It is recorded with --stacks and --tables, and the recording is kept only with -o
+/// Record a program and check it. It is recorded with --stacks, --tables and --watch, and the recording is kept only with -o
 #[derive(clap::Args)]
 #[command(after_help = help(), override_usage = USAGE, mut_arg("output", |it| it.hide_default_value(true)))]
 pub struct CheckProgram {
@@ -73,9 +73,10 @@ fn denied(text: &str) -> Result<Denied, String> {
 }
 
 fn help() -> String {
-    let rules: String = Rule::ALL.iter().map(|it| format!("  {:20} {}\n", it.name(), it.summary())).collect();
+    let rules: String =
+        crate::explain::entries().filter(|entry| Rule::parse(entry.name).is_ok()).map(|entry| entry.listed()).collect();
     format!(
-        "Rules:\n{rules}\nExamples:\n  urscope check -- ./app --size 1024\n  urscope check --deny warnings -- ./app\n  \
+        "Rules, of which `urscope explain RULE` says more:\n{rules}\nExamples:\n  urscope check -- ./app --size 1024\n  urscope check --deny warnings -- ./app\n  \
         urscope check app.rec --disable tiny-copies,handle-leak --format json"
     )
 }

@@ -65,6 +65,9 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     if outcome.findings.iter().find(is_on_work).is_some_and(|it| it.at.source.is_none() && it.at.stack.is_empty()) {
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
     }
+    if let Some(first) = outcome.findings.iter().find(|finding| !is_advice(finding)) {
+        writeln!(out, "For a rule's cause and mend, run: urscope explain {}", first.rule)?;
+    }
     if with_coverage {
         coverage(outcome, out)?;
     }

@@ -51,7 +51,7 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         }
     }
     for it in &summary.causes.advice {
-        write("advice", it.rule, &it.message, vec![String::new(), it.gain_ns.to_string()])?;
+        write("advice", it.rule.name(), &it.message, vec![String::new(), it.gain_ns.to_string()])?;
     }
     for backend in &summary.api {
         backend.functions.iter().try_for_each(|row| write("api", &backend.backend, &row.name, numbers(row)))?;

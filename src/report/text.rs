@@ -153,6 +153,9 @@ pub fn write(summary: &Summary, all: bool, out: &mut dyn Write) -> io::Result<()
         let (what, remedy) = verdict::advice(it);
         writeln!(out, "  {:>8}  {}\n  {:8}  {}", duration(it.gain_ns), printable(&what), "", printable(&remedy))?;
     }
+    if let Some(first) = advice.first() {
+        writeln!(out, "  For more on a piece of advice, run: urscope explain {}", first.rule)?;
+    }
     let mut hidden = advice.len().saturating_sub(shown);
     for it in tables::of(summary) {
         let rows: Vec<_> = it.rows.iter().filter(|row| all || !row.is_small).collect();

@@ -13,6 +13,7 @@ mod exports;
 mod host_time;
 mod jobs;
 mod layering;
+mod manual;
 mod releases;
 mod safety;
 mod schemas;

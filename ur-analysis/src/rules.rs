@@ -1,58 +1,92 @@
-//! The rules. docs/check.md says what each one takes for proof.
+//! The names of `check`'s rules and of `report`'s advice. docs/rules.md has an entry for each.
 
 use serde::Serialize;
+use std::fmt;
 
-macro_rules! rules {
-    ($($rule:ident $name:literal $summary:literal,)*) => {
+/// An enum whose variants have the names that users see, in text and in JSON.
+macro_rules! named {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        pub enum Rule {
-            $(#[doc = $summary] #[serde(rename = $name)] $rule,)*
+        pub enum $type {
+            $(#[serde(rename = $name)] $variant,)*
         }
 
-        impl Rule {
-            pub const ALL: &[Self] = &[$(Self::$rule),*];
+        impl $type {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// Such as `usm-leak`.
             pub fn name(self) -> &'static str {
                 [$($name),*][self as usize]
             }
+        }
 
-            /// What it finds.
-            pub fn summary(self) -> &'static str {
-                [$($summary),*][self as usize]
+        impl fmt::Display for $type {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str(self.name())
             }
         }
     };
 }
 
-rules! {
-    UsmLeak "usm-leak" "USM that is never freed",
-    HandleLeak "handle-leak" "A handle that is never released",
-    DoubleFree "double-free" "USM that is freed twice",
-    InvalidFree "invalid-free" "A free of an address that no allocation starts at",
-    UseAfterFree "use-after-free" "A copy, fill or kernel argument in freed USM",
-    UseAfterRelease "use-after-release" "A handle that is used, or released, after its last release",
-    OutOfBounds "out-of-bounds" "A copy, fill or kernel argument outside its allocation",
-    FreeWhilePending "free-while-pending" "USM that is freed before any wait for work that uses it",
-    Race "race" "Work that uses the same memory, with a write and no order",
-    HostRace "host-race" "With --watch: the host uses or frees memory before it has waited for the work that has it",
-    UninitializedRead "uninitialized-read" "Device or local memory that is read before anything has written it",
-    BadPointer "bad-pointer" "A kernel uses a pointer that is null, wild, or to the host's heap or stack",
-    WrongContext "wrong-context" "Handles or memory of two contexts in one call",
-    UnlistedResult "unlisted-result" "The adapter returned a result that the spec does not list for the function",
-    MustFail "must-fail" "The adapter succeeded on arguments that the spec says must fail",
-    NullOutput "null-output" "The adapter succeeded, and returned a null handle",
-    InfoSize "info-size" "The adapter gave a size that does not fit the type of the query",
-    ProfilingOrder "profiling-order" "The adapter gave an event's times out of order",
-    RepeatedBuild "repeated-build" "A program is built again and again",
-    HotAllocation "hot-allocation" "Memory is allocated and freed in a loop",
-    WaitPerLaunch "wait-per-launch" "Every launch is followed by a wait",
-    TinyCopies "tiny-copies" "Many copies of a few bytes",
-    Crash "crash" "The program crashed, or was killed",
-    KernelOutOfBounds "kernel-out-of-bounds" "A kernel reads or writes outside an allocation or an array",
-    KernelRace "kernel-race" "Two work-items of one launch use the same memory, with a write and no order",
-    DivergentBarrier "divergent-barrier" "A barrier or group algorithm that only some of a group come to",
-    Nan "nan" "With --data: a launch or the host made the first NaN",
+named! {
+    /// What `check` looks for.
+    Rule {
+        UsmLeak = "usm-leak",
+        HandleLeak = "handle-leak",
+        DoubleFree = "double-free",
+        InvalidFree = "invalid-free",
+        UseAfterFree = "use-after-free",
+        UseAfterRelease = "use-after-release",
+        OutOfBounds = "out-of-bounds",
+        FreeWhilePending = "free-while-pending",
+        Race = "race",
+        HostRace = "host-race",
+        UninitializedRead = "uninitialized-read",
+        BadPointer = "bad-pointer",
+        WrongContext = "wrong-context",
+        UnlistedResult = "unlisted-result",
+        MustFail = "must-fail",
+        NullOutput = "null-output",
+        InfoSize = "info-size",
+        ProfilingOrder = "profiling-order",
+        RepeatedBuild = "repeated-build",
+        HotAllocation = "hot-allocation",
+        WaitPerLaunch = "wait-per-launch",
+        TinyCopies = "tiny-copies",
+        Crash = "crash",
+        KernelOutOfBounds = "kernel-out-of-bounds",
+        KernelRace = "kernel-race",
+        DivergentBarrier = "divergent-barrier",
+        Nan = "nan",
+    }
+}
+
+named! {
+    /// What `report` gives advice on.
+    AdviceKind {
+        WaitPerLaunch = "wait-per-launch",
+        HotAllocation = "hot-allocation",
+        TinyCopies = "tiny-copies",
+        RepeatedBuild = "repeated-build",
+        Jit = "jit",
+        RoundTrip = "round-trip",
+        PageableCopy = "pageable-copy",
+        PageMigration = "page-migration",
+        ManyLaunches = "many-launches",
+        Oversubscribed = "oversubscribed",
+        SmallWorkGroup = "small-work-group",
+        StridedAccess = "strided-access",
+        BankConflict = "bank-conflict",
+        DoublePrecision = "double-precision",
+        SmallLaunch = "small-launch",
+    }
+}
+
+/// A name as it is written here, from one that is typed in any case, with `_` or spaces for `-`, or pasted as `error[race]:`.
+pub fn plain_name(typed: &str) -> String {
+    let typed = typed.to_lowercase();
+    let name = typed.split_once('[').map_or(&*typed, |(_severity, name)| name);
+    Vec::from_iter(name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())).join("-")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -70,16 +104,41 @@ impl Severity {
 }
 
 impl Rule {
-    /// Whatever its case, and with `_` for `-`.
+    /// It takes all that [`plain_name`] does.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (name, all) = (text.trim().replace('_', "-"), Self::ALL.iter().copied());
-        let found = all.clone().find(|rule| rule.name().eq_ignore_ascii_case(&name));
+        let (name, all) = (plain_name(text), Self::ALL.iter().copied());
+        let found = all.clone().find(|rule| rule.name() == name);
         found.ok_or_else(|| format!("the rules are: {}", all.map(Self::name).collect::<Vec<_>>().join(", ")))
+    }
+
+    /// Whether it judges the program's use of handles and memory from one call to the next.
+    pub(crate) fn is_on_use_of_objects(self) -> bool {
+        matches!(
+            self,
+            Self::UsmLeak
+                | Self::HandleLeak
+                | Self::DoubleFree
+                | Self::InvalidFree
+                | Self::UseAfterFree
+                | Self::UseAfterRelease
+                | Self::OutOfBounds
+                | Self::FreeWhilePending
+                | Self::Race
+                | Self::HostRace
+                | Self::UninitializedRead
+                | Self::BadPointer
+                | Self::WrongContext
+        )
+    }
+
+    /// The advice of `report` on the same pattern, if the rule is one on speed.
+    pub(crate) fn advice(self) -> Option<AdviceKind> {
+        AdviceKind::ALL.iter().copied().find(|kind| kind.name() == self.name())
     }
 
     /// Whether one missing call could make it wrong.
     pub(crate) fn needs_every_call(self) -> bool {
-        self <= Self::WrongContext || self == Self::ProfilingOrder || self.is_inside_kernel()
+        self.is_on_use_of_objects() || self == Self::ProfilingOrder || self.is_inside_kernel()
     }
 
     /// Whether its error can make a kernel fault, hang or damage the host's memory.

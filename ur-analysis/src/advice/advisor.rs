@@ -1,5 +1,6 @@
 //! Weighs what one process did, and turns it into advice.
 
+use super::AdviceKind;
 use super::builds::Builds;
 use super::copies::{Copies, HostMemory, Stretch};
 use super::inside;
@@ -36,10 +37,9 @@ const MOST_APART: usize = 3;
 /// The share of a build that a cache or a binary saves.
 const CACHE_SAVES: f64 = 0.9;
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Advice {
-    /// Such as `round-trip`.
-    pub rule: &'static str,
+    pub rule: AdviceKind,
     pub gain_ns: u64,
     /// What is slow, and then what to do.
     pub message: String,
@@ -63,8 +63,18 @@ pub struct Advice {
 
 impl Advice {
     /// Advice that is on no call.
-    pub(crate) fn of_run(rule: &'static str, gain_ns: u64, message: String) -> Self {
-        Self { rule, gain_ns, message, ..Self::default() }
+    pub(crate) fn of_run(rule: AdviceKind, gain_ns: u64, message: String) -> Self {
+        Self {
+            rule,
+            gain_ns,
+            message,
+            source: None,
+            lines: Vec::new(),
+            made_by: None,
+            kernel: None,
+            call: None,
+            rank: None,
+        }
     }
 
     /// Of all processes, with the highest gain first. A gain under 2% of the run, or under 2 ms, is none.
@@ -181,12 +191,12 @@ impl<'a> Advisor<'a> {
         queue.device.and_then(|device| self.is_gpu.get(&device).copied()).unwrap_or(by_backend)
     }
 
-    fn advice(&self, rule: &'static str, gain_ns: u64, origin: u32, message: String) -> Advice {
+    fn advice(&self, rule: AdviceKind, gain_ns: u64, origin: u32, message: String) -> Advice {
         let (source, rank) = (self.process.source(origin).cloned(), self.process.start.rank);
-        Advice { rule, gain_ns, message, source, rank, ..Advice::default() }
+        Advice { source, rank, ..Advice::of_run(rule, gain_ns, message) }
     }
 
-    fn at(&self, rule: &'static str, gain_ns: u64, shares: &Shares, message: String) -> Advice {
+    fn at(&self, rule: AdviceKind, gain_ns: u64, shares: &Shares, message: String) -> Advice {
         let (first, mut lines) = (shares.largest(self.process).unwrap_or_default(), shares.lines(self.process));
         if lines.len() == 1 {
             lines.clear();
@@ -220,7 +230,7 @@ impl<'a> Advisor<'a> {
         lines.into_values().map(|Trips { shares, most, bytes, ns }| {
             let what = format!("{} go to the host and back {most} times", size(bytes));
             let message = format!("{what}. Keep the data on the device, and do the host's step in a kernel");
-            self.at("round-trip", ns, &shares, message)
+            self.at(AdviceKind::RoundTrip, ns, &shares, message)
         })
     }
 
@@ -250,7 +260,7 @@ impl<'a> Advisor<'a> {
             shares.merge(&stretch.bytes);
         }
         let message = format!("{copies} copies use pageable host memory. Allocate it once with malloc_host");
-        (copies > 0).then(|| self.at("pageable-copy", gain as u64, &shares, message))
+        (copies > 0).then(|| self.at(AdviceKind::PageableCopy, gain as u64, &shares, message))
     }
 
     fn small_groups(&self) -> impl Iterator<Item = Advice> {
@@ -275,7 +285,7 @@ impl<'a> Advisor<'a> {
                 count(group, "item")
             );
             let Some(shares) = self.sizes.in_small_groups.get(&number) else { continue };
-            let new = || self.at("small-work-group", 0, shares, format!("{what}. Use groups of 64 or more"));
+            let new = || self.at(AdviceKind::SmallWorkGroup, 0, shares, format!("{what}. Use groups of 64 or more"));
             let advice = kernels.entry(&name.short).or_insert_with(new);
             advice.kernel = Some(name.short.clone());
             advice.gain_ns = advice.gain_ns.saturating_add(launches.ns / width * (width - group));
@@ -307,7 +317,7 @@ impl<'a> Advisor<'a> {
             };
             let message =
                 format!("{kernel}{others} waited {} for pages of shared memory {way}. {remedy}", duration(it.ns));
-            let advice = self.advice("page-migration", self.migrations.gain_ns(it), it.origin, message);
+            let advice = self.advice(AdviceKind::PageMigration, self.migrations.gain_ns(it), it.origin, message);
             Some(Advice { kernel: Some(kernel.clone()), call: it.call, ..advice })
         })
     }
@@ -322,7 +332,7 @@ impl<'a> Advisor<'a> {
         let message = format!(
             "kernels seem to wait for pages of shared memory: {sign}. Run with --migrations to see which memory, and how long"
         );
-        self.advice("page-migration", signs.fault_ns.saturating_add(signs.first_touch_ns), 0, message)
+        self.advice(AdviceKind::PageMigration, signs.fault_ns.saturating_add(signs.first_touch_ns), 0, message)
     }
 
     /// `repeated_ns` has advice of its own.
@@ -337,7 +347,8 @@ impl<'a> Advisor<'a> {
             "kernels are compiled for {} at run time{kernel}. Set SYCL_CACHE_PERSISTENT=1, or compile ahead of time",
             duration(ns)
         );
-        let advice = self.advice("jit", (ns as f64 * CACHE_SAVES) as u64, longest.map_or(0, |it| it.2), message);
+        let advice =
+            self.advice(AdviceKind::Jit, (ns as f64 * CACHE_SAVES) as u64, longest.map_or(0, |it| it.2), message);
         Advice { kernel: longest.map(|it| it.1.clone()), ..advice }
     }
 
@@ -369,7 +380,8 @@ impl<'a> Advisor<'a> {
     pub fn finish(&self, parts: &Parts, weighed: &[Weighed]) -> Vec<Advice> {
         let (mut all, mut allocations, mut builds, mut repeated_ns) = (Vec::new(), Vec::new(), Vec::new(), 0_u64);
         for pattern in self.patterns.found(self.process) {
-            let advice = self.at(pattern.rule.name(), pattern.spared_ns, &pattern.shares, pattern.message);
+            let kind = pattern.rule.advice().expect("a pattern's rule is one on speed");
+            let advice = self.at(kind, pattern.spared_ns, &pattern.shares, pattern.message);
             let advice = Advice { made_by: pattern.maker.name(), ..advice };
             match pattern.rule {
                 Rule::HotAllocation => allocations.push(advice),
@@ -403,7 +415,7 @@ impl<'a> Advisor<'a> {
             .small_launches(|kernel| averages.get(&kernel).copied())
             .into_iter()
             .chain(self.loops.dense_graphs());
-        all.extend(loops.map(|found| self.at("many-launches", found.gain_ns, &found.lines, found.message)));
+        all.extend(loops.map(|found| self.at(AdviceKind::ManyLaunches, found.gain_ns, &found.lines, found.message)));
         all.extend(sharing(builds, parts[Part::Build]));
         all
     }
@@ -419,7 +431,7 @@ fn sharing(advice: Vec<Advice>, part_ns: u64) -> impl Iterator<Item = Advice> {
 
 #[test]
 fn advice_on_one_part_shares_its_time() {
-    let advice = |gain_ns| Advice { gain_ns, ..Advice::default() };
+    let advice = |gain_ns| Advice::of_run(AdviceKind::Jit, gain_ns, String::new());
     let gains = |part_ns| sharing(vec![advice(600), advice(200)], part_ns).map(|one| one.gain_ns).collect::<Vec<_>>();
     assert_eq!([1000, 100, 0].map(gains), [[600, 200], [75, 25], [0, 0]]);
 }

@@ -1,5 +1,6 @@
-//! What slows a kernel from within. docs/kernels.md says how each gain is worked out.
+//! What slows a kernel from within. docs/rules.md says how each gain is worked out.
 
+use super::AdviceKind;
 use crate::traffic::Weighed;
 use ur_kernel::{Line, Profile, Site, Target};
 use ur_trace::export::text::size;
@@ -33,7 +34,7 @@ const LIBRARIES: [&str; 5] = ["dpctl::", "dpnp::", "oneapi::dpl", "oneapi::mkl",
 const RANGE_MAKERS: [&str; 3] = ["Kokkos::", "RAJA::", "detail::reduction"];
 
 pub struct Fault {
-    pub rule: &'static str,
+    pub rule: AdviceKind,
     pub gain_ns: f64,
     pub message: String,
     pub line: Option<Line>,
@@ -56,7 +57,7 @@ fn largest<'s>(sites: impl Iterator<Item = &'s Site>) -> Option<&'s Site> {
 }
 
 impl Kernel<'_> {
-    fn fault(&self, rule: &'static str, gain_ns: f64, line: Option<Line>, message: String) -> Option<Fault> {
+    fn fault(&self, rule: AdviceKind, gain_ns: f64, line: Option<Line>, message: String) -> Option<Fault> {
         Some(Fault { rule, gain_ns, line, message: message.replacen("{}", &self.weighed.name.short, 1) })
     }
 
@@ -82,7 +83,7 @@ impl Kernel<'_> {
         let remedy =
             "Let the range's last index be the one that goes along the array, or go through a tile of local memory";
         let message = format!("neighbouring work-items of {{}} {verb} bytes that are {apart} apart. {remedy}");
-        self.fault("strided-access", self.ns * share * STRIDES_COST, worst.line.clone(), message)
+        self.fault(AdviceKind::StridedAccess, self.ns * share * STRIDES_COST, worst.line.clone(), message)
     }
 
     /// A GPU runs each work-item's division beside the others' loads.
@@ -91,7 +92,7 @@ impl Kernel<'_> {
         let most =
             self.profile.items * self.weighed.launches as f64 * DIVISION_NS / f64::from(self.hardware.units.max(1));
         let message = "{} makes its index with % and /, so the CPU divides for each work-item and cannot load vectors. Use a 2-D range";
-        self.fault("strided-access", most.min(self.ns * DIVISION_COSTS), line, message.into())
+        self.fault(AdviceKind::StridedAccess, most.min(self.ns * DIVISION_COSTS), line, message.into())
     }
 
     fn banks(&self) -> Option<Fault> {
@@ -113,7 +114,7 @@ impl Kernel<'_> {
             ways(worst)?.0
         );
         self.fault(
-            "bank-conflict",
+            AdviceKind::BankConflict,
             cycles * warps * CYCLE_NS / f64::from(self.hardware.units.max(1)),
             worst.line.clone(),
             message,
@@ -131,7 +132,7 @@ impl Kernel<'_> {
             100.0 * share
         );
         self.fault(
-            "double-precision",
+            AdviceKind::DoublePrecision,
             self.ns * (2.0 * share).min(1.0) * DOUBLES_COST,
             self.profile.double_line.clone(),
             message,
@@ -148,7 +149,7 @@ impl Kernel<'_> {
             crate::count(items as u64, "work-item")
         );
         self.fault(
-            "small-launch",
+            AdviceKind::SmallLaunch,
             self.ns * (1.0 - items / wanted),
             largest(self.profile.sites.iter().filter(is_global))?.line.clone(),
             message,

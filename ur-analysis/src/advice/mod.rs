@@ -1,4 +1,4 @@
-//! What to change in a slow program, and what that would gain. docs/report.md says how each gain is worked out.
+//! What to change in a slow program, and what that would gain. docs/rules.md says how each gain is worked out.
 
 mod advisor;
 mod builds;
@@ -13,6 +13,7 @@ mod reductions;
 mod remedies;
 mod sizes;
 
+pub use crate::rules::AdviceKind;
 pub use advisor::Advice;
 pub(crate) use advisor::Advisor;
 pub use copies::HostMemory;

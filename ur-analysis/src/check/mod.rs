@@ -24,7 +24,7 @@ mod users;
 mod views;
 mod work;
 
-pub use crate::rules::{Rule, Severity};
+pub use crate::rules::{Rule, Severity, plain_name};
 pub use aside::{Aside, Kept, LibraryAdvice};
 pub use checked::Checked;
 #[cfg(test)]

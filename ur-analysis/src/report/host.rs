@@ -265,6 +265,6 @@ impl HostTime {
                 "the host code waited {waited} for a core, since other work shares its {given}. Run fewer ranks or programs at once, or bind each to cores of its own"
             ),
         };
-        Some(Advice::of_run("oversubscribed", gain_ns, message))
+        Some(Advice::of_run(crate::advice::AdviceKind::Oversubscribed, gain_ns, message))
     }
 }

@@ -186,7 +186,7 @@ impl Built {
 
     pub fn check_and_count(&self) -> (Vec<(Rule, Severity)>, Vec<String>, Checked) {
         let filter = Filter::default();
-        let others: Vec<_> = Rule::ALL.iter().copied().filter(|&rule| rule > Rule::WrongContext).collect();
+        let others: Vec<_> = Rule::ALL.iter().copied().filter(|rule| !rule.is_on_use_of_objects()).collect();
         let code = Kernels::of(&self.process);
         let mut checker = Checker::new(&self.process, &code, &filter, &others, ur_model::Pace::Thorough);
         self.for_each(|call| _ = checker.see(call));

@@ -1,0 +1,3 @@
+//! Keeps the manual true: its entries for the rules, its links and its worked examples.
+
+mod rules;
