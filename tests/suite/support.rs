@@ -255,16 +255,11 @@ pub fn python_script(name: &str) -> PathBuf {
     root().join("tests/python").join(name)
 }
 
-/// The code blocks of a page in `docs` that are in this language, each with the heading that it is under.
-pub fn code_blocks(page: &str, language: &str) -> Vec<(String, String)> {
-    let (text, mut heading, mut blocks) = (fs::read_to_string(root().join("docs").join(page)).unwrap(), "", Vec::new());
-    for (at, part) in text.split("```").enumerate() {
-        match part.split_once('\n').filter(|_| at % 2 == 1) {
-            Some((kind, code)) => blocks.extend((kind == language).then(|| (heading.into(), code.into()))),
-            None => heading = part.lines().filter_map(|line| line.strip_prefix("## ")).next_back().unwrap_or(heading),
-        }
-    }
-    blocks
+/// The code blocks of a page in `docs` that are in this language.
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(root().join("docs").join(page)).unwrap();
+    let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    blocks.filter(|&(kind, _)| kind == language).map(|(_, code)| code.into()).collect()
 }
 
 pub fn duration(event: &Value) -> u64 {

@@ -1,4 +1,4 @@
-//! The answers to what went wrong: `check`, `diff`, the reasons for failures, and the recipes.
+//! The answers to what went wrong: `check`, `diff`, and the reasons for failures.
 
 mod cached;
 mod check;
@@ -14,7 +14,6 @@ mod own_time;
 mod paging;
 mod pools;
 mod random_kernels;
-mod recipes;
 pub mod slow;
 mod stuck;
 mod waiting;

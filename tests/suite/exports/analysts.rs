@@ -25,7 +25,7 @@ fn duckdb_answers_the_queries_in_the_docs() {
     lab.urscope("export rec --format parquet -o tables").ok();
     let (events, blocks) = (lab.events("rec"), code_blocks("exports.md", "sql"));
     let mut arguments = vec!["duckdb"];
-    arguments.extend(blocks.iter().map(|(_, sql)| sql.as_str()));
+    arguments.extend(blocks.iter().map(String::as_str));
     arguments.extend([
         "select count(*), sum(end_ns - start_ns)::bigint, count(distinct id), count(distinct rank) from calls",
         "select name, count(*) from ranges where rank = 1 group by name order by name",
@@ -46,9 +46,10 @@ fn duckdb_answers_the_queries_in_the_docs() {
 }
 
 #[test]
-#[ignore = "needs DuckDB and pandas: cargo xtask test --all"]
 fn the_docs_list_every_column() {
-    let page = std::fs::read_to_string(xtask::root().join("docs/exports.md")).unwrap();
+    let read = |page| std::fs::read_to_string(xtask::root().join("docs").join(page)).unwrap();
+    // The counters have the same names in JSON, and are listed there.
+    let page = read("exports.md") + read("json.md").split("\n#").find(|part| part.starts_with("## Counters")).unwrap();
     for (_, columns) in ur_trace::export::parquet::TABLES {
         columns
             .split(' ')
