@@ -82,7 +82,7 @@ pub struct Sweep<'a> {
     spans: Vec<OpenSpan>,
     /// With the model: by the end of a wait, what it waits for.
     awaited: FxHashMap<u64, Frontier>,
-    /// Where not all work has a span: the weightiest kind that was submitted since the last wait.
+    /// The weightiest kind of work that was submitted since the last wait. A wait goes by it where spans are missing.
     pending: Option<Part>,
     idle: Idle,
     pub own: OwnTimes,
@@ -315,10 +315,12 @@ impl<'a> Sweep<'a> {
             if is_always && function.kind_of(function.effects.waits.as_ref()) == Some("queue") {
                 queue = call.args().word(0);
             }
-            if !self.has_all_spans {
-                self.pending = self.pending.max(function.work().filter(|_| function.launches()).map(Part::of_work));
-                if is_always || call.args().value(&function.effects.blocking) > Some(0) {
-                    part = self.pending.take().unwrap_or(Part::Other);
+            self.pending = self.pending.max(function.work().filter(|_| function.launches()).map(Part::of_work));
+            if is_always || call.args().value(&function.effects.blocking) > Some(0) {
+                let submitted = self.pending.take();
+                // Work that has not ended has no span, so a wait that has not returned cannot go by spans.
+                if !self.has_all_spans || call.end.is_none() {
+                    part = submitted.unwrap_or(Part::Other);
                 }
             }
         }
