@@ -6,8 +6,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io, mem::offset_of, time::Duration};
 
-/// It is no round number, so that the samples do not fall in step with a program's timers. In a virtual machine a
-/// sample holds its thread up for as much as 30 µs.
+/// It is no round number, so that the samples do not fall in step with a program's timers. In a virtual machine a sample
+/// holds its thread up for as much as 40 µs. With half as many, a function that runs 30 ms at a time can be 13% off.
 pub const PERIOD_NS: u64 = 2_027_000;
 /// How much of a stack is copied. The innermost function of the program's own is nearly always in that.
 const STACK_BYTES: u32 = 16 << 10;

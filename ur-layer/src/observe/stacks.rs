@@ -5,9 +5,9 @@ use crate::store::Recorder;
 use crate::sys::unwind::{Frame, Rule, Stop};
 use crate::sys::{fork, modules, per_process::PerProcess, shield::guarded, trails::Trails};
 use rustc_hash::FxHashMap;
-use std::{path::PathBuf, sync::RwLock};
+use std::{ops::Range, path::PathBuf, sync::RwLock};
 use ur_abi::{Function, Work};
-use ur_host::foreign::Address;
+use ur_host::foreign::{Address, find_in_modules};
 use ur_trace::format::notes::{Library, Note, Stack};
 use ur_trace::format::spans::Origin;
 
@@ -35,8 +35,8 @@ pub struct StackTable {
     libraries: FxHashMap<PathBuf, u32>,
     /// By return address.
     rules: FxHashMap<usize, Rule>,
-    /// By return address: the id of its library and its address there, unless it is ours or in no file.
-    places: FxHashMap<usize, Option<(u32, u64)>>,
+    /// The segments that return addresses were in. Each has its library's id and bias, unless it is ours.
+    segments: Vec<(Range<usize>, Option<(u32, u64)>)>,
     /// How many libraries had been unloaded when those two were last emptied.
     unloads: u64,
 }
@@ -46,7 +46,7 @@ fn forget_unloaded(table: &RwLock<StackTable>) {
     let (unloads, mut known) = (modules::unloads(), table.write().unwrap());
     if std::mem::replace(&mut known.unloads, unloads) != unloads {
         known.rules.clear();
-        known.places.clear();
+        known.segments.clear();
     }
 }
 
@@ -106,23 +106,26 @@ pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
     id_of(table, recorder, &key[..start + depth])
 }
 
-fn place(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<(u32, u64)> {
-    if let Some(&place) = table.read().unwrap().places.get(&address) {
-        return place;
+/// The id of the library that an address is in, and its bias.
+fn library_at(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<(u32, u64)> {
+    if let Some((_, library)) = table.read().unwrap().segments.iter().find(|(range, _)| range.contains(&address)) {
+        return *library;
     }
     // Without our lock, since these take the dynamic linker's.
-    let found = Some(address as Address).filter(|&code| !modules::is_ours(code)).and_then(modules::place_in_file);
+    let segment = find_in_modules(|_, mut segments| Iterator::find(&mut segments, |range| range.contains(&address)))?;
+    let code = Some(address as Address).filter(|&code| !modules::is_ours(code));
+    let found = code.and_then(|code| modules::file_at(code).zip(modules::bias(code)));
     let mut known = table.write().unwrap();
-    let place = found.map(|(path, offset)| {
+    let library = found.map(|(path, bias)| {
         let id = known.libraries.len() as u32;
         let id = known.libraries.entry(path).or_insert_with_key(|path| {
             recorder.note(&Note::Library { id, library: Library::at(path) });
             id
         });
-        (*id, offset)
+        (*id, bias)
     });
-    known.places.insert(address, place);
-    place
+    known.segments.push((segment, library));
+    library
 }
 
 /// A stack that is new gets a note.
@@ -131,7 +134,8 @@ fn id_of(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 
         return id;
     }
     let (script, addresses) = key[HEAD..].split_at(key[2]);
-    let frames = addresses.iter().filter_map(|&address| place(table, recorder, address)).collect();
+    let place = |&address| library_at(table, recorder, address).map(|(id, bias)| (id, address as u64 - bias));
+    let frames = addresses.iter().filter_map(place).collect();
     let mut known = table.write().unwrap();
     let id = recorder.next_source_id();
     let script = script.iter().map(|&source| source as u32).collect();
@@ -162,7 +166,7 @@ impl StackObserver {
             if id != 0 && !super::python::is_present() && !self.trails.get().is_full() {
                 let known = self.table.get().read().unwrap();
                 let clues = here.clues(&mut [0; MAX_FRAMES], |address| known.rules.get(&address).copied());
-                clues.inspect(|clues| self.trails.get().keep(*here, kind(origin), clues, id));
+                clues.into_iter().for_each(|clues| self.trails.get().keep(here, kind(origin), clues, id));
             }
             id
         };
@@ -176,7 +180,7 @@ impl Observer for StackObserver {
     fn before(&self, call: &mut LiveCall) {
         fork::notice();
         let here = Frame::here();
-        let known = self.trails.existing().and_then(|trails| trails.find(here, kind(&call.origin)));
+        let known = self.trails.existing().and_then(|trails| trails.find(&here, kind(&call.origin)));
         call.origin.source = known.unwrap_or_else(|| self.walk(&here, &call.origin));
     }
 }

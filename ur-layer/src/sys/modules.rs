@@ -74,11 +74,6 @@ pub fn bias(address: Address) -> Option<u64> {
     Some(if is_fixed { 0 } else { base as u64 })
 }
 
-/// The file that `address` was loaded from, and the address as that file has it.
-pub fn place_in_file(address: Address) -> Option<(PathBuf, u64)> {
-    Some((file_at(address)?, address.addr() as u64 - bias(address)?))
-}
-
 /// The loader in the library or program that `address` is in, if it has one.
 pub fn loader_at(address: Address) -> Option<(Loader, PathBuf)> {
     let path = file_at(address).filter(|_| !is_ours(address))?;
