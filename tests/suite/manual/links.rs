@@ -56,7 +56,7 @@ fn the_readme_links_to_every_page() {
 #[test]
 fn every_page_that_the_code_names_exists() {
     let (page, mut sources) = (Regex::new(r"\bdocs/[a-z]+\.md").unwrap(), Vec::new());
-    files_in(&root(), ".rs", &mut sources);
+    files_in(root(), ".rs", &mut sources);
     for source in sources {
         for name in page.find_iter(&fs::read_to_string(&source).unwrap()) {
             assert!(root().join(name.as_str()).exists(), "{} names {}", source.display(), name.as_str());
