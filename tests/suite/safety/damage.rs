@@ -93,10 +93,10 @@ fn the_command_names_damage_and_refuses_a_newer_format() {
     assert_has(&printed.err, &format!("/packed: it has {} of its {len} bytes", len - 1));
     assert_has(&lab.urscope("report rec").ok().out, "The recording is not complete:\n  damaged: ");
 
-    let newer = ur_trace::format::notes::Start { format: 2, ..Default::default() };
+    let newer = ur_trace::format::notes::Start { format: 3, ..Default::default() };
     fs::write(lab.path("rec/notes"), Note::Run(newer).line()).unwrap();
     assert_has(
         &lab.urscope("print rec").exits(2).err,
-        "it has format version 2, and this urscope reads up to 1: upgrade",
+        "it has format version 3, and this urscope reads up to 2: upgrade",
     );
 }

@@ -68,8 +68,13 @@ impl Header {
         (self.magic[..7] == MAGIC[..7]).then_some(self.magic[7])
     }
 
+    /// Extents are laid out alike in every version so far.
+    pub fn is_readable(&self) -> bool {
+        self.version().is_some_and(|version| (1..=VERSION).contains(&version))
+    }
+
     pub fn is_sound(&self) -> bool {
-        self.magic == MAGIC && (Self::SIZE..=MAX_SIZE).contains(&self.used())
+        self.is_readable() && (Self::SIZE..=MAX_SIZE).contains(&self.used())
     }
 }
 

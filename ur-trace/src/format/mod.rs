@@ -17,7 +17,9 @@ pub mod words;
 use std::{fs::DirBuilder, fs::OpenOptions, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt};
 
 /// Raised only when an older reader would misread a recording. New kinds of note need no new version.
-pub const VERSION: u8 = 1;
+///
+/// Version 1 has summaries of kernels in place of their code, and keeps all ranges as spans.
+pub const VERSION: u8 = 2;
 
 /// In the folder of a recording and of each process: checksummed lines of JSON.
 pub const NOTES: &str = "notes";

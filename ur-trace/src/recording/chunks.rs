@@ -57,7 +57,7 @@ fn resynchronise(file: &File, from: u64) -> io::Result<Option<u64>> {
             0 => return Ok(None),
             skipped => at += skipped as u64,
         }
-        if read_at::<Frame>(file, at - 1).is_ok_and(|frame| frame.header.magic == MAGIC && frame.is_intact()) {
+        if read_at::<Frame>(file, at - 1).is_ok_and(|frame| frame.header.is_readable() && frame.is_intact()) {
             return Ok(Some(at - 1));
         }
     }

@@ -70,11 +70,6 @@ fn is_running_here(start: &Start) -> bool {
 }
 
 impl Recording {
-    /// Whether urscope made this folder, for one run or one rank.
-    pub fn is_at(folder: &Path) -> bool {
-        Self::has_processes(folder) || matches!(first_note(folder), Some(Note::Run(_)))
-    }
-
     pub fn has_processes(folder: &Path) -> bool {
         process_folders(folder).is_ok_and(|found| !found.is_empty())
     }
