@@ -25,6 +25,16 @@ int main(int argc, char **argv) {
   float *cells = malloc_device<float>(COUNT, q); // line of cells
   int *in = malloc_shared<int>(COUNT, q), *out = malloc_shared<int>(MANY, q), *large = malloc_shared<int>(MANY, q);
   std::iota(in, in + COUNT, 0), std::iota(large, large + MANY, 0);
+  // As Kokkos does, it passes the kernel's variables in memory.
+  const auto through_functor = [&](int by) {
+    struct Functor { const int *from; int *to; int by; } *functor = malloc_host<Functor>(1, q);
+    *functor = {in, out, by};
+    q.parallel_for<class Indirect>(GROUPS, [=](nd_item<1> item) {
+      const int at = item.get_global_id(0);
+      functor->to[at] = functor->from[at + functor->by];
+    }).wait();
+    free(functor, q);
+  };
   const std::map<std::string, std::function<void()>> cases = {
       {"past-end", [&] {
          q.parallel_for<class Stamp>(GROUPS, [=](nd_item<1> item) { cells[item.get_global_id(0) + broken] = 1; }); // line of stamp
@@ -42,6 +52,8 @@ int main(int argc, char **argv) {
          q.fill(cells, 1.f, COUNT), in[77] += broken * (COUNT - 77);
          q.parallel_for<class Gather>(GROUPS, [=](nd_item<1> item) { out[item.get_global_id(0)] = cells[in[item.get_global_id(0)]]; });
        }},
+      {"functor", [&] { through_functor(3 * broken); }},
+      {"functor-before", [&] { through_functor(-3 * broken); }},
       {"local-end", [&] {
          with_tile<class Spill>(q, WIDTH - broken, [=](auto item, int own, auto tile) {
            tile[own] = own, group_barrier(item.get_group()), out[item.get_global_id(0)] = tile[own / 2];

@@ -47,6 +47,8 @@ pub enum Word {
         address: u64,
         size: u32,
     },
+    /// Whether the eight bytes that it holds at this address point into an allocation.
+    HoldsAddress(u64),
     /// The least or the greatest of the signed numbers of one size that it holds from one address to another, in 64 bits.
     Extreme {
         first: u64,

@@ -117,13 +117,13 @@ impl<'a> Given<'_, 'a> {
             Word::IsAddress { index, offset } => {
                 Some(allocation(self.known, self.word(Word::Argument { index, offset, size: 8 })?).is_some().into())
             }
-            Word::Memory { .. } | Word::Extreme { .. } => None,
+            Word::Memory { .. } | Word::HoldsAddress(_) | Word::Extreme { .. } => None,
         }
     }
 
     /// The way by which a kernel got a pointer, its address, and the area that it stands for unless that is USM.
-    fn pointer(&self, word: Word) -> (Option<Through<'a>>, Option<u64>, Option<Area>) {
-        let address = self.word(word);
+    fn pointer(&self, launch: &Launch, word: Word) -> (Option<Through<'a>>, Option<u64>, Option<Area>) {
+        let address = self.word(word).or_else(|| launch.word(word));
         match word {
             Word::Argument { index, offset, .. } => match self.argument(index) {
                 Some(&KernelArg::Buffer(handle)) => {
@@ -156,7 +156,7 @@ impl<'a> Given<'_, 'a> {
     /// The part for some uses of one pointer.
     fn part(&self, launch: &Rc<Launch<'a>>, uses: Range<usize>) -> Option<Part<'a>> {
         let word = launch.bounds.uses[uses.start].pointer;
-        let (through, address, area) = word.map_or((None, Some(0), None), |word| self.pointer(word));
+        let (through, address, area) = word.map_or((None, Some(0), None), |word| self.pointer(launch, word));
         let (address, id) = (address?, FxBuildHasher.hash_one((launch.id, uses.start, address)));
         let own = area.or_else(|| allocation(self.known, address));
         let mut part = Part {
@@ -197,7 +197,8 @@ impl<'a> Given<'_, 'a> {
             };
             let (area, is_held) = (part.area.bytes(), matches!(uses[0].pointer, Some(Word::Global { held: true, .. })));
             for span in part.spans() {
-                let is_inside = area.first <= span.bytes.first && span.bytes.last <= area.last;
+                let is_inside =
+                    part.area.kind != Kind::Plain && area.first <= span.bytes.first && span.bytes.last <= area.last;
                 // A global whose allocation is not known may be any.
                 let is_lost = (is_held && part.area.kind == Kind::Global) || (uses[0].pointer.is_none() && !is_inside);
                 job.writes_anywhere |= is_lost && writes;
@@ -208,7 +209,7 @@ impl<'a> Given<'_, 'a> {
             job.may_write.extend((writes && is_summary).then(|| part.area.key()));
             job.parts.push(part);
         }
-        for (_, address, area) in bounds.escaped.iter().map(|&word| self.pointer(word)) {
+        for (_, address, area) in bounds.escaped.iter().map(|&word| self.pointer(&launch, word)) {
             let near = address.into_iter().flat_map(|address| [address, address.wrapping_sub(1)]);
             job.may_write
                 .extend(near.filter_map(|address| allocation(self.known, address)).chain(area).map(|area| area.key()));
@@ -324,11 +325,16 @@ impl<'a> Jobs<'a> {
             self.launches.entry(std::ptr::from_ref(code).addr()).or_insert_with(|| Launches::of(&code.kernel));
         let mut launch = launches.launch(shape, &|word| given.word(word)).map_err(|_| Doubt::TooLong)?;
         let captured = self.contents.as_ref().and_then(|contents| Some((contents, contents.launch(call.id)?)));
-        let with_memory = |word: Word| match word.memory() {
-            Some(_) => captured
-                .and_then(|(contents, launch)| contents.word(launch, word))
-                .or_else(|| self.tables.word(known, call.tid, word)),
-            None => given.word(word),
+        let in_memory = |word| {
+            let in_capture = captured.and_then(|(contents, launch)| contents.word(launch, word));
+            in_capture.or_else(|| self.tables.word(known, call.tid, word))
+        };
+        let with_memory = |word: Word| match word {
+            Word::HoldsAddress(address) => {
+                Some(allocation(known, in_memory(Word::Memory { address, size: 8 })?).is_some().into())
+            }
+            Word::Memory { .. } | Word::Extreme { .. } => in_memory(word),
+            _ => given.word(word),
         };
         // A graph's node runs later, when memory may hold anything.
         let runs_now = facts.task.is_some();

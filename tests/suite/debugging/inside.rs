@@ -11,10 +11,12 @@ const SOURCE: &str = "tests/programs/inside.cpp";
 const RULES: [&str; 4] = ["kernel-out-of-bounds", "kernel-race", "divergent-barrier", "uninitialized-read"];
 
 /// The case, its rule, and parts of its message.
-const MISTAKES: [(&str, usize, &[&str]); 13] = [
+const MISTAKES: [(&str, usize, &[&str]); 15] = [
     ("past-end", 0, &["Stamp writes", "in work-item 255"]),
     ("late-turn", 0, &["Stride reads", "in work-item 0"]),
     ("gather", 0, &["Gather reads", "in work-item 77"]),
+    ("functor", 0, &["Indirect reads", " of the array at 0x", "in work-item 253"]),
+    ("functor-before", 0, &["Indirect reads", " -"]),
     ("local-end", 0, &["Spill writes", "in work-item 31"]),
     ("private-end", 0, &["Scratch reads", "in work-item 6"]),
     ("no-barrier", 1, &["work-item 0 writes", "work-item 31 reads", "barrier between"]),

@@ -103,6 +103,9 @@ impl Teller<'_, '_> {
             Some(&Memory::Global(Some(Word::Global { variable, .. }))) => {
                 Err(format!("the device global {}", kernel.global(variable).0))
             }
+            Some(&Memory::Global(Some(word @ Word::Memory { .. }))) => {
+                block().ok_or(format!("the array at {:#x}", self.launch.word(word).unwrap_or(0)))
+            }
             Some(&Memory::Local { argument: Some(index), .. }) => {
                 named(index).ok_or(format!("the local memory of argument {index}"))
             }

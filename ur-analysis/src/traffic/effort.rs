@@ -46,7 +46,7 @@ impl Sample {
                 own.map_or(Some(default), |(_, bytes)| (bytes.len() <= 8).then(|| number(bytes)))
                     .filter(|_| !kernel.constants_unknown)
             }
-            Word::Memory { .. } | Word::Extreme { .. } => None,
+            Word::Memory { .. } | Word::HoldsAddress(_) | Word::Extreme { .. } => None,
         }
     }
 }

@@ -65,6 +65,8 @@ pub enum Base {
         held: bool,
     },
     Constant(u32),
+    /// The pointer that global memory holds at this address, such as one in a functor that Kokkos passes there.
+    Held(u64),
     /// A position among the work-item's variables.
     Private(u32),
     Local(Shared),
@@ -146,6 +148,7 @@ impl<'a> Values<'a> {
                 Some(Word::Argument { index, offset, size })
             }
             Base::Global { variable, held } => Some(Word::Global { variable, held }),
+            Base::Held(address) => Some(Word::Memory { address, size: 8 }),
             _ => None,
         }
     }
@@ -183,6 +186,7 @@ impl<'a> Values<'a> {
             }
             (Base::Nothing | Base::Bytes { .. }, _) => Rank::Number,
             (Base::Loaded, _) => Rank::Possible,
+            (Base::Held(_), _) => Rank::Likely,
             (Base::Several(_), _) => {
                 self.members(id).into_iter().map(|id| self.rank(id)).fold(Rank::Possible, Ord::max)
             }

@@ -164,7 +164,11 @@ impl Machine<'_> {
             .then_some(())?;
         let address = values.number(address);
         if let Some(address) = address.as_exact() {
-            return Some(Sum::exact(values.ask(Word::Memory { address, size })?).into());
+            let number = values.ask(Word::Memory { address, size })?;
+            // As a base of its own, a pointer is held to its allocation.
+            let is_pointer =
+                size == 8 && Look::of(number) != Look::Number && values.ask(Word::HoldsAddress(address)) == Some(1);
+            return Some(if is_pointer { values.at(Base::Held(address)) } else { Sum::exact(number).into() });
         }
         let linear = values.numbers.read_plainly(facts, address, 64, false)?;
         let span =
