@@ -51,16 +51,18 @@ fn on_all_cores(work: impl Fn() -> u64 + Sync) -> Result<u64> {
     Ok(total.into_inner() / threads as u64)
 }
 
-// SAFETY (all blocks): the handles are made in `start` and never released, and other arguments outlive their calls.
 impl Worker {
     fn repeat(&self, count: u64, name: &str, named: &[(&str, u64)]) -> Result<u64> {
+        // SAFETY: the handles were made in `start`, and are never released.
         unsafe { self.client.call(name, named) }?;
         let call = self.client.prepare(name, named)?;
+        // SAFETY: the same call has just succeeded.
         Ok(timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })))
     }
 
     fn threads(&self, count: u64) -> Result<u64> {
         let call = self.client.prepare("urDeviceRetain", &[("hDevice", self.device)])?;
+        // SAFETY: it retains the device, which any thread may do.
         on_all_cores(|| timed(|| (0..count).for_each(|_| _ = unsafe { call.call(call.linked) })))
     }
 
@@ -70,6 +72,7 @@ impl Worker {
         // By nanoseconds, with all slower calls in the last.
         let mut calls = vec![0_u64; 1 << 20];
         for _ in 0..count {
+            // SAFETY: it retains the device, which is never released.
             calls[timed(|| _ = unsafe { call.call(call.linked) }).min((1 << 20) - 1) as usize] += 1;
         }
         let mut slower = 0;
@@ -90,6 +93,7 @@ impl Worker {
                 random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
                 retain.arguments[0] = self.buffers[(random >> 56) as usize];
                 release.arguments[0] = retain.arguments[0];
+                // SAFETY: each release follows a retain of the same live buffer.
                 unsafe { (retain.call(retain.linked), release.call(release.linked)) };
             }
         }))
@@ -98,7 +102,9 @@ impl Worker {
     fn kernel(&mut self) -> Result<[u64; 3]> {
         if self.kernel.is_none() {
             let named = [("hContext", self.context), ("hDevice", self.device), ("size", 4096)];
+            // SAFETY: the context and the device are never released.
             let memory = || unsafe { self.client.make("urUSMDeviceAlloc", &named) };
+            // SAFETY: the context is for that device, and both are alive.
             let kernel = unsafe { kernel::build(&self.client, self.context, self.device, self.is_cuda) }?;
             self.kernel = Some([kernel, memory()?, memory()?]);
         }
@@ -139,11 +145,13 @@ impl Worker {
             for ((value, size), index) in values.into_iter().zip(0..) {
                 let name = if size == 8 { "urKernelSetArgPointer" } else { "urKernelSetArgValue" };
                 let named = [("hKernel", kernel), ("argIndex", index), ("argSize", size), ("pArgValue", value)];
+                // SAFETY: the kernel and its memory are alive, and the values outlive the call.
                 unsafe { client.call(name, &named) }?;
                 calls.push(client.prepare(name, &named)?);
             }
             "urEnqueueKernelLaunch"
         };
+        // SAFETY: the queue and the kernel are alive, and the sizes outlive the call.
         unsafe { client.call(name, &named) }?;
         calls.push(client.prepare(name, &named)?);
         let (finish, mut totals) = (client.prepare("urQueueFinish", &[("hQueue", self.queue)])?, [0; 2]);
@@ -151,12 +159,15 @@ impl Worker {
             let direct = block.count_ones() % 2 == 1;
             totals[usize::from(direct)] += timed(|| {
                 for _ in 0..LAUNCHES {
+                    // SAFETY: it points to the value of the kernel's argument, which is still alive.
                     unsafe { *scalar = (*scalar).wrapping_add(0x9e37_79b9) };
                     calls
                         .iter()
+                        // SAFETY: these calls have just succeeded with the same arguments.
                         .for_each(|call| _ = unsafe { call.call(if direct { call.direct } else { call.linked }) });
                 }
             });
+            // SAFETY: the queue is never released.
             unsafe { finish.call(finish.linked) };
         }
         Ok(totals.map(|total| total * count / count.next_multiple_of(LAUNCHES)))
@@ -169,9 +180,12 @@ impl Worker {
             .get(wanted)
             .with_context(|| format!("there are {} devices: see `urscope doctor`", devices.len()))?;
         let (name, device) = (client.describe(found)?, found.handle);
+        // SAFETY: the list has that one device.
         let context = unsafe { client.make("urContextCreate", &[("DeviceCount", 1), ("phDevices", at(&device))]) }?;
+        // SAFETY: the context has just been made for that device.
         let queue = unsafe { client.make("urQueueCreate", &[("hContext", context), ("hDevice", device)]) }?;
         let buffer = [("hContext", context), ("flags", client.constant("UR_MEM_FLAG_READ_WRITE")?), ("size", 64)];
+        // SAFETY: the context is alive, and no host memory is given.
         let buffers = (0..256).map(|_| unsafe { client.make("urMemBufferCreate", &buffer) }).collect::<Result<_>>()?;
         let is_cuda = name.contains("CUDA");
         let name = format!("{name}, UR {}", client.schema.release);

@@ -56,7 +56,6 @@ fn counters(values: &[f64]) -> Option<Counters> {
     })
 }
 
-// SAFETY (all blocks): each struct has the fields that its header asks for, and what they point to outlives the call.
 impl Profiler {
     /// The host's object and the configuration for so many metrics. `None` if they take several passes.
     unsafe fn configure(
@@ -66,6 +65,7 @@ impl Profiler {
         count: usize,
     ) -> Result<Option<(usize, Vec<u8>)>> {
         let (new, names) = (Params::default(), names());
+        // SAFETY: each struct has the fields that its header asks for, and the names outlive the calls.
         unsafe {
             let mut asked = new.with(host::pChipName, chip).with(host::pCounterAvailabilityImage, available.as_ptr());
             let object = asked.call(library, "cuptiProfilerHostInitialize", host::pHostObject)?;
@@ -102,6 +102,7 @@ impl Profiler {
         // CUPTI opens this by its name alone, which fails where the two came from pip.
         _ = Module::open(&library.path.with_file_name("libnvperf_host.so"));
         let (new, context) = (Params::default(), context as *const u8);
+        // SAFETY: the caller vouches for the device and the context, and each struct is as its header asks.
         unsafe {
             Params::default().call(library, "cuptiProfilerInitialize", profiler::pPriv)?;
             let chip = new.with(chip::deviceIndex, device).call(library, "cuptiDeviceGetChipName", chip::pChipName)?;
@@ -153,6 +154,7 @@ impl Profiler {
             .with(set_config::numNestingLevels, 1)
             .with(set_config::minNestingLevel, 1)
             .with(set_config::targetNestingLevel, 1);
+        // SAFETY: the profiler is open, and its images outlive the range.
         unsafe {
             clear.call(library, "cuptiRangeProfilerCounterDataImageInitialize", data::pCounterData)?;
             set.call(library, "cuptiRangeProfilerSetConfig", set_config::targetNestingLevel)?;
@@ -166,6 +168,7 @@ impl Profiler {
         let (new, target, image, size) =
             (Params::default(), self.target as *const u8, self.data.as_ptr(), self.data.len() as u64);
         let (mut values, names) = (vec![0.0; self.metrics], names());
+        // SAFETY: the profiler is open, and there is room for a value of each metric.
         unsafe {
             let mut stop = new.with(range_stop::pRangeProfilerObject, target);
             let is_whole = stop.call(library, "cuptiRangeProfilerStop", range_stop::isAllPassSubmitted)? != 0;
@@ -192,6 +195,7 @@ impl Profiler {
 
     pub unsafe fn close(self, library: &Module) {
         let field = disable::pRangeProfilerObject;
+        // SAFETY: the objects are this profiler's, and nothing uses them after this.
         _ = unsafe {
             Params::default().with(field, self.target as *const u8).call(library, "cuptiRangeProfilerDisable", field)
         };

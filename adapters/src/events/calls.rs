@@ -112,10 +112,11 @@ impl ActivitySource for Calls {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let (start, result, end) = (monotonic_ns(), next(head), monotonic_ns());
         let (times, is_ours) = ([start, end], call.backend.is_some_and(|it| it.name == BACKEND));
-        // SAFETY (all blocks): the adapter has just used or written each of these.
         let follow_up = || match *call.hook {
             Hook::NewQueue(new) if new.output.of(head) != 0 => {
+                // SAFETY: the adapter has just written the handle there.
                 let handle = unsafe { load::<u64>(new.output.of(head)) };
+                // SAFETY: the adapter has just read these properties.
                 let flags = unsafe { QueueProperties::asked(&new, head, &self.adapter.constants) }.flags;
                 let queue = Queue {
                     context: new.context.of(head),
@@ -128,6 +129,7 @@ impl ActivitySource for Calls {
                 _ = self.submitted(&submit, &call.operation, head, times)
             }
             Hook::Perform { context, transfer, .. } if is_ours => {
+                // SAFETY: the head is that of the call, which has just succeeded.
                 let span = unsafe { self.adapter.describe(&call.operation, &transfer, context.of(head), head) };
                 self.adapter.host.record(&Span::Device(Device { start, end, ..span }));
             }

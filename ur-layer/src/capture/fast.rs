@@ -18,20 +18,22 @@ pub trait Steps {
     unsafe fn exit(&self, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]);
 }
 
-// SAFETY (all blocks): as for the caller.
 impl<S: Signature> Steps for S {
     unsafe fn enter<'a>(&self, buffer: &'a ThreadBuffer, head: &[u64]) -> (Option<&'a ThreadBuffer>, u64) {
         let (claimed, now) = (buffer.claim(buffer::room(self.shape().inputs), true), clock::now());
         let Some((buffer, at)) = claimed else { return (None, now) };
+        // SAFETY: the claim has room for the inputs, and the caller vouches for the head.
         buffer.hold(unsafe { enter(self, buffer, at, now, head) });
         (Some(buffer), now)
     }
 
     unsafe fn call(&self, real: Address, head: &[u64]) -> u32 {
+        // SAFETY: as for the caller.
         unsafe { self.invoke(real, head) }
     }
 
     unsafe fn exit(&self, buffer: &ThreadBuffer, now: u64, result: u32, head: &[u64]) {
+        // SAFETY: as for the caller.
         unsafe { exit(self, buffer, now, result, head) }
     }
 }

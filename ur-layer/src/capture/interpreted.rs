@@ -77,7 +77,6 @@ pub struct Interpreted<'a> {
     pub is_observed: bool,
 }
 
-// SAFETY (all blocks): the head holds this function's arguments, and the program vouches for its pointers.
 impl Signature for Interpreted<'_> {
     #[inline(always)]
     fn shape(&self) -> Shape {
@@ -86,16 +85,19 @@ impl Signature for Interpreted<'_> {
 
     #[inline(always)]
     unsafe fn inputs(&self, words: &mut Words, head: &[u64]) {
+        // SAFETY: the head holds this function's arguments, and the program vouches for its pointers.
         unsafe { self.recipe.follow(false, words, head) }
     }
 
     #[inline(always)]
     unsafe fn outputs(&self, words: &mut Words, head: &[u64]) {
+        // SAFETY: the call has succeeded, so its outputs are set.
         unsafe { self.recipe.follow(true, words, head) }
     }
 
     #[inline(always)]
     unsafe fn invoke(&self, real: Address, head: &[u64]) -> u32 {
+        // SAFETY: the head holds the arguments of the function at `real`.
         unsafe {
             for (&value, &(place, bits)) in head.iter().zip(&self.recipe.places).filter(|_| self.is_observed) {
                 let word = Frame::word(self.frame, place);

@@ -55,7 +55,6 @@ macro_rules! wrapper {
 
             struct This;
 
-            // SAFETY (all blocks): the head holds this function's arguments, and the program vouches for its pointers.
             impl Signature for This {
                 #[inline(always)]
                 fn shape(&self) -> Shape {
@@ -65,17 +64,21 @@ macro_rules! wrapper {
 
                 #[inline(always)]
                 unsafe fn inputs(&self, $w: &mut Words, $a: &[u64]) {
+                    // SAFETY: the head holds this function's arguments, and the program vouches for its pointers.
                     unsafe { $in }
                 }
 
                 #[inline(always)]
                 unsafe fn outputs(&self, $w: &mut Words, $a: &[u64]) {
+                    // SAFETY: the call has succeeded, so its outputs are set.
                     unsafe { $out }
                 }
 
                 #[inline(always)]
                 unsafe fn invoke(&self, real: Address, head: &[u64]) -> u32 {
+                    // SAFETY: the schema gives the real function this signature.
                     let real = unsafe { transmute::<Address, unsafe extern "C-unwind" fn($($ty),*) -> u32>(real) };
+                    // SAFETY: these are the arguments that the program passed.
                     unsafe { real($(<$ty>::take(&head[$offset..])),*) }
                 }
             }
@@ -89,10 +92,12 @@ macro_rules! wrapper {
             }
 
             unsafe extern "C-unwind" fn fast($($arg: $ty),*) -> u32 {
+                // SAFETY: the head is made from this signature's arguments.
                 unsafe { fast::fast(&This, &head($($arg),*)) }
             }
 
             unsafe extern "C-unwind" fn general($($arg: $ty),*) -> u32 {
+                // SAFETY: the head is made from this signature's arguments.
                 unsafe { crate::session::general::call($slot, &This, &mut head($($arg),*)) }
             }
 

@@ -65,25 +65,29 @@ impl Heap {
     }
 }
 
-// SAFETY (all blocks): the requests go to dlmalloc as they came.
+// SAFETY: the requests go to dlmalloc as they came.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as for the caller.
         self.with(|arena| unsafe { arena.blocks.malloc(layout.size(), layout.align()) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as for the caller.
         self.with(|arena| unsafe { arena.blocks.calloc(layout.size(), layout.align()) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         self.with(|arena| {
             if !arena.is_mixed {
+                // SAFETY: the block is from this arena, which is not mixed.
                 unsafe { arena.blocks.free(block, layout.size(), layout.align()) };
             }
         });
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches for the block, and only one from this arena is given back to it.
         self.with(|arena| unsafe {
             if !arena.is_mixed {
                 return arena.blocks.realloc(block, layout.size(), layout.align(), size);

@@ -46,7 +46,6 @@ impl Drop for Turn {
     }
 }
 
-// SAFETY (all blocks): an observer sees only the calls to the function that it was made for, while they are in progress.
 impl DataObserver {
     pub fn of(schema: &Schema, function: &'static Function, lent: Lent) -> Option<Self> {
         let role = Role::of(schema, function).filter(|_| schema.obstacle_to_capture().is_none())?;
@@ -88,6 +87,7 @@ impl DataObserver {
             _ => {
                 let result = next(call);
                 if result == 0 {
+                    // SAFETY: the call is to this observer's function, and has succeeded.
                     guarded(|| unsafe { self.follow_up(&mut self.turn()?.0, call.head) });
                 }
                 result
@@ -103,16 +103,19 @@ impl DataObserver {
             .creates
             .as_ref()
             .filter(|it| head[it.offset] != 0)
+            // SAFETY: the adapter has just written the handle there.
             .map(|it| unsafe { load::<u64>(head[it.offset]) });
         match &self.role {
             Role::Asks(inquiry) => {
                 let guarded = |address| state.memories.around(address).filter(|tracked| tracked.shift > 0);
+                // SAFETY: the adapter has just written its answer where these arguments say.
                 unsafe {
                     inquiry.correct(head, |address| guarded(address).map(|own| [own.memory.address, own.memory.size]))
                 }
             }
             Role::Partitions => {
                 let [offset, size] =
+                    // SAFETY: the adapter has just read this region.
                     [Meaning::RegionOrigin, Meaning::RegionSize].map(|it| unsafe { inputs::meant(function, head, it) });
                 state.memories.partition(self.handle(head, "mem")?, made?, offset?, size?);
             }
@@ -123,6 +126,7 @@ impl DataObserver {
                 state.graphs.insert(made?, Requests::default());
             }
             Role::MakesGraph => _ = state.graphs.remove(&made?),
+            // SAFETY: the kernel has just been made from these arguments.
             Role::MakesKernel => unsafe {
                 state.programs.add_kernel(
                     state.sink.writer.as_mut()?,
@@ -132,14 +136,17 @@ impl DataObserver {
                     &self.lent.objects.get().programs.cache,
                 )
             },
+            // SAFETY: as for the caller.
             Role::ChangesProgram => unsafe { state.programs.change(state.sink.writer.as_mut()?, function, head, made) },
             Role::SpecializesKernel => {
                 let kernel = state.programs.kernels.get_mut(&self.handle(head, "kernel")?)?;
                 kernel.lacks = Some("its constants were set on the kernel, and not on its program");
             }
+            // SAFETY: as for the caller.
             Role::SetsArgument(reader) => unsafe { reader.set_arguments(head, &mut state.programs) }?,
             Role::Appends(reader) => {
                 let graph = state.graphs.get_mut(&head[function.effects.graph.as_ref()?.offset])?;
+                // SAFETY: as for the caller.
                 unsafe { reader.add(head, &mut state.programs, &self.padding(head), graph) };
             }
             Role::UpdatesGraph => {
@@ -164,6 +171,7 @@ impl DataObserver {
         if guarded(|| self.turn().is_some_and(|it| it.0.sink.is_on())) != Some(true) {
             return next(call);
         }
+        // SAFETY: the call is to this observer's function, and is in progress.
         let widened = allocator.guarded_size.zip(guarded(|| unsafe { allocator.widened(call.head) }).flatten());
         let shift = widened.and_then(|(word, (shift, size))| {
             let asked = std::mem::replace(&mut call.head[word], size);
@@ -181,6 +189,7 @@ impl DataObserver {
                 .handle(head, "device")
                 .filter(|&it| it != 0)
                 .or_else(|| self.lent.objects.get().get(context)?.device);
+            // SAFETY: the allocation has just succeeded, so its outputs are set.
             unsafe {
                 allocator.add(
                     &mut state.memories,
@@ -218,24 +227,29 @@ impl DataObserver {
         if let Some(queue) = &effects.queue {
             Some(head[queue.offset])
                 .filter(|&queue| queue != 0)
+                // SAFETY: the call in progress keeps its queue alive.
                 .and_then(|queue| unsafe { self.lent.waits.finish(queue) })?;
         }
         let events = effects
             .after
             .as_ref()
+            // SAFETY: as for the caller.
             .map(|it| unsafe { inputs::handles(self.function, &self.function.params[it.index], head) });
         if let Some(events) = events.filter(|it| !it.is_empty() && !it.contains(&0)) {
             let arguments = [events.len() as u64, transfers::at(events.as_ptr())];
+            // SAFETY: the call in progress keeps its events alive.
             _ = crate::sys::own_work::outside(|| unsafe { transfers::call("urEventWait", &arguments) });
         }
         self.turn()
     }
 
     fn transfer(&self, reader: &Reader, call: &mut LiveCall, next: Next) -> u32 {
+        // SAFETY: the call is to this observer's function, and is in progress.
         let (turn, result) = (guarded(|| unsafe { self.turn_for_work(call.head) }).flatten(), next(call));
         guarded(|| {
             let (sides, size) = reader.sides(call.head).filter(|_| result == 0)?;
             match self.function.work() {
+                // SAFETY: the adapter has just read this pattern.
                 Some(Work::Fill) => turn?.0.filled(call.origin, sides[1], size, &unsafe { reader.pattern(call.head) }),
                 _ => turn?.0.copied(call.origin, sides, size, !self.lent.settings.is_selective()),
             }
@@ -246,6 +260,7 @@ impl DataObserver {
     fn launch(&self, reader: &Reader, call: &mut LiveCall, next: Next) -> u32 {
         let (Lent { objects, waits, settings, .. }, effects) = (self.lent, &self.function.effects);
         let queue = effects.queue.as_ref().map_or(0, |it| call.head[it.offset]);
+        // SAFETY: the call is to this observer's function, and is in progress.
         let begun = guarded(|| unsafe {
             let (mut turn, head) = (self.turn_for_work(call.head)?, &*call.head);
             let (state, is_graph, mut requests) =
@@ -262,6 +277,7 @@ impl DataObserver {
         });
         let result = next(call);
         if let Some((mut turn, Some(begun))) = begun.flatten() {
+            // SAFETY: the launch's queue and memory stay alive while the turn is held.
             guarded(|| unsafe { turn.0.end(begun, if result == 0 { waits.error(queue) } else { result }) });
         }
         result

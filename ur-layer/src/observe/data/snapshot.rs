@@ -67,7 +67,6 @@ impl Snapshots {
     }
 }
 
-// SAFETY (all blocks): the queue is alive, and no memory is freed while the capture's lock is held.
 impl Look<'_> {
     /// Brings the scans of a memory up to date. Returns what has changed, if anything.
     unsafe fn at(&mut self, tracked: &mut Tracked, addresses: &Addresses, phase: Phase) -> Outcome<Option<Change>> {
@@ -79,6 +78,7 @@ impl Look<'_> {
         piece.resize(PIECE, 0);
         for start in (0..memory.size).step_by(PIECE) {
             let piece = &mut piece[..PIECE.min((memory.size - start) as usize)];
+            // SAFETY: the queue is alive, and no memory is freed while the capture's lock is held.
             unsafe { access.read(start as i64, piece) }?;
             let writer = self.sink.writer.as_mut().ok_or(ERROR_UNKNOWN)?;
             for (at, bytes) in (start as usize / BLOCK..).zip(piece.chunks(BLOCK)) {
@@ -126,9 +126,11 @@ impl Look<'_> {
                 self.sink.writer.as_mut().ok_or(ERROR_UNKNOWN)?.step(&Step::Memory(tracked.memory.clone()));
             }
             self.snapshots.largest = self.snapshots.largest.max(tracked.memory.size);
+            // SAFETY: as for the caller.
             launch.inputs.extend(unsafe { self.at(tracked, &memories.addresses, Phase::Inputs) }?);
             let access = Access { queue: self.queue, memory: &tracked.memory, handle: tracked.handle };
             for (start, pattern) in tracked.memory.guards() {
+                // SAFETY: the guard lies within what was allocated.
                 unsafe { access.write(start, &[pattern; GUARD as usize]) }?;
             }
             let targets: Vec<_> = tracked.blocks.iter().flat_map(|it| &it.targets).copied().collect();
@@ -145,10 +147,12 @@ impl Look<'_> {
         self.snapshots.allowance = Some(ALLOWANCE);
         for id in reached {
             let tracked = memories.all.get_mut(id).ok_or(ERROR_UNKNOWN)?;
+            // SAFETY: as for the caller.
             results.changes.extend(unsafe { self.at(tracked, &memories.addresses, Phase::Results { keeps_all }) }?);
             let access = Access { queue: self.queue, memory: &tracked.memory, handle: tracked.handle };
             for (start, _) in tracked.memory.guards() {
                 let mut guard = [0; GUARD as usize];
+                // SAFETY: the guard lies within what was allocated.
                 unsafe { access.read(start, &mut guard) }?;
                 results.overruns.extend(tracked.memory.overrun(start, &guard));
             }

@@ -34,12 +34,12 @@ pub struct Access<'a> {
     pub handle: u64,
 }
 
-// SAFETY (all blocks): the handles and the memory are alive, and each call returns only when it has finished.
 impl Access<'_> {
     /// An offset in a guard may be below zero.
     pub unsafe fn read(&self, offset: i64, into: &mut [u8]) -> Outcome {
         let Self { queue, memory, handle } = *self;
         let (from, to, len) = (memory.address.wrapping_add_signed(offset), into.as_mut_ptr(), into.len() as u64);
+        // SAFETY: the caller vouches for the memory, and each copy returns only when it has finished.
         unsafe {
             match (&memory.global, memory.space) {
                 (Some((_, name)), _) => {
@@ -61,6 +61,7 @@ impl Access<'_> {
     /// For USM alone.
     pub unsafe fn write(&self, offset: i64, bytes: &[u8]) -> Outcome {
         let to = self.memory.address.wrapping_add_signed(offset);
+        // SAFETY: the caller vouches for the memory, and the copy returns only when it has finished.
         unsafe { call("urEnqueueUSMMemcpy", &[self.queue, 1, to, at(bytes.as_ptr()), bytes.len() as u64]) }
     }
 }
