@@ -18,7 +18,7 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let process = FOLDER.path().join("host-1-1.process");
-    let steps: String = text.lines().map(|it| format!("{:08x} {it}\n", crc32fast::hash(it.as_bytes()))).collect();
+    let steps: String = text.lines().map(|line| format!("{:08x} {line}\n", crc32fast::hash(line.as_bytes()))).collect();
     fs::write(process.join(STEPS), steps).unwrap();
     fs::write(process.join(BLOCKS), text).unwrap();
     let (recording, filter) = (Recording::open(FOLDER.path()).unwrap(), Filter::default());

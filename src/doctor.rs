@@ -49,7 +49,7 @@ pub fn loaders() -> Vec<PathBuf> {
 }
 
 fn release(loader: &Loader) -> &'static str {
-    loader.release.map_or("not a build that Intel has published", |it| it.name)
+    loader.release.map_or("not a build that Intel has published", |release| release.name)
 }
 
 impl Doctor {
@@ -64,8 +64,8 @@ impl Doctor {
             (Ok(proved), _) => {
                 let (name, header) = (&proved.imported.schema.release, proved.header.display());
                 let mut lines = vec![format!("{name}, imported from {header}, which {}", proved.evidence.join(", "))];
-                let new = proved.imported.schema.functions.iter().filter(|it| !it.effects.classified);
-                let new: Vec<_> = new.map(|it| it.name.as_str()).collect();
+                let new = proved.imported.schema.functions.iter().filter(|function| !function.effects.classified);
+                let new: Vec<_> = new.map(|function| function.name.as_str()).collect();
                 lines.extend((!new.is_empty()).then(|| format!("recorded, but not understood: {}", new.join(", "))));
                 lines.extend(proved.imported.skipped.iter().map(|reason| format!("not decoded: {reason}")));
                 (lines, true)
@@ -104,7 +104,7 @@ impl Doctor {
         line("Samples", &ur_sampler::Sampler::prepare().sampling().refusal.unwrap_or("perf events".into()))?;
         for sycl in find("libsycl.so") {
             let loader = ur_host::loader_in(&sycl);
-            let built_in = loader.map(|it| format!(", with UR built in: {}", release(&it)));
+            let built_in = loader.map(|loader| format!(", with UR built in: {}", release(&loader)));
             line("SYCL", &format!("{}{}", sycl.display(), built_in.unwrap_or_default()))?;
             if let Some(loader) = loader {
                 self.schema(&sycl, &loader)?.0.iter().try_for_each(|text| line("  Schema", text))?;
@@ -128,8 +128,9 @@ impl Doctor {
             }
         }
         find("libur_adapter_").iter().try_for_each(|adapter| line("Adapter", &adapter.display().to_string()))?;
-        let found =
-            |path: Option<PathBuf>, advice| path.map_or(format!("not found: {advice}"), |it| it.display().to_string());
+        let found = |path: Option<PathBuf>, advice| {
+            path.map_or(format!("not found: {advice}"), |file| file.display().to_string())
+        };
         line("XPTI", &found(find("libxptifw.so").into_iter().next(), "it comes with the SYCL runtime"))?;
         for profiler in [ur_host::CUPTI, ur_host::PTI] {
             line(
@@ -143,7 +144,8 @@ impl Doctor {
 
 fn list_devices(loader: &Path, header: Option<&Path>) -> Result<Vec<String>> {
     let mut command = Command::new(env::current_exe()?);
-    let asked = command.args(["doctor", "--devices-of"]).arg(loader).envs(header.map(|it| (UR_HEADER, it))).output()?;
+    let asked =
+        command.args(["doctor", "--devices-of"]).arg(loader).envs(header.map(|header| (UR_HEADER, header))).output()?;
     let devices: Vec<_> = String::from_utf8_lossy(&asked.stdout).lines().map(str::to_owned).collect();
     Ok(match asked.status.success() {
         true if devices.is_empty() => vec![

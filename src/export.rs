@@ -36,7 +36,7 @@ pub enum Format {
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 /// The format that a name stands for.
@@ -67,7 +67,7 @@ impl Export {
 
 /// Whether a file that urscope did not write has anything in it that a write to this path would destroy.
 fn is_anothers(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0) && !is_export(path)
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) && !is_export(path)
 }
 
 fn spare(path: &Path) -> Result<()> {
@@ -91,7 +91,7 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result
         return Ok(write(&mut io::stdout().lock())?);
     }
     // Such as a pipe, a link, or /dev/stdout.
-    if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
+    if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) {
         spare(path)?;
         return Ok(write(&mut private_file().create(true).truncate(true).open(path)?)?);
     }
@@ -102,7 +102,8 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result
 
 /// What an earlier export left for ranks that this one lacks would be read as part of it.
 fn refuse_other_ranks(folder: &Path, prefix: &str, is_written: impl Fn(u32) -> bool) -> Result<()> {
-    for name in fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|it| it.file_name().into_string().ok())
+    for name in
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
     {
         let rank = name.strip_prefix(prefix).and_then(|rest| rest.trim_end_matches(".json").parse().ok());
         ensure!(

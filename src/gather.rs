@@ -17,7 +17,8 @@ pub struct Gather {
 impl Gather {
     pub fn run(self) -> Result<ExitCode> {
         let recording = Recording::open(&self.recording)?;
-        for folder in recording.processes.iter().filter_map(|it| it.folder.parent()).collect::<BTreeSet<_>>() {
+        for folder in recording.processes.iter().filter_map(|process| process.folder.parent()).collect::<BTreeSet<_>>()
+        {
             Packer::new(folder).finish().with_context(|| format!("cannot write to {}", folder.display()))?;
         }
         mention_gaps(&Recording::open(&self.recording)?);

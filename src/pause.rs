@@ -31,7 +31,7 @@ impl Target {
             .runs
             .iter()
             .map(|run| &*run.folder)
-            .chain(before.processes.iter().filter_map(|it| it.folder.parent()));
+            .chain(before.processes.iter().filter_map(|process| process.folder.parent()));
         for folder in folders {
             let mut file = private_file()
                 .create(true)

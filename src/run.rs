@@ -21,7 +21,7 @@ const MAX_JSON_EVENTS: u64 = 1_000_000;
 
 /// The recording and its trace: `app.rec` and `app.json`, whichever of them the user named.
 fn outputs(named: PathBuf) -> (PathBuf, PathBuf) {
-    match named.extension().map(|it| it.to_ascii_lowercase()) {
+    match named.extension().map(|extension| extension.to_ascii_lowercase()) {
         Some(extension) if extension == "json" => (named.with_extension("rec"), named),
         Some(extension) if extension == "rec" => (named.clone(), named.with_extension("json")),
         _ => (named.clone(), ur_trace::settings::with_suffix(&named, ".json")),
@@ -48,8 +48,11 @@ impl Run {
             bail!("{} already exists: choose another name with -o, or add --force", taken.display());
         }
         // With --force, these are of the run before.
-        let stale: Vec<_> =
-            traces.iter().flat_map(|it| names(it).take(2)).filter(|it| self.record.force && is_export(it)).collect();
+        let stale: Vec<_> = traces
+            .iter()
+            .flat_map(|trace| names(trace).take(2))
+            .filter(|name| self.record.force && is_export(name))
+            .collect();
         let status = self.record.record(&folder)?;
         match ur_host::rank().filter(|&(_, ranks)| ranks != Some(1)) {
             // No rank knows when the others have ended.

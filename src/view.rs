@@ -37,7 +37,12 @@ fn open_browser(url: &str) -> bool {
     let is_set = |name| env::var_os(name).filter(|value| !value.is_empty());
     let browser = is_set("BROWSER").or(is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).map(|_| "xdg-open".into()));
     browser.is_some_and(|browser| {
-        Command::new(browser).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).status().is_ok_and(|it| it.success())
+        Command::new(browser)
+            .arg(url)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .status()
+            .is_ok_and(|status| status.success())
     })
 }
 

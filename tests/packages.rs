@@ -75,7 +75,7 @@ fn the_wheel_has_the_command_and_the_package() {
     }
 
     // It borrows dpnp from the environment that has it.
-    let packages = fs::read_dir(lab.runtime.lib()).unwrap().map(|it| it.unwrap().path().join("site-packages"));
+    let packages = fs::read_dir(lab.runtime.lib()).unwrap().map(|entry| entry.unwrap().path().join("site-packages"));
     let packages = packages.into_iter().find(|path| path.is_dir()).unwrap();
     let (python, script) = (prefix.join("bin/python"), python_script("annotated.py"));
     assert_eq!(lab.command(&python).arg(&script).env("PYTHONPATH", &packages).ok().out, "False\n");

@@ -55,7 +55,7 @@ impl Buffers {
     /// The library has filled `used` bytes of the buffer, and is done with it.
     pub unsafe fn take_back(&self, buffer: *mut u8, used: usize, mut read: impl FnMut(Record)) {
         let mut lent = self.lent.lock().unwrap();
-        let loan = lent.iter().position(|(it, _)| *it == buffer.addr()).map(|at| lent.remove(at).1);
+        let loan = lent.iter().position(|(start, _)| *start == buffer.addr()).map(|at| lent.remove(at).1);
         drop(lent);
         let Some(loan) = loan else { return };
         let (mut loan, mut record) = (loan.lock().unwrap(), null());

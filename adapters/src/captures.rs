@@ -21,7 +21,7 @@ impl Captures {
 
     pub fn set(&self, queue: u64, begins: bool) {
         let mut begun = self.begun.lock().unwrap();
-        begun.retain(|&it| it != queue);
+        begun.retain(|&other| other != queue);
         begun.extend(begins.then_some(queue));
         self.any.store(!begun.is_empty(), Relaxed);
     }

@@ -86,7 +86,7 @@ impl Driver {
         let mut context = 0_u64;
         // SAFETY: it takes a place for the handle.
         unsafe { self.call(Function::CurrentContext, &[&raw mut context as u64]) }
-            .is_some_and(|it| it != ERROR_NOT_INITIALIZED)
+            .is_some_and(|code| code != ERROR_NOT_INITIALIZED)
     }
 
     pub fn current_context(&self) -> Option<u64> {

@@ -345,7 +345,7 @@ fn effects_give_the_right_functions_their_hooks_in_every_release() {
                 ("urQueueEndGraphCaptureExp", hook) => matches!(hook, Some(Hook::Capture { begins: false, .. })),
                 ("urQueueFinish" | "urEventWait" | "urDeviceWaitExp", hook) => {
                     let words = (word("hQueue"), word("phEventWaitList"));
-                    matches!(hook, Some(Hook::Wait { queue, events }) if (queue, events.map(|it| it.first)) == words)
+                    matches!(hook, Some(Hook::Wait { queue, events }) if (queue, events.map(|list| list.first)) == words)
                 }
                 ("urKernelCreate" | "urKernelCreateWithNativeHandle", hook) => {
                     hook == word("phKernel").map(Hook::NewKernel)

@@ -11,7 +11,7 @@ use ur_host::{Profiler, variable};
 /// that another tool that stands before the library still does.
 pub fn as_linked(file: &str, name: &str) -> Option<Address> {
     let within = |path: &Path| Module::loaded(path)?.symbol(name);
-    within("".as_ref()).or_else(|| within(&loaded_paths().into_iter().find(|it| is_named(it, file))?))
+    within("".as_ref()).or_else(|| within(&loaded_paths().into_iter().find(|path| is_named(path, file))?))
 }
 
 /// Another client has the library, so no other copy of it would do better.
@@ -82,7 +82,9 @@ impl Search {
     /// The first copy that `start` succeeds with. If the program has loaded one, a second would be refused.
     pub fn first<T>(&self, mut start: impl FnMut(&Module) -> Result<T>) -> Result<T> {
         let (profiler, loaded) = (self.profiler, self.loaded_by_others());
-        if let Some(module) = loaded.iter().filter(|it| is_named(it, profiler.stem)).find_map(|it| Module::loaded(it)) {
+        if let Some(module) =
+            loaded.iter().filter(|path| is_named(path, profiler.stem)).find_map(|path| Module::loaded(path))
+        {
             return start(&module);
         }
         let beside: Vec<_> = loaded.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();

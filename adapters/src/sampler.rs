@@ -204,10 +204,11 @@ mod tests {
             }
             now = end;
         }
-        let sum =
-            |of: fn(&Device) -> u64| spans.iter().map(|it| u64::from(1 + it.untimed) * of(it)).sum::<u64>() as f64;
+        let sum = |of: fn(&Device) -> u64| {
+            spans.iter().map(|span| u64::from(1 + span.untimed) * of(span)).sum::<u64>() as f64
+        };
         let truth = (0..launches).map(length).sum::<u64>() as f64 / launches as f64;
-        let ratio = sum(|it| it.end - it.start) / sum(|_| 1) / truth;
+        let ratio = sum(|span| span.end - span.start) / sum(|_| 1) / truth;
         (spans, ratio)
     }
 
@@ -223,9 +224,11 @@ mod tests {
 
     #[test]
     fn the_budget_holds_from_the_start_with_any_number_of_kernels() {
-        for (kernels, launches) in [1, 100, 1000].into_iter().flat_map(|it| [(it, 10_000), (it, 400_000)]) {
+        for (kernels, launches) in
+            [1, 100, 1000].into_iter().flat_map(|kernels| [(kernels, 10_000), (kernels, 400_000)])
+        {
             let (spans, ratio) = run(&Sampler::new(), 0..kernels, launches, |_| 25_000);
-            let subjects: rustc_hash::FxHashSet<_> = spans.iter().map(|it| it.submitted.unwrap().subject).collect();
+            let subjects: rustc_hash::FxHashSet<_> = spans.iter().map(|span| span.submitted.unwrap().subject).collect();
             assert_eq!((subjects.len() as u64, ratio), (kernels, 1.0));
             for (count, span) in spans.iter().enumerate() {
                 let allowed = FIRST_CREDIT + 1.3 * kernels as f64 + span.start as f64 / CREDIT_NS;

@@ -50,10 +50,10 @@ fn gains_of<'a>(
             let mended = run("mended")?;
             measured.push(run("wrong")? - mended);
             let report = report(&scratch.join("rec"))?;
-            let advice = report["advice"].as_array().context("no advice")?.iter().find(|it| it["rule"] == rule);
-            stated.push(advice.and_then(|it| it["gain_ns"].as_f64()).unwrap_or(0.0));
+            let advice = report["advice"].as_array().context("no advice")?.iter().find(|advice| advice["rule"] == rule);
+            stated.push(advice.and_then(|advice| advice["gain_ns"].as_f64()).unwrap_or(0.0));
         }
-        let [stated, measured] = [stated, measured].map(|it| median(it).0 / 1e6);
+        let [stated, measured] = [stated, measured].map(|times| median(times).0 / 1e6);
         println!("{case:18} states {stated:6.1} ms and gains {measured:6.1} ms, a ratio of {:.2}", stated / measured);
     }
     Ok(())
@@ -81,7 +81,7 @@ pub fn gate(latest: &Installation) -> Result<()> {
     }
     for ((side, _), all) in sides[1..].iter().zip(verdicts) {
         let [passed, noisy, failed] =
-            ["pass", "too-noisy", "too-slow"].map(|name| all.iter().filter(|it| *it == name).count());
+            ["pass", "too-noisy", "too-slow"].map(|name| all.iter().filter(|verdict| *verdict == name).count());
         println!("{side:6}: {passed} passed, {noisy} passed as too noisy to tell, and {failed} failed");
     }
     Ok(())

@@ -53,12 +53,16 @@ impl Program {
         let all: Vec<_> = ways.iter().map(|(way, _)| *way).collect();
         let samples = take_turns(&all, rounds(15), |way| self.measure(way, threads, launches))?;
         let of = |way: Way, part: fn(&[f64; 3]) -> f64| {
-            samples[ways.iter().position(|it| it.0 == way).expect("it is listed")].iter().map(part).collect::<Vec<_>>()
+            samples[ways.iter().position(|entry| entry.0 == way).expect("it is listed")]
+                .iter()
+                .map(part)
+                .collect::<Vec<_>>()
         };
         println!("A SYCL program's launches on {threads} threads, in ns: untraced, and the median that a round adds");
         for &(way, peer) in ways {
             print!("  {:24}", way.label());
-            for (name, part) in [("wall", (|it| it[0]) as fn(&[f64; 3]) -> f64), ("CPU", |it: &[f64; 3]| it[1] + it[2])]
+            for (name, part) in
+                [("wall", (|times| times[0]) as fn(&[f64; 3]) -> f64), ("CPU", |times: &[f64; 3]| times[1] + times[2])]
             {
                 let untraced = of(Way::Untraced, part);
                 let added = |way| median(of(way, part).iter().zip(&untraced).map(|(a, b)| a - b).collect());
@@ -67,7 +71,7 @@ impl Program {
                 let ratio = ratio.map(|ratio| format!("{ratio:.2} of its peer")).unwrap_or_default();
                 print!(" {name} {base:5.0} {ns:+6.0} ± {error:4.0} {:+6.1}% {ratio:17}", ns / base * 100.0);
             }
-            println!(" {:.0} of it in record", median(of(way, |it| it[2])).0);
+            println!(" {:.0} of it in record", median(of(way, |times| times[2])).0);
         }
         Ok(())
     }

@@ -68,7 +68,7 @@ fn ranges(runtime: &Installation) -> Result<()> {
 /// How many times each way takes its turn.
 fn rounds(usually: usize) -> usize {
     std::env::var("URSCOPE_BENCH_ROUNDS")
-        .map_or(usually, |it| it.trim().parse().expect("URSCOPE_BENCH_ROUNDS is a count"))
+        .map_or(usually, |text| text.trim().parse().expect("URSCOPE_BENCH_ROUNDS is a count"))
 }
 
 /// With its standard error, as the quartiles tell it.

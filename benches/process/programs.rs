@@ -25,14 +25,14 @@ struct Times {
 fn read_timer(timer: &Regex, output: &str) -> Result<f64> {
     let last = timer.captures_iter(output).last().with_context(|| format!("{timer} matches nothing in:\n{output}"))?;
     ensure!(last.len() > 1, "{timer} has no group in parentheses");
-    let numbers = last.iter().skip(1).flatten().map(|it| it.as_str());
+    let numbers = last.iter().skip(1).flatten().map(|group| group.as_str());
     numbers.map(|text| text.trim().parse::<f64>().with_context(|| format!("{text:?} is no number"))).sum()
 }
 
 fn not_tracing(recording: &Path) -> Result<f64> {
     let report = report(recording)?;
-    let parts = report["breakdown"].as_array().context("no breakdown")?.iter().filter(|it| it["part"] != "tracing");
-    Ok(parts.filter_map(|it| it["ns"].as_f64()).sum::<f64>() / 1e9)
+    let parts = report["breakdown"].as_array().context("no breakdown")?.iter().filter(|part| part["part"] != "tracing");
+    Ok(parts.filter_map(|part| part["ns"].as_f64()).sum::<f64>() / 1e9)
 }
 
 impl Program {
@@ -62,21 +62,21 @@ impl Program {
         }
         let samples = take_turns(&ways, rounds(15), |way| self.measure(way))?;
         let untraced = |time: fn(&Times) -> f64| median(samples[0].iter().map(time).collect()).0;
-        let (own, command) = (untraced(|it| it.own), untraced(|it| it.command));
+        let (own, command) = (untraced(|times| times.own), untraced(|times| times.command));
         println!("{name}: untraced, its own timer says {own:.4}, and the command takes {command:.3} s");
         for (way, all) in ways.iter().zip(&samples).skip(1) {
             let added = |time: fn(&Times) -> Option<f64>, base: f64| {
-                let added: Option<Vec<_>> = all.iter().map(|it| Some(time(it)? - base)).collect();
+                let added: Option<Vec<_>> = all.iter().map(|times| Some(time(times)? - base)).collect();
                 added.map(median)
             };
             let percent = |(added, error): (f64, f64), base: f64| {
                 format!("{:+5.1}% ± {:3.1}", added / base * 100.0, error / base * 100.0)
             };
-            let (seconds, error) = added(|it| Some(it.command), command).context("each has it")?;
-            let by_timer = percent(added(|it| Some(it.own), own).context("each has it")?, own);
+            let (seconds, error) = added(|times| Some(times.command), command).context("each has it")?;
+            let by_timer = percent(added(|times| Some(times.own), own).context("each has it")?, own);
             print!("  {:24} own timer {by_timer}, command {seconds:+.3} s ± {error:.3}", way.label());
-            added(|it| it.not_tracing, command)
-                .inspect(|&it| print!(", breakdown less tracing {}", percent(it, command)));
+            added(|times| times.not_tracing, command)
+                .inspect(|&added| print!(", breakdown less tracing {}", percent(added, command)));
             println!();
         }
         Ok(())

@@ -33,7 +33,8 @@ fn read_with(urscope: &str, folder: &Path, reader: &str, calls: u64) -> Result<(
     // SAFETY: as above.
     ensure!(unsafe { libc::wait4(pid, &mut status, 0, &mut usage) } == pid && libc::WIFEXITED(status));
     ensure!(libc::WEXITSTATUS(status) < 2, "{reader} failed");
-    let cpu: f64 = [usage.ru_utime, usage.ru_stime].iter().map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6).sum();
+    let cpu: f64 =
+        [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum();
     let (wall, millions, mb) =
         (start.elapsed().as_secs_f64(), calls as f64 / 1e6, usage.ru_maxrss as f64 * 1024.0 / 1e6);
     let (rate, per_core) = (millions / wall, millions / cpu);
@@ -69,7 +70,9 @@ pub fn many_launches(runtime: &Installation) -> Result<()> {
         let calls = serde_json::from_slice::<serde_json::Value>(&report)?["calls"].as_u64().context("no count")?;
         for urscope in [URSCOPE].into_iter().chain(peer.as_deref()) {
             println!("{launches} launches in {calls} calls, read by {urscope}");
-            ["report", "check", "diff rec"].iter().try_for_each(|it| read_with(urscope, scratch.path(), it, calls))?;
+            ["report", "check", "diff rec"]
+                .iter()
+                .try_for_each(|command| read_with(urscope, scratch.path(), command, calls))?;
         }
     }
     Ok(())
@@ -81,7 +84,7 @@ pub fn many_slices(_: &Installation) -> Result<()> {
     for (queues, launches) in [(1, 300_000), (1, 3_000_000), (64, 300_000), (64, 3_000_000)] {
         let scratch = tempfile::tempdir()?;
         let mut command = recorded(&runtime, &scratch.path().join("rec"), &program)?;
-        ensure!(command.args([queues, launches].map(|it| it.to_string())).status()?.success());
+        ensure!(command.args([queues, launches].map(|count| count.to_string())).status()?.success());
         println!("{launches} launches on {queues} queues");
         read(scratch.path(), "check", launches)?;
     }

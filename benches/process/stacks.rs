@@ -30,7 +30,7 @@ pub fn run(latest: &Installation) -> Result<()> {
         writeln!(child.stdin.take().context("no pipe")?, "1 {LAUNCHES}")?;
         ensure!(child.wait()?.success());
         seconds[at].push(cpu_seconds() - before);
-        bytes[at] = fs::metadata(scratch.path().join("app.json")).map_or(0, |it| it.len());
+        bytes[at] = fs::metadata(scratch.path().join("app.json")).map_or(0, |file| file.len());
     }
     let [record, run, stacks, sampled] = seconds.map(|all| median(all).0);
     println!("{LAUNCHES} launches: `record` takes {record:.2} s of CPU time");

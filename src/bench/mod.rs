@@ -110,7 +110,7 @@ fn measure(workers: &mut [(Way, Worker)], workload: &str, calls: u64, bar: &Prog
     let batch = |way| calls / ROUNDS / if is_slow(way) { PEER_SHARE } else { 1 };
     workers.iter_mut().try_for_each(|(_, worker)| worker.run(workload, 1000).map(drop))?;
     let (before, mut totals): (Vec<_>, _) =
-        (workers.iter().map(|(_, it)| it.cpu_ns()).collect(), vec![[0; 2]; workers.len()]);
+        (workers.iter().map(|(_, worker)| worker.cpu_ns()).collect(), vec![[0; 2]; workers.len()]);
     let mut floor = 0;
     for _ in 0..ROUNDS {
         for ((way, worker), total) in workers.iter_mut().zip(&mut totals) {
@@ -193,7 +193,7 @@ impl Bench {
         }
         let (urscope, layer) = (env::current_exe()?, layer_path::layer()?);
         let proved = HeaderFlag::default().prove(&loader, &[]).ok();
-        let header = proved.as_ref().map(|it| &*it.header);
+        let header = proved.as_ref().map(|proved| &*proved.header);
         let target = Target { urscope: &urscope, layer: &layer, loader: &loader, header, device: self.device_number };
         let mut workers: Vec<(Way, Worker)> = Vec::new();
         for &way in Way::ALL {

@@ -57,8 +57,13 @@ enum Format {
 }
 
 fn percent(text: &str) -> Result<f64> {
-    let number =
-        text.trim().trim_end_matches('%').trim_end().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    let number = text
+        .trim()
+        .trim_end_matches('%')
+        .trim_end()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0);
     let number = number.context("it is not a percentage, such as 10%")?;
     ensure!(
         text.contains('%') || !(0.0..1.0).contains(&number) || number == 0.0,

@@ -18,21 +18,21 @@ fn spread(total: &Total) -> String {
     }
 }
 
-fn row(it: &Change) -> Vec<String> {
-    let [a, b] = &it.totals;
-    let change = match (a.calls, b.calls, it.saved_ns()) {
+fn row(change: &Change) -> Vec<String> {
+    let [a, b] = &change.totals;
+    let by_percent = match (a.calls, b.calls, change.saved_ns()) {
         (0, ..) => "new".into(),
         (_, 0, _) => "gone".into(),
-        (.., 0) => format!("+{:.1}%", it.percent()),
+        (.., 0) => format!("+{:.1}%", change.percent()),
         (.., saved) => format!("-{:.1}%", saved as f64 * 100.0 / a.ns as f64),
     };
-    let verdict = match it.verdict {
+    let verdict = match change.verdict {
         Judgement::TooNoisy => "too noisy",
         Judgement::TooSlow => "too slow",
         Judgement::Pass | Judgement::EndedDifferently => "",
     };
-    let names = [it.kind.into(), it.name.clone(), a.calls.to_string(), b.calls.to_string()];
-    [names, [spread(a), spread(b), estimate((it.added_ns().max(it.saved_ns()), it.error_ns())), change]]
+    let names = [change.kind.into(), change.name.clone(), a.calls.to_string(), b.calls.to_string()];
+    [names, [spread(a), spread(b), estimate((change.added_ns().max(change.saved_ns()), change.error_ns())), by_percent]]
         .concat()
         .into_iter()
         .chain([verdict.into()])
@@ -50,14 +50,18 @@ pub fn write(timing: &Timing, threshold: Option<Threshold>, out: &mut dyn Write)
     }
     writeln!(out, "The run time of {} became {}.", spread(before), spread(after))?;
     let all = || {
-        [&timing.run].into_iter().filter(|it| it.added_ns() > 0 || it.verdict != Judgement::Pass).chain(&timing.slower)
+        [&timing.run]
+            .into_iter()
+            .filter(|row| row.added_ns() > 0 || row.verdict != Judgement::Pass)
+            .chain(&timing.slower)
     };
     // Calls always differ by a few microseconds.
     let matters =
         |change: &&Change| change.kind != "call" || change.added_ns().max(change.saved_ns()) >= before.ns / 1000;
-    let shown = all().enumerate().filter(|(at, it)| (*at < MAX_SHOWN && matters(it)) || it.verdict != Judgement::Pass);
+    let shown =
+        all().enumerate().filter(|(at, row)| (*at < MAX_SHOWN && matters(row)) || row.verdict != Judgement::Pass);
     let header = ["", "", "Calls in A", "Calls in B", "A", "B", "Added", "Change", ""];
-    table(out, "What got slower", &header, 2, shown.map(|(_, it)| row(it)))?;
+    table(out, "What got slower", &header, 2, shown.map(|(_, change)| row(change)))?;
     let faster = [&timing.run]
         .into_iter()
         .filter(|run| run.saved_ns() > 0 && run.verdict == Judgement::Pass)
@@ -71,7 +75,7 @@ pub fn write(timing: &Timing, threshold: Option<Threshold>, out: &mut dyn Write)
     )?;
     let Some(Threshold { percent, least_ns }) = threshold else { return Ok(()) };
     let [slow, noisy] =
-        [Judgement::TooSlow, Judgement::TooNoisy].map(|kind| all().filter(|it| it.verdict == kind).count() as u64);
+        [Judgement::TooSlow, Judgement::TooNoisy].map(|kind| all().filter(|row| row.verdict == kind).count() as u64);
     if timing.verdict == Judgement::EndedDifferently {
         return writeln!(out, "\nThe gate fails, since a run did not end as those before did.");
     }

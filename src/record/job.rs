@@ -32,7 +32,7 @@ fn is_earlier(folder: &Path, theirs: &Start, ours: &Start) -> bool {
 }
 
 fn has_entries(folder: &Path, is_counted: impl Fn(&str) -> bool) -> bool {
-    let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
+    let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.any(|name| name.to_str().is_none_or(|name| !name.starts_with(PARTIAL) && is_counted(name)))
 }
 

@@ -21,11 +21,14 @@ fn joined(parts: [Option<OsString>; 2]) -> OsString {
 fn overrides_asan_defaults(program: &OsStr) -> Option<bool> {
     let path = match program.as_encoded_bytes().contains(&b'/') {
         true => program.into(),
-        false => env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|it| it.is_file())?,
+        false => {
+            env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())?
+        }
     };
     let cache = ReadCache::new(path.is_file().then(|| File::open(&path).ok())??);
     let elf = object::File::parse(&cache).ok()?;
-    let has =
-        |name, is_defined| elf.dynamic_symbols().any(|it| it.is_undefined() != is_defined && it.name() == Ok(name));
+    let has = |name, is_defined| {
+        elf.dynamic_symbols().any(|symbol| symbol.is_undefined() != is_defined && symbol.name() == Ok(name))
+    };
     Some(has("__asan_init", false) && has("__asan_default_options", true))
 }

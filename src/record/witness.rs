@@ -48,7 +48,7 @@ unsafe fn serve(mut line: UnixStream) -> ! {
     unsafe {
         // So that `pkill urscope` does not signal it too, and it keeps no pipe or lock of the program's open.
         libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-        let arguments = (0..).map(|at| *ARGUMENTS.load(Relaxed).add(at)).take_while(|it| !it.is_null());
+        let arguments = (0..).map(|at| *ARGUMENTS.load(Relaxed).add(at)).take_while(|word| !word.is_null());
         arguments.for_each(|argument| argument.write_bytes(0, libc::strlen(argument)));
         (0..line.as_raw_fd()).for_each(|descriptor| _ = libc::close(descriptor));
         let mut question = [0; 2];

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::process::{Command, ExitCode};
 use std::{env, path::PathBuf, time::Duration};
-use ur_replay::{Options, Outcome, Wanted, client::Client};
+use ur_replay::{Options, Verdicts, Wanted, client::Client};
 use ur_trace::settings::{self, Globs, Ranks};
 use ur_trace::{Recording, capture::Capture, names::KernelName};
 
@@ -72,23 +72,28 @@ enum Format {
 
 fn tolerance(text: &str) -> Result<f64> {
     let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let number = number.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    let number = number.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     Ok(number.context("it is not an error, such as 1e-6 or 0.1%")? / whole)
 }
 
 fn repeats(text: &str) -> Result<u32> {
-    text.trim().parse().ok().filter(|it| (1..=1_000_000).contains(it)).context("it is not a count from 1 to 1000000")
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number| (1..=1_000_000).contains(number))
+        .context("it is not a count from 1 to 1000000")
 }
 
 fn timeout(text: &str) -> Result<Duration> {
-    Some(Duration::from_nanos(settings::time(text)?)).filter(|it| !it.is_zero()).context("it must be more than 0")
+    Some(Duration::from_nanos(settings::time(text)?)).filter(|limit| !limit.is_zero()).context("it must be more than 0")
 }
 
 impl RuntimeFlags {
     /// The runtime is the first on the library path, or else the one that the recording was made with.
     pub fn options(&self, recording: &Recording) -> Result<Options> {
-        let recorded = recording.processes.iter().map(|it| PathBuf::from(&it.runtime.loader));
-        let recorded = recorded.filter(|it| ur_host::foreign::is_named(it, ur_abi::SHARED_LOADER) && it.is_file());
+        let recorded = recording.processes.iter().map(|process| PathBuf::from(&process.runtime.loader));
+        let recorded =
+            recorded.filter(|path| ur_host::foreign::is_named(path, ur_abi::SHARED_LOADER) && path.is_file());
         let (loader, header) = (doctor::loaders().into_iter().chain(recorded).next(), self.header.checked()?);
         let worker = move |wanted: &Wanted| {
             let advice = "Source oneAPI's setvars.sh, or add the lib folder of intel-sycl-rt to LD_LIBRARY_PATH";
@@ -96,7 +101,7 @@ impl RuntimeFlags {
                 loader.as_ref().with_context(|| format!("no {} was found. {advice}", ur_abi::SHARED_LOADER))?;
             let mut command = Command::new(env::current_exe()?);
             command.arg(WORKER).arg(loader).arg(serde_json::to_string(wanted)?);
-            command.envs(header.iter().map(|it| (settings::UR_HEADER, it)));
+            command.envs(header.iter().map(|header| (settings::UR_HEADER, header)));
             tracing::info!(?loader, ?wanted, "starting a worker");
             Ok(command)
         };
@@ -125,7 +130,7 @@ impl Replay {
         let options = Options { tolerance, repeat, names, ranks, ..self.runtime.options(&recording)? };
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} launches").expect("it is valid");
         let bar = ProgressBar::no_length().with_style(style);
-        let outcome = Outcome::of(&recording, &options, |done, all| {
+        let outcome = Verdicts::of(&recording, &options, |done, all| {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
         });
@@ -135,7 +140,7 @@ impl Replay {
             Format::Text => text::write(&outcome, &self.recording, &mut printed)?,
             Format::Json => writeln!(printed, "{}", serde_json::to_string_pretty(&outcome)?)?,
         }
-        crate::output::conclude(&printed, outcome.launches.iter().any(|it| it.verdict.is_failure()))
+        crate::output::conclude(&printed, outcome.launches.iter().any(|launch| launch.verdict.is_failure()))
     }
 }
 

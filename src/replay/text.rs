@@ -5,32 +5,36 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 use ur_analysis::count;
-use ur_replay::{Outcome, Replayed, Verdict};
+use ur_replay::{Replayed, Verdict, Verdicts};
 use ur_trace::{export::text::duration, names::printable};
 
 /// Of the launches that are not identical, one for each kernel and verdict.
 const MAX_SHOWN: usize = 20;
 
-fn title(it: &Replayed) -> String {
-    let [source, rank] = [it.source.as_ref().map(|it| format!(" at {it}")), it.rank.map(|it| format!(" of rank {it}"))];
-    printable(&format!("#{} {}{}{}", it.call, it.kernel, source.unwrap_or_default(), rank.unwrap_or_default()))
+fn title(launch: &Replayed) -> String {
+    let [source, rank] = [
+        launch.source.as_ref().map(|source| format!(" at {source}")),
+        launch.rank.map(|rank| format!(" of rank {rank}")),
+    ];
+    printable(&format!("#{} {}{}{}", launch.call, launch.kernel, source.unwrap_or_default(), rank.unwrap_or_default()))
 }
 
-fn reason(it: &Replayed) -> String {
-    printable(it.reason.as_deref().unwrap_or(""))
+fn reason(launch: &Replayed) -> String {
+    printable(launch.reason.as_deref().unwrap_or(""))
 }
 
-fn by_kernel(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+fn by_kernel(outcome: &Verdicts, out: &mut dyn Write) -> io::Result<()> {
     let mut kernels = BTreeMap::<&str, Vec<&Replayed>>::new();
-    outcome.launches.iter().for_each(|it| kernels.entry(&it.kernel).or_default().push(it));
+    outcome.launches.iter().for_each(|launch| kernels.entry(&launch.kernel).or_default().push(launch));
     let mut kernels: Vec<_> = kernels.into_iter().collect();
-    kernels.sort_by_key(|(_, launches)| std::cmp::Reverse(launches.iter().map(|it| it.verdict.severity()).max()));
-    let is_timed = outcome.launches.iter().any(|it| it.times.is_some());
+    kernels
+        .sort_by_key(|(_, launches)| std::cmp::Reverse(launches.iter().map(|launch| launch.verdict.severity()).max()));
+    let is_timed = outcome.launches.iter().any(|launch| launch.times.is_some());
     let row = |(kernel, launches): (&str, Vec<&Replayed>)| {
-        let counts = Verdict::ALL.map(|verdict| launches.iter().filter(|it| it.verdict == verdict).count());
-        let times = || launches.iter().filter_map(|it| it.times);
-        let times = [times().map(|it| it.min_ns).sum(), times().map(|it| it.median_ns).sum()].map(duration);
-        let counts = counts.map(|it| if it == 0 { "-".into() } else { it.to_string() });
+        let counts = Verdict::ALL.map(|verdict| launches.iter().filter(|launch| launch.verdict == verdict).count());
+        let times = || launches.iter().filter_map(|launch| launch.times);
+        let times = [times().map(|time| time.min_ns).sum(), times().map(|time| time.median_ns).sum()].map(duration);
+        let counts = counts.map(|count| if count == 0 { "-".into() } else { count.to_string() });
         [kernel.to_owned()].into_iter().chain(counts).chain(times.into_iter().filter(|_| is_timed)).collect()
     };
     let times = ["least time", "median time"].into_iter().filter(|_| is_timed);
@@ -39,20 +43,21 @@ fn by_kernel(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     table(out, title, &header, 1, kernels.into_iter().map(row))
 }
 
-pub fn write(outcome: &Outcome, recording: &Path, out: &mut dyn Write) -> io::Result<()> {
-    let with = |verdict| outcome.launches.iter().filter(move |it| it.verdict == verdict);
+pub fn write(outcome: &Verdicts, recording: &Path, out: &mut dyn Write) -> io::Result<()> {
+    let with = |verdict| outcome.launches.iter().filter(move |launch| launch.verdict == verdict);
     let first = with(Verdict::Different).next();
     match (first, with(Verdict::NotRun).next()) {
-        (Some(it), _) => {
-            writeln!(out, "The first launch that is wrong is {}:\n  {}", title(it), reason(it))?;
-            let folder = shlex::try_quote(&recording.to_string_lossy()).map(|it| printable(&it)).unwrap_or_default();
-            writeln!(out, "  To cut it out: urscope extract {folder} --call {} -o reproducer", it.call)?;
+        (Some(launch), _) => {
+            writeln!(out, "The first launch that is wrong is {}:\n  {}", title(launch), reason(launch))?;
+            let folder =
+                shlex::try_quote(&recording.to_string_lossy()).map(|quoted| printable(&quoted)).unwrap_or_default();
+            writeln!(out, "  To cut it out: urscope extract {folder} --call {} -o reproducer", launch.call)?;
         }
-        (None, Some(it)) => writeln!(
+        (None, Some(launch)) => writeln!(
             out,
             "No launch is known to be wrong, but some could not be run or judged. The first is {}:\n  {}",
-            title(it),
-            reason(it)
+            title(launch),
+            reason(launch)
         )?,
         (None, None) if with(Verdict::Unstable).next().is_some() => {
             writeln!(out, "No launch is known to be wrong. The results of those that are unstable show nothing.")?
@@ -67,19 +72,23 @@ pub fn write(outcome: &Outcome, recording: &Path, out: &mut dyn Write) -> io::Re
     )?;
     by_kernel(outcome, out)?;
     let mut seen: HashSet<_> =
-        first.or(with(Verdict::NotRun).next()).map(|it| (&it.kernel, it.verdict)).into_iter().collect();
-    let mut others: Vec<_> =
-        outcome.launches.iter().filter(|it| it.reason.is_some() && seen.insert((&it.kernel, it.verdict))).collect();
-    others.sort_by_key(|it| std::cmp::Reverse(it.verdict.severity()));
+        first.or(with(Verdict::NotRun).next()).map(|launch| (&launch.kernel, launch.verdict)).into_iter().collect();
+    let mut others: Vec<_> = outcome
+        .launches
+        .iter()
+        .filter(|launch| launch.reason.is_some() && seen.insert((&launch.kernel, launch.verdict)))
+        .collect();
+    others.sort_by_key(|launch| std::cmp::Reverse(launch.verdict.severity()));
     writeln!(out)?;
-    for it in others.iter().take(MAX_SHOWN) {
-        writeln!(out, "{}: {}: {}", it.verdict.name(), title(it), reason(it))?;
+    for launch in others.iter().take(MAX_SHOWN) {
+        writeln!(out, "{}: {}: {}", launch.verdict.name(), title(launch), reason(launch))?;
     }
     if others.len() > MAX_SHOWN {
         writeln!(out, "--format json has {} more, and every launch.", others.len() - MAX_SHOWN)?;
     }
     outcome.limits.iter().try_for_each(|limit| writeln!(out, "Note: {}", printable(limit)))?;
-    let counts = Verdict::ALL.map(|it| (with(it).count(), it.name())).into_iter().filter(|it| it.0 > 0);
+    let counts =
+        Verdict::ALL.map(|verdict| (with(verdict).count(), verdict.name())).into_iter().filter(|tally| tally.0 > 0);
     let counts: Vec<_> = counts.map(|(number, name)| format!("{number} {name}")).collect();
     writeln!(out, "{}: {}.", count(outcome.launches.len() as u64, "launch"), counts.join(", "))
 }

@@ -20,8 +20,9 @@ fn text(cell: &str) -> String {
 }
 
 fn numbers(row: &Row) -> Vec<String> {
-    let mut cells =
-        [row.calls, row.total_ns, row.average_ns, row.min_ns, row.max_ns, row.errors].map(|it| it.to_string()).to_vec();
+    let mut cells = [row.calls, row.total_ns, row.average_ns, row.min_ns, row.max_ns, row.errors]
+        .map(|number| number.to_string())
+        .to_vec();
     cells.insert(2, row.percent.to_string());
     cells
 }
@@ -31,15 +32,16 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     let is_sampled = summary.device.sources.iter().any(|(_, source)| source == "sampled");
     let columns = HEADER.split(' ').count() - usize::from(!is_sampled);
     writer.write_record(HEADER.split(' ').take(columns))?;
-    let device =
-        |row: &Row, more: &[String]| with_error([&numbers(row), more].concat(), row.estimate.map(|it| it.error_ns));
+    let device = |row: &Row, more: &[String]| {
+        with_error([&numbers(row), more].concat(), row.estimate.map(|estimate| estimate.error_ns))
+    };
     let mut write = |section: &str, group: &str, name: &str, numbers: Vec<String>| {
         let cells = [section.into(), text(group), text(name)].into_iter().chain(numbers);
         writer.write_record(cells.chain(std::iter::repeat(String::new())).take(columns))
     };
     write("run", "", "total", vec![summary.calls.to_string(), summary.run_ns.to_string()])?;
-    for it in &summary.causes.breakdown {
-        write("breakdown", "", &it.part.name(), vec![String::new(), it.ns.to_string()])?;
+    for share in &summary.causes.breakdown {
+        write("breakdown", "", &share.part.name(), vec![String::new(), share.ns.to_string()])?;
     }
     for host in summary.causes.host.iter() {
         for share in &host.host_states {
@@ -50,8 +52,8 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
             write("host_function", &line, &function.name, vec![String::new(), function.ns.to_string()])?;
         }
     }
-    for it in &summary.causes.advice {
-        write("advice", it.rule.name(), &it.message, vec![String::new(), it.gain_ns.to_string()])?;
+    for advice in &summary.causes.advice {
+        write("advice", advice.rule.name(), &advice.message, vec![String::new(), advice.gain_ns.to_string()])?;
     }
     for backend in &summary.api {
         backend.functions.iter().try_for_each(|row| write("api", &backend.backend, &row.name, numbers(row)))?;
@@ -61,7 +63,7 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         .device
         .kernels
         .iter()
-        .try_for_each(|it| write("kernel", &it.full_name, &it.row.name, device(&it.row, &[])))?;
+        .try_for_each(|kernel| write("kernel", &kernel.full_name, &kernel.row.name, device(&kernel.row, &[])))?;
     for transfer in &summary.device.transfers {
         write("transfer", "", &transfer.row.name, device(&transfer.row, &[transfer.bytes.to_string()]))?;
     }
@@ -87,7 +89,9 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
         )?;
     }
     for (section, failures) in [("failure", &summary.failures), ("probe", &summary.probes)] {
-        failures.iter().try_for_each(|it| write(section, &it.result, &it.function, vec![it.calls.to_string()]))?;
+        failures.iter().try_for_each(|failure| {
+            write(section, &failure.result, &failure.function, vec![failure.calls.to_string()])
+        })?;
     }
     for launch in &summary.unfinished {
         write("unfinished", &launch.call.to_string(), launch.kernel.as_ref().unwrap_or(&launch.function), Vec::new())?;

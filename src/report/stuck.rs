@@ -17,8 +17,10 @@ pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         _ => rank.map_or(format!(" of process {pid}"), |rank| format!(" of rank {rank}")),
     };
     for wait in summary.waits.iter().take(MAX_SHOWN) {
-        let is_running =
-            summary.processes.iter().any(|it| (it.pid, it.rank, it.state) == (wait.pid, wait.rank, "running"));
+        let is_running = summary
+            .processes
+            .iter()
+            .any(|process| (process.pid, process.rank, process.state) == (wait.pid, wait.rank, "running"));
         let verb = if is_running { "has been" } else { "had been" };
         let time = wait.duration_ns.map(|ns| format!(" for {}", duration(ns))).unwrap_or_default();
         let (at, awaited) = (place("", &wait.source), place(". It waits for the work submitted", &wait.awaited));

@@ -82,7 +82,7 @@ fn whole(title: impl ToString, header: &'static str, rows: impl Iterator<Item = 
 }
 
 fn total(row: &report::Row) -> Cell {
-    roughly(row.total_ns, row.estimate.map(|it| it.error_ns))
+    roughly(row.total_ns, row.estimate.map(|estimate| estimate.error_ns))
 }
 
 fn timing(row: &report::Row, last: Cell) -> Vec<Cell> {
@@ -103,23 +103,26 @@ fn functions(title: String, rows: &[report::Row], run_ns: u64) -> Table {
 
 fn counters(activity: &Activity) -> Table {
     let rows = activity.kernels.iter().enumerate().filter_map(|(at, kernel)| {
-        let it = kernel.counters.as_ref()?;
-        let (moved, instructions) =
-            (it.dram_read_bytes.saturating_add(it.dram_written_bytes) / it.launches, it.instructions / it.launches);
+        let counters = kernel.counters.as_ref()?;
+        let (moved, instructions) = (
+            counters.dram_read_bytes.saturating_add(counters.dram_written_bytes) / counters.launches,
+            counters.instructions / counters.launches,
+        );
         let cells = [
             text(&kernel.row.name),
-            text(it.limit.name()),
+            text(counters.limit.name()),
             bytes(moved),
-            speed(it.dram_bytes_per_second, 1_000_000_000),
+            speed(counters.dram_bytes_per_second, 1_000_000_000),
         ];
         let shares = [
-            Some(it.dram_percent),
-            it.cache_percent,
-            Some(it.compute_percent),
-            Some(it.sm_active_percent),
-            Some(it.occupancy_percent),
+            Some(counters.dram_percent),
+            counters.cache_percent,
+            Some(counters.compute_percent),
+            Some(counters.sm_active_percent),
+            Some(counters.occupancy_percent),
         ];
-        let shares = shares.map(|it| it.map_or(text(""), |it| Cell(format!("{it:.0}%"), Some(it))));
+        let shares =
+            shares.map(|share| share.map_or(text(""), |percent| Cell(format!("{percent:.0}%"), Some(percent))));
         Some((
             at < 8 || kernel.row.percent >= 1.0,
             cells.into_iter().chain(shares).chain([number(instructions)]).collect(),
@@ -197,29 +200,29 @@ fn device(activity: &Activity) -> [Table; 5] {
         false => "Kernel|Calls|Total|%|Average|Min|Max|Launch to start",
     };
     let kernels = activity.kernels.iter().enumerate();
-    let kernels = kernels.map(|(at, it)| {
-        let mut cells = timing(&it.row, it.average_delay_ns.map_or(text(""), time));
-        cells[0].0 += if it.counters.is_some() { " *" } else { "" };
+    let kernels = kernels.map(|(at, kernel)| {
+        let mut cells = timing(&kernel.row, kernel.average_delay_ns.map_or(text(""), time));
+        cells[0].0 += if kernel.counters.is_some() { " *" } else { "" };
         if has_sources {
-            cells.insert(1, kernel_source(it));
+            cells.insert(1, kernel_source(kernel));
         }
-        (at < 8 || it.row.percent >= 1.0, cells)
+        (at < 8 || kernel.row.percent >= 1.0, cells)
     });
-    let transfers = activity.transfers.iter().map(|it| {
+    let transfers = activity.transfers.iter().map(|transfer| {
         // A prefetch or a map may move nothing.
-        let is_moved = !["prefetch", "map", "unmap"].contains(&&*it.row.name);
-        let speed = if is_moved { speed(it.bytes, it.row.total_ns) } else { text("") };
-        vec![text(&it.row.name), number(it.row.calls), total(&it.row), bytes(it.bytes), speed]
+        let is_moved = !["prefetch", "map", "unmap"].contains(&&*transfer.row.name);
+        let speed = if is_moved { speed(transfer.bytes, transfer.row.total_ns) } else { text("") };
+        vec![text(&transfer.row.name), number(transfer.row.calls), total(&transfer.row), bytes(transfer.bytes), speed]
     });
-    let devices = activity.devices.iter().map(|it| {
-        let busy = share(percent(it.busy_ns, it.busy_ns.saturating_add(it.idle_ns)));
+    let devices = activity.devices.iter().map(|device| {
+        let busy = share(percent(device.busy_ns, device.busy_ns.saturating_add(device.idle_ns)));
         (
             true,
             vec![
-                text(format!("{} {}", it.device, it.name)),
-                number(it.pid.into()),
-                time(it.busy_ns),
-                time(it.idle_ns),
+                text(format!("{} {}", device.device, device.name)),
+                number(device.pid.into()),
+                time(device.busy_ns),
+                time(device.idle_ns),
                 busy,
             ],
         )
@@ -238,38 +241,48 @@ fn sides(sides: [u64; 3]) -> Cell {
     let used = &sides[..=sides.iter().rposition(|&side| side != 1).unwrap_or(0)];
     Cell(
         used.iter().map(u64::to_string).collect::<Vec<_>>().join(" x "),
-        Some(sides.iter().map(|&it| it as f64).product()),
+        Some(sides.iter().map(|&side| side as f64).product()),
     )
 }
 
 fn causes(summary: &Summary) -> [Table; 3] {
-    let (causes, is_sampled) = (&summary.causes, summary.device.sources.iter().any(|it| it.1 == "sampled"));
+    let (causes, is_sampled) = (&summary.causes, summary.device.sources.iter().any(|source| source.1 == "sampled"));
     let title = |title| format!("{title}{}", if is_sampled { ", estimated from samples" } else { "" });
-    let copies = causes.copies.iter().map(|it| {
-        let kind = format!("{}, {}", it.direction, format!("{:?}", it.host_memory).to_lowercase());
-        vec![text(kind), number(it.calls), time(it.total_ns), bytes(it.bytes), speed(it.bytes, it.total_ns)]
+    let copies = causes.copies.iter().map(|copy| {
+        let kind = format!("{}, {}", copy.direction, format!("{:?}", copy.host_memory).to_lowercase());
+        vec![text(kind), number(copy.calls), time(copy.total_ns), bytes(copy.bytes), speed(copy.bytes, copy.total_ns)]
     });
     let mut sizes = HashMap::<_, u64>::new();
-    causes.launch_sizes.iter().for_each(|it| *sizes.entry(&it.kernel).or_default() += 1);
-    let large: Vec<_> =
-        summary.device.kernels.iter().filter(|it| it.row.percent >= 5.0).map(|it| &it.row.name).collect();
-    let launches = causes.launch_sizes.iter().map(|it| {
-        let (group, times) =
-            (it.local.map_or(text("any"), sides), [it.total_ns, it.total_ns / it.calls.max(1)].map(time));
-        let cells = [text(&it.kernel), sides(it.global), group, number(it.calls)].into_iter().chain(times).collect();
-        (sizes[&it.kernel] > 1 && large.contains(&&it.kernel), cells)
+    causes.launch_sizes.iter().for_each(|launch| *sizes.entry(&launch.kernel).or_default() += 1);
+    let large: Vec<_> = summary
+        .device
+        .kernels
+        .iter()
+        .filter(|kernel| kernel.row.percent >= 5.0)
+        .map(|kernel| &kernel.row.name)
+        .collect();
+    let launches = causes.launch_sizes.iter().map(|launch| {
+        let (group, times) = (
+            launch.local.map_or(text("any"), sides),
+            [launch.total_ns, launch.total_ns / launch.calls.max(1)].map(time),
+        );
+        let cells = [text(&launch.kernel), sides(launch.global), group, number(launch.calls)]
+            .into_iter()
+            .chain(times)
+            .collect();
+        (sizes[&launch.kernel] > 1 && large.contains(&&launch.kernel), cells)
     });
-    let gaps = causes.device_gaps.iter().map(|it| {
-        let filler = it.function.as_ref().zip(it.function_calls.zip(it.function_ns));
+    let gaps = causes.device_gaps.iter().map(|gap| {
+        let filler = gap.function.as_ref().zip(gap.function_calls.zip(gap.function_ns));
         let filler =
             filler.map(|(name, (calls, ns))| format!(", {} in {} of {name}", duration(ns), count(calls, "call")));
-        let host = format!("{}{}", it.part.title(), filler.unwrap_or_default());
+        let host = format!("{}{}", gap.part.title(), filler.unwrap_or_default());
         let next = format!(
             "{}{}",
-            it.next,
-            it.source.as_ref().map(|source| format!(" at {}", source.file_and_line())).unwrap_or_default()
+            gap.next,
+            gap.source.as_ref().map(|source| format!(" at {}", source.file_and_line())).unwrap_or_default()
         );
-        (it.ns >= summary.run_ns / 100, vec![text(host), text(next), time(it.start_ns), time(it.ns)])
+        (gap.ns >= summary.run_ns / 100, vec![text(host), text(next), time(gap.start_ns), time(gap.ns)])
     });
     [
         table("The longest gaps on the device", "The host's time went to|Next work|From|Gap", 2, gaps),
@@ -280,13 +293,13 @@ fn causes(summary: &Summary) -> [Table; 3] {
 
 fn memory(summary: &Summary) -> [Table; 2] {
     let kinds = summary.memory.iter();
-    let kinds = kinds.map(|(space, it)| {
-        vec![text(space.name()), number(it.allocations), bytes(it.peak_bytes), bytes(it.final_bytes)]
+    let kinds = kinds.map(|(space, kind)| {
+        vec![text(space.name()), number(kind.allocations), bytes(kind.peak_bytes), bytes(kind.final_bytes)]
     });
     let holders = &summary.causes.memory_at_peak;
-    let lines = holders.iter().filter(|_| holders.iter().any(|it| it.source.is_some())).map(|it| {
-        let line = it.source.as_ref().map_or(text("(no source line)"), text);
-        (it.bytes >= holders[0].bytes / 100, vec![line, number(it.allocations), bytes(it.bytes)])
+    let lines = holders.iter().filter(|_| holders.iter().any(|holder| holder.source.is_some())).map(|holder| {
+        let line = holder.source.as_ref().map_or(text("(no source line)"), text);
+        (holder.bytes >= holders[0].bytes / 100, vec![line, number(holder.allocations), bytes(holder.bytes)])
     });
     [
         whole("Memory", "Kind|Allocations|Peak|At the end", kinds),
@@ -329,35 +342,41 @@ fn groups(by: &Grouped) -> Table {
         By::Range => (2, "|Entered|Total|Calls|In calls|Device spans|On devices"),
         By::Source => (0, "|Calls|In calls|Device spans|On devices"),
     };
-    let rows = by.rows.iter().map(|it| {
-        let range = [it.count.map_or(text(""), number), it.total_ns.map_or(text(""), time)];
-        let inside = [number(it.calls), time(it.api_ns), number(it.spans), roughly(it.device_ns, it.device_error_ns)];
+    let rows = by.rows.iter().map(|row| {
+        let range = [row.count.map_or(text(""), number), row.total_ns.map_or(text(""), time)];
+        let inside =
+            [number(row.calls), time(row.api_ns), number(row.spans), roughly(row.device_ns, row.device_error_ns)];
         let lent =
-            it.other_threads_device_ns.map(time).or(it.other_threads_calls.map(|calls| text(count(calls, "call"))));
-        [&[text(&it.name)], &range[..own], &inside, &[lent.unwrap_or(text(""))][..usize::from(is_lent)]].concat()
+            row.other_threads_device_ns.map(time).or(row.other_threads_calls.map(|calls| text(count(calls, "call"))));
+        [&[text(&row.name)], &range[..own], &inside, &[lent.unwrap_or(text(""))][..usize::from(is_lent)]].concat()
     });
     whole(format!("By {}", by.key.name()), header, rows)
 }
 
 fn job(job: &Job) -> Table {
-    let rows = job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|it| {
-        let times = [it.min_ns, it.median_ns, it.max_ns].map(|ns| roughly(ns, it.error_ns));
-        [text(&it.name)].into_iter().chain(times).chain([number(it.slowest_rank.into())]).collect()
-    });
+    let rows =
+        job.totals.iter().chain(job.kernels.iter().take(10)).chain(job.functions.iter().take(10)).map(|spread| {
+            let times = [spread.min_ns, spread.median_ns, spread.max_ns].map(|ns| roughly(ns, spread.error_ns));
+            [text(&spread.name)].into_iter().chain(times).chain([number(spread.slowest_rank.into())]).collect()
+        });
     whole(format!("Across {}", count(job.ranks.len() as u64, "rank")), "|Min|Median|Max|Slowest rank", rows)
 }
 
 /// In the order in which they are shown. Some have no rows.
 pub fn of(summary: &Summary) -> Vec<Table> {
-    let parts = summary.causes.breakdown.iter().map(|it| {
-        let of_run = percent(it.ns, summary.run_ns);
-        (of_run >= 0.5, vec![text(it.part.title()), time(it.ns), share(of_run)])
+    let parts = summary.causes.breakdown.iter().map(|portion| {
+        let of_run = percent(portion.ns, summary.run_ns);
+        (of_run >= 0.5, vec![text(portion.part.title()), time(portion.ns), share(of_run)])
     });
     let mut all = vec![table("Where the time went", "|Time|%", 1, parts)];
     all.extend(host(summary));
     all.extend(device(&summary.device).into_iter().chain(causes(summary)));
-    all.extend(summary.api.iter().map(|it| {
-        functions(format!("API timing, {}: {}", it.backend, duration(it.total_ns)), &it.functions, summary.run_ns)
+    all.extend(summary.api.iter().map(|backend| {
+        functions(
+            format!("API timing, {}: {}", backend.backend, duration(backend.total_ns)),
+            &backend.functions,
+            summary.run_ns,
+        )
     }));
     all.push(functions("Driver calls".into(), &summary.driver, summary.run_ns));
     all.extend(memory(summary).into_iter().chain(summary.by.as_ref().map(groups)).chain(summary.job.as_ref().map(job)));

@@ -14,7 +14,11 @@ const LARGE_MIGRATION: u64 = 1 << 20;
 
 /// What the device's tables leave out, or only estimate.
 fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
-    let rows = activity.kernels.iter().map(|it| &it.row).chain(activity.transfers.iter().map(|it| &it.row));
+    let rows = activity
+        .kernels
+        .iter()
+        .map(|kernel| &kernel.row)
+        .chain(activity.transfers.iter().map(|transfer| &transfer.row));
     let counts = rows.filter_map(|row| Some((row.estimate?.timed, row.calls)));
     if let Some((timed, all)) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
         writeln!(
@@ -23,21 +27,25 @@ fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
             count(all, "launch")
         )?;
         writeln!(out, "and ± is its sampling error, which holds 19 times in 20.")?;
-        if activity.kernels.iter().any(|it| it.row.average_ns < 100_000) {
+        if activity.kernels.iter().any(|kernel| kernel.row.average_ns < 100_000) {
             writeln!(
                 out,
                 "Events can add a few µs to each sample, so kernels under 100 µs may look longer than they are."
             )?;
         }
     }
-    if activity.kernels.iter().any(|it| it.counters.is_some()) {
+    if activity.kernels.iter().any(|kernel| kernel.counters.is_some()) {
         writeln!(
             out,
             "\n* It ran alone, while its counters were read. Its time, and most of all its time from launch to"
         )?;
         writeln!(out, "  start, may differ from those of an ordinary run.")?;
     }
-    if activity.transfers.iter().any(|it| it.row.name == "migration host to device" && it.bytes >= LARGE_MIGRATION) {
+    if activity
+        .transfers
+        .iter()
+        .any(|transfer| transfer.row.name == "migration host to device" && transfer.bytes >= LARGE_MIGRATION)
+    {
         writeln!(
             out,
             "\nPages migrate at about half their speed while that is recorded, and CUPTI drops some records of a"
@@ -56,15 +64,20 @@ fn device_notes(activity: &Activity, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn job(job: &Job, out: &mut dyn Write) -> io::Result<()> {
-    let slowest = job.ranks.iter().find(|it| it.rank == job.slowest_rank).map_or("", |it| &it.host);
+    let slowest = job.ranks.iter().find(|rank| rank.rank == job.slowest_rank).map_or("", |rank| &rank.host);
     writeln!(out, "The slowest is rank {}, on {}.", job.slowest_rank, printable(slowest))?;
-    let idle: Vec<_> = job.ranks.iter().filter(|it| it.calls == 0).map(|it| it.rank.to_string()).collect();
+    let idle: Vec<_> = job.ranks.iter().filter(|rank| rank.calls == 0).map(|rank| rank.rank.to_string()).collect();
     if idle.is_empty() { Ok(()) } else { writeln!(out, "Ranks that made no call: {}.", idle.join(", ")) }
 }
 
 fn failures(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let row = |it: &Failure| {
-        vec![it.function.clone(), it.result.clone(), it.calls.to_string(), format!("#{}", it.first_call)]
+    let row = |failure: &Failure| {
+        vec![
+            failure.function.clone(),
+            failure.result.clone(),
+            failure.calls.to_string(),
+            format!("#{}", failure.first_call),
+        ]
     };
     let header = ["Function", "Result", "Calls", "First"];
     table(out, "Routine probing: queries whose error is their answer", &header, 2, summary.probes.iter().map(row))?;
@@ -93,8 +106,12 @@ fn which((pid, rank): (u32, Option<u32>)) -> String {
 }
 
 pub(super) fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let mut releases: Vec<_> =
-        summary.processes.iter().map(|it| it.release.as_str()).filter(|it| !it.is_empty()).collect();
+    let mut releases: Vec<_> = summary
+        .processes
+        .iter()
+        .map(|process| process.release.as_str())
+        .filter(|release| !release.is_empty())
+        .collect();
     releases.sort();
     releases.dedup();
     let threads = count(summary.processes.iter().map(|process| process.threads as u64).sum(), "thread");
@@ -106,7 +123,8 @@ pub(super) fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> 
 
 /// What was going on at the end.
 fn ending(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let running = |id| summary.processes.iter().any(|it| (it.pid, it.rank) == id && it.state == "running");
+    let running =
+        |id| summary.processes.iter().any(|process| (process.pid, process.rank) == id && process.state == "running");
     if !summary.in_flight.is_empty() || summary.endings.iter().any(|ending| ending.signal.is_some()) {
         writeln!(out)?;
     }
@@ -149,26 +167,26 @@ pub fn write(summary: &Summary, all: bool, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "\nAdvice, by the time that it would save")?;
     }
     let shown = if all { advice.len() } else { MAX_ADVICE };
-    for it in advice.iter().take(shown) {
-        let (what, remedy) = verdict::advice(it);
-        writeln!(out, "  {:>8}  {}\n  {:8}  {}", duration(it.gain_ns), printable(&what), "", printable(&remedy))?;
+    for piece in advice.iter().take(shown) {
+        let (what, remedy) = verdict::advice(piece);
+        writeln!(out, "  {:>8}  {}\n  {:8}  {}", duration(piece.gain_ns), printable(&what), "", printable(&remedy))?;
     }
     if let Some(first) = advice.first() {
         writeln!(out, "  For more on a piece of advice, run: urscope explain {}", first.rule)?;
     }
     let mut hidden = advice.len().saturating_sub(shown);
-    for it in tables::of(summary) {
-        let rows: Vec<_> = it.rows.iter().filter(|row| all || !row.is_small).collect();
-        hidden += it.rows.len() - rows.len();
+    for shown in tables::of(summary) {
+        let rows: Vec<_> = shown.rows.iter().filter(|row| all || !row.is_small).collect();
+        hidden += shown.rows.len() - rows.len();
         table(
             out,
-            &it.title,
-            &it.header,
-            it.left,
-            rows.iter().map(|row| row.cells.iter().map(|it| it.0.clone()).collect()),
+            &shown.title,
+            &shown.header,
+            shown.left,
+            rows.iter().map(|row| row.cells.iter().map(|cell| cell.0.clone()).collect()),
         )?;
     }
-    summary.job.iter().try_for_each(|it| job(it, out))?;
+    summary.job.iter().try_for_each(|ranks| job(ranks, out))?;
     if hidden > 0 {
         writeln!(out, "\nLeft out: {}. `urscope report --all` shows them.", count(hidden as u64, "small row"))?;
     }
@@ -181,7 +199,7 @@ pub(super) fn closing(summary: &Summary, out: &mut dyn Write) -> io::Result<()> 
     failures(summary, out)?;
     ending(summary, out)?;
     let completeness = &summary.completeness;
-    let so_far = if summary.processes.iter().any(|it| it.state == "running") { " so far" } else { "" };
+    let so_far = if summary.processes.iter().any(|process| process.state == "running") { " so far" } else { "" };
     let verdict = if completeness.complete { format!("complete{so_far}.") } else { "not complete:".into() };
     writeln!(out, "\nThe recording is {verdict}")?;
     completeness.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", printable(gap)))?;

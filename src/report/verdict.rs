@@ -30,11 +30,11 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
             causes
                 .waited_for
                 .iter()
-                .filter(|it| it.part == part && it.ns >= ns / 100)
-                .map(|it| (it.name.clone(), it.ns)),
+                .filter(|waited| waited.part == part && waited.ns >= ns / 100)
+                .map(|waited| (waited.name.clone(), waited.ns)),
         )
     };
-    let launches = summary.device.kernels.iter().map(|it| it.row.calls).sum::<u64>();
+    let launches = summary.device.kernels.iter().map(|kernel| kernel.row.calls).sum::<u64>();
     let what = match part {
         Part::Kernel => format!("waiting for kernels{}", awaited()),
         Part::Transfer => format!("waiting for transfers{}", awaited()),
@@ -43,8 +43,10 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
                 (causes.before_first_call_ns, "before the first UR call"),
                 (causes.host_overlap_ns, "while a device was busy"),
             ];
-            let large =
-                parts.iter().filter(|it| it.0 >= ns / 5).map(|(ns, when)| format!(", {} of it {when}", duration(*ns)));
+            let large = parts
+                .iter()
+                .filter(|part| part.0 >= ns / 5)
+                .map(|(ns, when)| format!(", {} of it {when}", duration(*ns)));
             format!("in host code, outside UR{}", large.collect::<String>())
         }
         Part::Startup => "starting the runtime and the driver".into(),
@@ -68,39 +70,41 @@ fn sentence(summary: &Summary, part: Part, ns: u64) -> String {
 
 /// What holds a kernel back, by its counters.
 fn limit(kernel: &Kernel) -> Option<String> {
-    let it = kernel.counters.as_ref()?;
-    let evidence = match it.limit {
-        Limit::Memory if it.memory_percent() > it.dram_percent => {
-            format!("a cache is at {:.0}% of its peak", it.memory_percent())
+    let counters = kernel.counters.as_ref()?;
+    let evidence = match counters.limit {
+        Limit::Memory if counters.memory_percent() > counters.dram_percent => {
+            format!("a cache is at {:.0}% of its peak", counters.memory_percent())
         }
         Limit::Memory => format!(
             "it moves {:.0} GB/s, {:.0}% of the device's peak",
-            it.dram_bytes_per_second as f64 / 1e9,
-            it.dram_percent
+            counters.dram_bytes_per_second as f64 / 1e9,
+            counters.dram_percent
         ),
         Limit::PageMigration => "for most of its time it waits for pages of shared memory".into(),
-        Limit::Compute => format!("it computes at {:.0}% of the device's peak", it.compute_percent),
+        Limit::Compute => format!("it computes at {:.0}% of the device's peak", counters.compute_percent),
         Limit::TooLittleWork => format!(
             "the multiprocessors have work {:.0}% of the time, and are then {:.0}% full",
-            it.sm_active_percent, it.occupancy_percent
+            counters.sm_active_percent, counters.occupancy_percent
         ),
         Limit::Latency => format!(
             "the device is full, yet memory is at {:.0}% of its peak and compute at {:.0}%",
-            it.memory_percent(),
-            it.compute_percent
+            counters.memory_percent(),
+            counters.compute_percent
         ),
     };
-    Some(format!("{} is limited by {}: {evidence}.", kernel.row.name, it.limit.name()))
+    Some(format!("{} is limited by {}: {evidence}.", kernel.row.name, counters.limit.name()))
 }
 
 pub fn sentences(summary: &Summary) -> Vec<String> {
     let mut parts = summary.causes.breakdown.clone();
-    let own =
-        parts.extract_if(.., |it| it.part == Part::Tracing).next().filter(|it| it.ns > summary.run_ns / 100 * OWN);
-    parts.sort_by_key(|it| std::cmp::Reverse(it.ns));
-    let large = parts.iter().take(3).filter(|it| it.ns > 0 && it.ns >= summary.run_ns / 100 * LARGE);
+    let own = parts
+        .extract_if(.., |share| share.part == Part::Tracing)
+        .next()
+        .filter(|share| share.ns > summary.run_ns / 100 * OWN);
+    parts.sort_by_key(|share| std::cmp::Reverse(share.ns));
+    let large = parts.iter().take(3).filter(|share| share.ns > 0 && share.ns >= summary.run_ns / 100 * LARGE);
     let mut all: Vec<_> =
-        summary.device.kernels.iter().take(3).filter(|it| it.row.percent >= 5.0).filter_map(limit).collect();
+        summary.device.kernels.iter().take(3).filter(|kernel| kernel.row.percent >= 5.0).filter_map(limit).collect();
     if !summary.disturbed_by.is_empty() {
         let flags = summary.disturbed_by.join(" and ");
         all.push(format!("With {flags}, each launch takes far longer, so the shares below are not the program's own."));
@@ -129,15 +133,15 @@ fn lines(all: &[Line]) -> String {
 }
 
 /// What is slow and where, and what to do.
-pub fn advice(it: &Advice) -> (String, String) {
-    let (what, remedy) = it.message.rsplit_once(". ").unwrap_or((&it.message, ""));
-    let place = match (&it.source, it.call) {
-        (Some(_), _) if it.lines.first().is_some_and(|line| line.percent < NEARLY_ALL) => {
-            format!(", at {}", lines(&it.lines))
+pub fn advice(advice: &Advice) -> (String, String) {
+    let (what, remedy) = advice.message.rsplit_once(". ").unwrap_or((&advice.message, ""));
+    let place = match (&advice.source, advice.call) {
+        (Some(_), _) if advice.lines.first().is_some_and(|line| line.percent < NEARLY_ALL) => {
+            format!(", at {}", lines(&advice.lines))
         }
         (Some(source), _) => format!(", at {source}"),
         (None, Some(call)) => format!(", from call #{call} (--stacks gives the line)"),
         (None, None) => String::new(),
     };
-    (format!("{}: {what}{place}.", it.rule), format!("{remedy}."))
+    (format!("{}: {what}{place}.", advice.rule), format!("{remedy}."))
 }

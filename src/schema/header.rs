@@ -24,7 +24,7 @@ impl HeaderFlag {
         let Some(typed) = self.ur_header.clone().or_else(|| ur_host::variable(UR_HEADER).map(PathBuf::from)) else {
             return Ok(None);
         };
-        let trimmed = typed.to_str().filter(|_| !typed.exists()).map(|it| it.trim().trim_end_matches('/').into());
+        let trimmed = typed.to_str().filter(|_| !typed.exists()).map(|text| text.trim().trim_end_matches('/').into());
         let path = std::path::absolute(trimmed.unwrap_or(typed))?;
         let within = || search::within(&path).next().with_context(|| format!("{} has no ur_api.h", path.display()));
         Ok(Some(if path.is_dir() { within()? } else { path }))
@@ -61,14 +61,14 @@ pub fn import(path: &Path) -> Result<Imported> {
     let api = read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let ddi = read(&path.with_file_name("ur_ddi.h")).ok();
     let cached = cache_file(crc32fast::hash([&api, ddi.as_deref().unwrap_or_default()].concat().as_bytes())).ok();
-    if let Some(imported) = cached.as_ref().and_then(|it| Imported::from_json(&fs::read(it).ok()?).ok()) {
+    if let Some(imported) = cached.as_ref().and_then(|file| Imported::from_json(&fs::read(file).ok()?).ok()) {
         tracing::info!(?path, ?cached, "the header has been imported before");
         return Ok(imported);
     }
     let mut imported =
         import_leniently(&api, ddi.as_deref()).with_context(|| format!("{} is not UR's ur_api.h", path.display()))?;
     imported.schema.release = format!("build-{:08x}", crc32fast::hash(imported.schema.to_json().as_bytes()));
-    let kept = cached.as_ref().map(|it| keep(&imported, it));
+    let kept = cached.as_ref().map(|file| keep(&imported, file));
     tracing::info!(?path, ?cached, ?kept, skipped = ?imported.skipped, "imported the header");
     Ok(imported)
 }

@@ -50,7 +50,7 @@ fn try_header(loader: &Path, file: &LoaderFile, candidate: &search::Candidate) -
         (signatures > 0, format!("agrees with the loader's symbols on {signatures} signatures")),
         (printed > 0, format!("agrees with its printer on {printed} functions, structs and constants")),
     ];
-    let evidence = evidence.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    let evidence = evidence.into_iter().filter(|clue| clue.0).map(|clue| clue.1).collect();
     Ok(Proved { imported, header: candidate.path.clone(), evidence })
 }
 
@@ -77,7 +77,7 @@ impl HeaderFlag {
 
     /// For a client of the loader.
     pub fn schema(&self, loader: &Path) -> Result<Schema> {
-        match ur_host::loader_in(loader).and_then(|it| it.release) {
+        match ur_host::loader_in(loader).and_then(|found| found.release) {
             Some(release) => Ok(release.schema()),
             None => Ok(self.prove(loader, &[]).with_context(|| loader.display().to_string())?.imported.schema),
         }

@@ -17,7 +17,7 @@ const ROOM: usize = 1 << 14;
 fn printed(print: impl FnOnce(*mut u8, usize, *mut usize) -> u32) -> Option<String> {
     let mut text = vec![0; ROOM];
     (print(text.as_mut_ptr(), ROOM, &mut 0) == 0).then_some(())?;
-    Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned()).filter(|it| !it.ends_with("= "))
+    Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned()).filter(|text| !text.ends_with("= "))
 }
 
 /// Each `.name =` that is inside this many braces.
@@ -28,7 +28,7 @@ fn names_in(text: &str, braces: usize) -> Vec<&str> {
 }
 
 fn same_members(owner: &str, members: &[Member], real: &[&str]) -> Result<()> {
-    let declared: Vec<_> = members.iter().map(|it| it.name.as_str()).collect();
+    let declared: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
     ensure!(declared == real, "{owner} has ({}), and the header has ({})", real.join(", "), declared.join(", "));
     Ok(())
 }
@@ -37,8 +37,10 @@ fn same_members(owner: &str, members: &[Member], real: &[&str]) -> Result<()> {
 pub fn compare(path: &Path, file: &LoaderFile, schema: &Schema) -> Result<usize> {
     let symbols = file.symbols();
     let squeezed = |name: &str| name.trim_end_matches("_t").replace('_', "").to_lowercase();
-    let printers: HashMap<_, _> =
-        symbols.keys().filter_map(|it| Some((squeezed(&format!("ur{}", it.strip_prefix("urPrint")?)), *it))).collect();
+    let printers: HashMap<_, _> = symbols
+        .keys()
+        .filter_map(|symbol| Some((squeezed(&format!("ur{}", symbol.strip_prefix("urPrint")?)), *symbol)))
+        .collect();
     // Any other library may do work of its own when it is opened.
     let is_wanted = is_named(path, "libur_loader") && !printers.is_empty();
     let Some(loader) = is_wanted.then(|| Module::open(path).ok()).flatten() else { return Ok(0) };
@@ -51,27 +53,31 @@ pub fn compare(path: &Path, file: &LoaderFile, schema: &Schema) -> Result<usize>
     type OfConstant = unsafe extern "C" fn(u32, *mut u8, usize, *mut usize) -> u32;
     // SAFETY: those are their signatures in `ur_print.h`. A struct of more than 16 bytes is passed on the stack.
     unsafe {
-        for function in schema.functions.iter().filter(|it| !it.opaque) {
-            let Some(print) = printer("ur_function_params").map(|it| transmute::<Address, OfCall>(it)) else { break };
+        for function in schema.functions.iter().filter(|function| !function.opaque) {
+            let Some(print) = printer("ur_function_params").map(|symbol| transmute::<Address, OfCall>(symbol)) else {
+                break;
+            };
             let Some(text) = printed(|a, b, c| print(function.id, params.as_ptr(), a, b, c)) else { continue };
             same_members(&function.name, &function.params, &names_in(&text, 0))?;
             agreed += 1;
         }
         // Any that has a `pNext` and more is that large in every build.
-        for item in schema.structs.iter().filter(|it| it.stype.is_some() && it.size > 16) {
-            let Some(print) = printer(&item.name).map(|it| transmute::<Address, OfStruct>(it)) else { continue };
+        for item in schema.structs.iter().filter(|item| item.stype.is_some() && item.size > 16) {
+            let Some(print) = printer(&item.name).map(|symbol| transmute::<Address, OfStruct>(symbol)) else {
+                continue;
+            };
             let Some(text) = printed(|a, b, c| print(Zeros([0; _]), a, b, c)) else { continue };
             same_members(&item.name, &item.fields, &names_in(&text, 1))?;
             agreed += 1;
         }
         // A version is printed as its number.
-        for item in schema.enums.iter().filter(|it| it.name != "ur_api_version_t") {
+        for item in schema.enums.iter().filter(|item| item.name != "ur_api_version_t") {
             let found = printer(&item.name).or_else(|| printer(&item.name.replace("_flag_t", "_flags_t")));
-            let Some(print) = found.map(|it| transmute::<Address, OfConstant>(it)) else { continue };
+            let Some(print) = found.map(|symbol| transmute::<Address, OfConstant>(symbol)) else { continue };
             for constant in &item.values {
                 // A constant that is deprecated has no name there.
                 let name = printed(|a, b, c| print(constant.value, a, b, c));
-                let Some(name) = name.filter(|it| it.starts_with("UR_") && !it.contains(' ')) else { continue };
+                let Some(name) = name.filter(|name| name.starts_with("UR_") && !name.contains(' ')) else { continue };
                 ensure!(name == constant.name, "it has {name} where the header has {}", constant.name);
                 agreed += 1;
             }

@@ -38,7 +38,7 @@ fn the_report_adds_up_the_calls() {
         let calls = named(&calls, row["name"].as_str().unwrap());
         let times: Vec<_> = calls.iter().map(|call| number(&call["end_ns"]) - number(&call["start_ns"])).collect();
         let (total, errors) =
-            (times.iter().sum::<u64>(), calls.iter().filter(|it| it["result"] != "UR_RESULT_SUCCESS").count());
+            (times.iter().sum::<u64>(), calls.iter().filter(|call| call["result"] != "UR_RESULT_SUCCESS").count());
         let got = ["calls", "total_ns", "average_ns", "min_ns", "max_ns", "errors"].map(|key| &row[key]);
         assert_eq!(
             json!(got),
@@ -77,13 +77,13 @@ fn readers_filter_without_changing_ids() {
     let lab = toured();
     let all = lab.calls();
     let kept = |flags: &str| {
-        lab.events(&format!("rec {flags}")).into_iter().filter(|it| it["kind"] == "call").collect::<Vec<_>>()
+        lab.events(&format!("rec {flags}")).into_iter().filter(|event| event["kind"] == "call").collect::<Vec<_>>()
     };
     let those =
         |keep: &dyn Fn(&serde_json::Value) -> bool| all.iter().filter(|call| keep(call)).cloned().collect::<Vec<_>>();
     assert_eq!(
         kept("--only urusm* --skip *free"),
-        those(&|it| it["name"].as_str().is_some_and(|it| it.starts_with("urUSM") && it != "urUSMFree"))
+        those(&|call| call["name"].as_str().is_some_and(|name| name.starts_with("urUSM") && name != "urUSMFree"))
     );
     assert_eq!(kept("--failed"), those(&|call| call["result"] != "UR_RESULT_SUCCESS"));
     assert_eq!(kept(&format!("--from {}ns --to {}ns", all[20]["start_ns"], all[30]["start_ns"])), all[20..=30]);
@@ -222,8 +222,8 @@ fn bench_runs_every_workload_under_every_peer() {
             assert!(workload["floor_ns"].as_f64() > Some(0.0));
             let ways: Vec<_> = items(&workload["ways"])
                 .iter()
-                .filter(|it| it["ns"].as_f64() > Some(0.0))
-                .map(|it| &it["way"])
+                .filter(|way| way["ns"].as_f64() > Some(0.0))
+                .map(|way| &way["way"])
                 .collect();
             for way in ["untraced", "urscope", "UR_LAYER_TRACING, empty subscriber", "sycl-trace's collector"] {
                 assert!(ways.contains(&&json!(way)), "{workload}");

@@ -12,7 +12,8 @@ fn the_variable_alone_leaves_a_chrome_trace() {
         let [trace] = &lab.list("")[..] else { panic!("{:?}", lab.list("")) };
         assert!(trace.starts_with("urscope-") && trace.ends_with(".json"));
         let trace = lab.json(trace);
-        let slices: Vec<_> = items(&trace["traceEvents"]).iter().filter(|it| it["cat"] == "ur.call").cloned().collect();
+        let slices: Vec<_> =
+            items(&trace["traceEvents"]).iter().filter(|event| event["cat"] == "ur.call").cloned().collect();
         lab.record("", &tour).ok();
         assert_eq!(names(&slices), names(&lab.calls()));
     }

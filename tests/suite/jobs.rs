@@ -8,7 +8,8 @@ use std::{fs, path::PathBuf, process::Command};
 
 pub fn build_with_mpi(lab: &Lab, source: &str, flag: &str) -> Option<PathBuf> {
     let shown = Command::new(needs_program("mpicc.mpich")?).arg("-show").ok().out;
-    let flags = shown.split_whitespace().filter(|flag| ["-I", "-L", "-l"].iter().any(|it| flag.starts_with(it)));
+    let flags =
+        shown.split_whitespace().filter(|flag| ["-I", "-L", "-l"].iter().any(|prefix| flag.starts_with(prefix)));
     let flags: Vec<_> =
         flags.chain(["-DMPICH_SKIP_MPICXX", flag]).chain(xtask::compile::SYCL.iter().copied()).collect();
     Some(lab.build(source, &flags))
@@ -33,7 +34,7 @@ fn an_mpi_job_is_one_recording_whose_report_compares_its_ranks() {
     let (job, events) = (&lab.report()["job"], lab.events("rec"));
     assert_eq!(column(&job["ranks"], "rank"), json!([0, 1, 2, 3]));
     assert_eq!(job["ranks"][1]["calls"], 0);
-    let of_rank = |rank| named(&events, "known").into_iter().filter(move |it| it["rank"] == rank);
+    let of_rank = |rank| named(&events, "known").into_iter().filter(move |span| span["rank"] == rank);
     assert_eq!([0, 1, 2, 3].map(|rank| of_rank(rank).count()), [3, 0, 300, 3]);
     let totals = [0, 1, 2, 3].map(|rank| of_rank(rank).map(duration).sum::<u64>());
     let median = totals[0].midpoint(totals[3]);
@@ -103,7 +104,7 @@ fn launch(lab: &Lab, flags: &str, ranks: &[u32], variables: &str) -> Vec<Option<
     let run = |rank: &u32| {
         let variables = variables.replace('#', &rank.to_string());
         let mut command = lab.urscope(&format!("record -o rec {flags} -- true"));
-        command.envs(variables.split(' ').map(|it| it.split_once('=').unwrap())).ran().code
+        command.envs(variables.split(' ').map(|pair| pair.split_once('=').unwrap())).ran().code
     };
     ranks.iter().map(run).collect()
 }

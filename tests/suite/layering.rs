@@ -75,8 +75,7 @@ impl File {
             let before = |back: usize| at.checked_sub(back).and_then(|at| tokens.get(at));
             at += match token {
                 TokenTree::Group(group) if is(before(1), "#") && group.stream().to_string().ends_with("test") => {
-                    let is_body =
-                        |it: &TokenTree| matches!(it, TokenTree::Group(it) if it.delimiter() == Delimiter::Brace);
+                    let is_body = |token: &TokenTree| matches!(token, TokenTree::Group(token) if token.delimiter() == Delimiter::Brace);
                     tokens[at..].iter().position(is_body).map_or(1, |body| body + 1)
                 }
                 TokenTree::Group(_) if is(before(1), "tests") && is(before(2), "mod") => 1,
@@ -107,7 +106,10 @@ impl File {
                     read_path(&tokens[at..], Name::new(), &mut self.paths)
                 }
                 TokenTree::Ident(name) => {
-                    if ["const", "enum", "fn", "static", "struct", "trait", "type"].iter().any(|it| is(before(1), it)) {
+                    if ["const", "enum", "fn", "static", "struct", "trait", "type"]
+                        .iter()
+                        .any(|keyword| is(before(1), keyword))
+                    {
                         self.defined.insert(name.to_string());
                     }
                     1
@@ -145,7 +147,7 @@ impl Crate {
             let name: Name = module.iter().cloned().chain((!is_root).then_some(stem)).collect();
             if path.is_dir() {
                 self.read(&path, &name);
-            } else if path.extension().is_some_and(|it| it == "rs") {
+            } else if path.extension().is_some_and(|extension| extension == "rs") {
                 self.0.entry(name).or_default().read(fs::read_to_string(&path).unwrap().parse().unwrap());
             }
         }
@@ -168,7 +170,7 @@ impl Crate {
                 Some(import) if import[0] != *first => self.resolve(module, &[import, rest].concat()),
                 _ => {
                     let mut globs = file.globs.iter().filter_map(|glob| self.resolve(module, glob));
-                    globs.find(|it| self.0[it].defined.contains(first))
+                    globs.find(|module| self.0[module].defined.contains(first))
                 }
             },
         }
@@ -195,8 +197,8 @@ fn in_circles(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let mut left = Crate::uses(folder);
     loop {
         let before = left.clone();
-        left.values_mut().for_each(|used| used.retain(|it| before.contains_key(it)));
-        left.retain(|name, used| !used.is_empty() && before.values().any(|it| it.contains(name)));
+        left.values_mut().for_each(|used| used.retain(|name| before.contains_key(name)));
+        left.retain(|name, used| !used.is_empty() && before.values().any(|users| users.contains(name)));
         if left == before {
             return left;
         }
@@ -213,8 +215,9 @@ fn no_imports_go_in_a_circle() {
 #[test]
 fn each_part_of_the_layer_uses_only_those_before_it() {
     let source = root().join("ur-layer/src");
-    let place = |part: &str| LAYERS.iter().position(|it| *it == part).unwrap_or_else(|| panic!("{part} is no layer"));
-    let parts = fs::read_dir(&source).unwrap().map(|it| it.unwrap().path().file_stem().unwrap().to_owned());
+    let place =
+        |part: &str| LAYERS.iter().position(|layer| *layer == part).unwrap_or_else(|| panic!("{part} is no layer"));
+    let parts = fs::read_dir(&source).unwrap().map(|entry| entry.unwrap().path().file_stem().unwrap().to_owned());
     parts.filter(|part| part != "lib").for_each(|part| _ = place(part.to_str().unwrap()));
     let uses = Crate::uses(&source);
     assert!(uses["entry"].contains("session") && uses["capture"].contains("store"), "{uses:#?}");

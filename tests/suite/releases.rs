@@ -52,7 +52,7 @@ fn compare(call: &Value, logged: &str, is_beyond_log: fn(&str, &Value) -> bool) 
         // Old builds print a `ur_bool_t` as a byte.
         let shown = &rest[at + label.len()..].trim_end_matches(", ").replace("= \0", "= 0").replace("= \x01", "= 1");
         rest = &rest[..at];
-        let only_address = ADDRESS.is_match(shown) && !value.as_str().is_some_and(|it| it.starts_with("0x"));
+        let only_address = ADDRESS.is_match(shown) && !value.as_str().is_some_and(|text| text.starts_with("0x"));
         let unset = value.is_null() && (call["result"] != "UR_RESULT_SUCCESS" || shown == "{}");
         if only_address || unset || shown.contains("unknown enumerator") || is_beyond_log(name, value) {
             continue;
@@ -60,10 +60,12 @@ fn compare(call: &Value, logged: &str, is_beyond_log: fn(&str, &Value) -> bool) 
         let mut ours = String::new();
         flatten(value, &mut ours);
         // The log shows native handles in decimal.
-        let decimal = |token: &str| u64::from_str_radix(token.strip_prefix("0x")?, 16).ok().map(|it| it.to_string());
+        let decimal =
+            |token: &str| u64::from_str_radix(token.strip_prefix("0x")?, 16).ok().map(|number| number.to_string());
         let mut theirs = tokens(shown);
         assert!(
-            tokens(&ours).all(|token| theirs.any(|it| it == token || decimal(token).as_deref() == Some(it))),
+            tokens(&ours)
+                .all(|token| theirs.any(|theirs| theirs == token || decimal(token).as_deref() == Some(theirs))),
             "{}: {name} is {value}, and logged as {shown}",
             call["name"]
         );
@@ -102,7 +104,7 @@ pub fn tour_agrees_with_the_log(lab: &Lab, mut record: Command) -> Value {
     assert_eq!((&launch["kernel"], &launch["args"]["pGlobalWorkSize"]), (&json!("axpy"), &json!([512])));
     let scalar = named(&calls, "urKernelSetArgValue")
         .first()
-        .map_or(&launch["args"]["pArgs"][2]["value"], |it| &it["args"]["pArgValue"]);
+        .map_or(&launch["args"]["pArgs"][2]["value"], |call| &call["args"]["pArgValue"]);
     assert_eq!(scalar, "0000c03f");
     lab.report()
 }
@@ -130,6 +132,7 @@ fn from_2026_0() {
 #[ignore = "installs one more runtime: cargo xtask test --all"]
 fn the_first_2026_1_has_a_schema_of_its_own() {
     agrees_with_the_log(Lab::with(Installation::of("2026.1.0").unwrap()));
-    let has_query = |name| ur_abi::RELEASES.iter().any(|it| it.name == name && it.json.contains("XE_STACK_COUNT"));
+    let has_query =
+        |name| ur_abi::RELEASES.iter().any(|release| release.name == name && release.json.contains("XE_STACK_COUNT"));
     assert_eq!(["2026.0", "2026.1.0"].map(has_query), [false, true]);
 }

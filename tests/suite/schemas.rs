@@ -16,7 +16,8 @@ fn each_is_what_its_header_gives() {
 fn each_loader_is_identified() {
     for release in releases() {
         let lib = Installation::of(release).unwrap().lib();
-        let found = |name| ur_host::loader_in(&lib.join(name)).map(|it| (it.built_in, it.release.unwrap().name));
+        let found =
+            |name| ur_host::loader_in(&lib.join(name)).map(|loader| (loader.built_in, loader.release.unwrap().name));
         assert_eq!(found(SHARED_LOADER), Some((false, release)));
         assert_eq!(found("libsycl.so"), (release >= "2026.2").then_some((true, release)));
     }

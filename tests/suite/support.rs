@@ -119,7 +119,7 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| Path::new(env!("CARGO_TARGET_
 
 impl Lab {
     pub fn new(release: &str) -> Self {
-        assert!(releases().any(|it| it == release), "only `cargo xtask test --all` installs {release}");
+        assert!(releases().any(|name| name == release), "only `cargo xtask test --all` installs {release}");
         Self::with(Installation::of(release).unwrap())
     }
 

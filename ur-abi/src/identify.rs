@@ -36,7 +36,7 @@ impl Loader {
         let file = LoaderFile::parse(bytes)?;
         let built_in = !file.exports_loader();
         Ok((!built_in || file.has_loaders_text()).then(|| {
-            let is_it = |release: &&Release| release.builds().any(|it| Some(it) == file.fingerprint());
+            let is_it = |release: &&Release| release.builds().any(|build| Some(build) == file.fingerprint());
             Self { built_in, release: RELEASES.iter().find(is_it) }
         }))
     }

@@ -13,7 +13,7 @@ impl Names {
     }
 
     fn of_members(members: &[Member]) -> Self {
-        Self(members.iter().enumerate().map(|(index, it)| (it.name.clone(), (index, it.offset))).collect())
+        Self(members.iter().enumerate().map(|(index, member)| (member.name.clone(), (index, member.offset))).collect())
     }
 
     fn resolve(&self, reference: &mut Ref) -> Result<()> {
@@ -39,7 +39,7 @@ impl Linker {
 
     fn ty(&self, ty: &mut Type, siblings: &Names) -> Result<()> {
         let count = |count: &mut Count| {
-            count.member.iter_mut().chain(&mut count.written).try_for_each(|it| siblings.resolve(it))
+            count.member.iter_mut().chain(&mut count.written).try_for_each(|sibling| siblings.resolve(sibling))
         };
         match ty {
             Type::Handle(name) => self.handles.resolve(name),

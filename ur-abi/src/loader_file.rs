@@ -31,7 +31,7 @@ impl<'a> LoaderFile<'a> {
     }
 
     pub fn section(&self, name: &str) -> &'a [u8] {
-        self.elf.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default()
+        self.elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
     }
 
     /// The CRC-32 of the code's length and of the read-only data, which has the name of every parameter and constant.
@@ -46,7 +46,7 @@ impl<'a> LoaderFile<'a> {
 
     pub fn exports_loader(&self) -> bool {
         memmem::find(self.section(".dynstr"), b"urLoaderInit\0").is_some()
-            && self.elf.dynamic_symbols().any(|it| it.is_definition() && it.name() == Ok("urLoaderInit"))
+            && self.elf.dynamic_symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok("urLoaderInit"))
     }
 
     /// A library that only calls UR names a few functions and variables in its messages, but not these.
@@ -58,13 +58,14 @@ impl<'a> LoaderFile<'a> {
 
     fn defined(&self) -> impl Iterator<Item = (&'a str, impl ObjectSymbol<'a>)> {
         let all = self.elf.dynamic_symbols().chain(self.elf.symbols());
-        all.filter(|it| it.kind() == SymbolKind::Text && it.is_definition())
-            .filter_map(|it| Some((it.name().ok()?, it)))
+        all.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
+            .filter_map(|symbol| Some((symbol.name().ok()?, symbol)))
     }
 
     /// Whether its symbol table has this function.
     pub fn defines(&self, name: &str) -> bool {
-        memmem::find(self.section(".strtab"), name.as_bytes()).is_some() && self.defined().any(|it| it.0 == name)
+        memmem::find(self.section(".strtab"), name.as_bytes()).is_some()
+            && self.defined().any(|symbol| symbol.0 == name)
     }
 
     /// The address of such a function.
@@ -91,7 +92,10 @@ impl<'a> LoaderFile<'a> {
     /// file that is stripped has none.
     pub fn twins(&self) -> BTreeMap<&'a str, &'a str> {
         let twin = |symbol: &'a str| {
-            let rest = NAMESPACES.iter().find_map(|it| symbol.strip_prefix(it)).filter(|it| !it.contains('.'))?;
+            let rest = NAMESPACES
+                .iter()
+                .find_map(|namespace| symbol.strip_prefix(namespace))
+                .filter(|rest| !rest.contains('.'))?;
             let (len, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
             let (name, rest) = rest.split_at_checked(len.parse().ok()?)?;
             (is_adapter_function(name) && rest.starts_with('E')).then_some((name, symbol))
@@ -110,7 +114,8 @@ impl<'a> LoaderFile<'a> {
 
     /// The functions of UR that it is sure to have. What a loader is linked into may have others named like them.
     pub fn names(&self) -> BTreeSet<&'a str> {
-        let exported = self.elf.dynamic_symbols().filter(ObjectSymbol::is_definition).filter_map(|it| it.name().ok());
+        let exported =
+            self.elf.dynamic_symbols().filter(ObjectSymbol::is_definition).filter_map(|symbol| symbol.name().ok());
         let twins: BTreeSet<_> = self.twins().into_keys().collect();
         match (twins.is_empty(), self.exports_loader()) {
             (false, _) => twins,

@@ -47,7 +47,7 @@ impl OwnCall {
     pub const COUNT: usize = OLD_PLACES.len();
 
     pub fn all() -> impl Iterator<Item = Self> {
-        OLD_PLACES.iter().map(|it| it.0)
+        OLD_PLACES.iter().map(|place| place.0)
     }
 
     pub fn name(self) -> String {
@@ -62,10 +62,9 @@ impl OwnCall {
             return Some((format!("urGet{table}ProcAddrTable"), position));
         }
         let name = self.name();
-        schema
-            .tables
-            .iter()
-            .find_map(|table| Some((table.getter.clone(), table.functions.iter().position(|it| *it == name)?)))
+        schema.tables.iter().find_map(|table| {
+            Some((table.getter.clone(), table.functions.iter().position(|function| *function == name)?))
+        })
     }
 }
 

@@ -54,7 +54,7 @@ impl Refusal {
 
     /// The words that it looks at.
     pub fn words(&self) -> impl Iterator<Item = usize> {
-        self.1.iter().flat_map(|it| [it.0, it.2]).filter_map(|operand| match operand {
+        self.1.iter().flat_map(|term| [term.0, term.2]).filter_map(|operand| match operand {
             Operand::Head { word } => Some(word),
             Operand::Number(_) => None,
         })

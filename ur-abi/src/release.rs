@@ -29,8 +29,12 @@ mod tests {
     #[test]
     fn every_function_of_every_release_is_classified() {
         for schema in RELEASES.iter().map(Release::schema) {
-            let missing: Vec<_> =
-                schema.functions.iter().filter(|it| !it.effects.classified).map(|it| &it.name).collect();
+            let missing: Vec<_> = schema
+                .functions
+                .iter()
+                .filter(|function| !function.effects.classified)
+                .map(|function| &function.name)
+                .collect();
             assert!(missing.is_empty(), "ur-abi/effects.toml lacks these of {}: {missing:?}", schema.release);
         }
     }
@@ -40,7 +44,7 @@ mod tests {
         for function in RELEASES.iter().flat_map(|release| release.schema().functions) {
             let (name, effects) = (&function.name, &function.effects);
             let is_named =
-                |among: [&Option<crate::Ref>; 3], it: &str| among.into_iter().flatten().any(|of| of.name == it);
+                |among: [&Option<crate::Ref>; 3], wanted: &str| among.into_iter().flatten().any(|of| of.name == wanted);
             for (param, kind) in function.returned_handles() {
                 let is_node = kind.name == "command_buffer_command";
                 assert!(

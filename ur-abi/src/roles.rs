@@ -115,7 +115,8 @@ impl Function {
     pub fn question(&self) -> Option<Question<'_>> {
         self.params.iter().find_map(|answer| match &answer.ty {
             Type::Info { query, size } if answer.out => {
-                let sibling = |it: &Option<crate::Ref>| it.as_ref().map(|it| &self.params[it.index]);
+                let sibling =
+                    |reference: &Option<crate::Ref>| reference.as_ref().map(|reference| &self.params[reference.index]);
                 let (capacity, written) = (sibling(&size.member), sibling(&size.written));
                 Some(Question { query: &self.params[query.index], answer, capacity, written })
             }
@@ -133,7 +134,7 @@ impl Function {
 
     /// The first parameter that is a handle of this kind.
     pub fn handle(&self, kind: &str) -> Option<&Member> {
-        self.params.iter().find(|param| matches!(&param.ty, Type::Handle(it) if it.name == kind))
+        self.params.iter().find(|param| matches!(&param.ty, Type::Handle(own) if own.name == kind))
     }
 
     pub fn param(&self, name: &str) -> Option<&Member> {

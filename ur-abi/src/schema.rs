@@ -208,16 +208,19 @@ impl Enum {
     pub fn constant(&self, value: u32) -> Option<&Constant> {
         // Most enums count up from zero.
         let at_its_place = self.values.get(value as usize).filter(|constant| constant.value == value);
-        at_its_place.or_else(|| self.values.binary_search_by_key(&value, |it| it.value).ok().map(|at| &self.values[at]))
+        at_its_place.or_else(|| {
+            self.values.binary_search_by_key(&value, |constant| constant.value).ok().map(|at| &self.values[at])
+        })
     }
 }
 
 impl Schema {
     /// For a loader with no header. It has only the results that all these `releases` give the same name.
     pub fn of_names<'a>(names: impl IntoIterator<Item = &'a str>, releases: &[Schema]) -> Self {
-        let lists: Vec<_> = releases.iter().filter_map(|it| it.enumeration("ur_result_t")).collect();
-        let is_agreed =
-            |it: &Constant| lists.iter().filter_map(|old| old.constant(it.value)).all(|old| old.name == it.name);
+        let lists: Vec<_> = releases.iter().filter_map(|schema| schema.enumeration("ur_result_t")).collect();
+        let is_agreed = |constant: &Constant| {
+            lists.iter().filter_map(|old| old.constant(constant.value)).all(|old| old.name == constant.name)
+        };
         let mut results = lists.last().copied().cloned();
         results.iter_mut().for_each(|results| results.values.retain(is_agreed));
         let function = |name: &str| Function { name: name.into(), opaque: true, ..Function::default() };
@@ -227,12 +230,12 @@ impl Schema {
 
     /// Whether it knows no more of any function than its name.
     pub fn has_only_names(&self) -> bool {
-        !self.functions.is_empty() && self.functions.iter().all(|it| it.opaque)
+        !self.functions.is_empty() && self.functions.iter().all(|function| function.opaque)
     }
 
     /// A function that `--data` needs, and that this build has changed.
     pub fn obstacle_to_capture(&self) -> Option<&Function> {
-        self.functions.iter().find(|it| it.effects.prevents_capture)
+        self.functions.iter().find(|function| function.effects.prevents_capture)
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {

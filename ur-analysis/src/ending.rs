@@ -15,7 +15,7 @@ pub fn is_crash(signal: i32) -> bool {
 /// The signal that it died of. That is known only of the process that the command started.
 pub fn signal_of(recording: &Recording, process: &Process) -> Option<i32> {
     let runs = recording.runs.iter().filter(|run| Some(&*run.folder) == process.folder.parent());
-    runs.filter_map(|run| run.ending.as_ref()).find(|it| it.pid == process.start.pid)?.signal
+    runs.filter_map(|run| run.ending.as_ref()).find(|ending| ending.pid == process.start.pid)?.signal
 }
 
 /// The libraries that run a CPU device's kernels.

@@ -78,8 +78,10 @@ impl<'a> Watch<'a> {
 
     pub fn call(&mut self, call: &CallView) {
         // A device may find nothing to do for the other kinds, and then gives no record.
-        let is_work =
-            call.declaration().work().is_some_and(|it| it == Work::Native || !(it == Work::Other || it.may_be_empty()));
+        let is_work = call
+            .declaration()
+            .work()
+            .is_some_and(|work| work == Work::Native || !(work == Work::Other || work.may_be_empty()));
         let was_awaited = call.process.runtime.sync && call.end.is_some() && !self.faults.contains_key(&call.id);
         self.model.see(call, |known, facts| {
             if let Some(task) = facts.task.filter(|_| is_work && !was_awaited && facts.mark.is_kept) {
@@ -99,7 +101,7 @@ impl<'a> Watch<'a> {
         if span.span.appended.is_some() {
             let graph = span.process.subject(&span.span.submitted?)?;
             *nodes += 1;
-            (*nodes >= graph.object.nodes.iter().filter(|it| it.work != Work::Other).count()).then_some(())?;
+            (*nodes >= graph.object.nodes.iter().filter(|node| node.work != Work::Other).count()).then_some(())?;
         }
         self.model.saw_end(*task);
         self.open.remove(&call).map(drop)
@@ -132,15 +134,18 @@ fn argument(argument: &KernelArg) -> String {
 impl Launch {
     fn of(call: &CallView, kernels: &KernelArgs, fault: Option<u32>) -> Self {
         let (function, start) = (call.declaration(), &call.process.start);
-        let queue =
-            function.effects.queue.as_ref().and_then(|it| Some((function.params[it.index].ty.handle()?, it.offset)));
+        let queue = function
+            .effects
+            .queue
+            .as_ref()
+            .and_then(|param| Some((function.params[param.index].ty.handle()?, param.offset)));
         Self {
             call: call.id,
-            kernel: call.kernel().map(|it| it.short.clone()),
+            kernel: call.kernel().map(|kernel| kernel.short.clone()),
             source: call.source().cloned(),
             function: function.name.clone(),
             work: function.work().unwrap_or_default(),
-            arguments: kernels.of(call).map(|(_, it)| argument(it)).collect(),
+            arguments: kernels.of(call).map(|(_, value)| argument(value)).collect(),
             queue: queue
                 .map(|(kind, at)| call.object(kind, call.args().word(at), false).to_string())
                 .unwrap_or_default(),

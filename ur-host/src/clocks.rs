@@ -21,7 +21,7 @@ pub fn has_usable_cycles() -> bool {
     CYCLES_FORBIDDEN.store(mode != libc::PR_TSC_ENABLE, Relaxed);
     // The kernel takes the counter off this list when it finds it unstable.
     let sources = fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-    mode == libc::PR_TSC_ENABLE && sources.map_or(true, |sources| sources.split_whitespace().any(|it| it == "tsc"))
+    mode == libc::PR_TSC_ENABLE && sources.map_or(true, |sources| sources.split_whitespace().any(|name| name == "tsc"))
 }
 
 fn read_clock(clock: libc::clockid_t) -> u64 {

@@ -34,7 +34,8 @@ const LAUNCHERS: [Launcher; 8] = [
 ];
 
 fn text(name: &str) -> Option<String> {
-    Some(env::var(Some(name).filter(|name| !name.is_empty())?).ok()?.trim().to_owned()).filter(|it| !it.is_empty())
+    Some(env::var(Some(name).filter(|name| !name.is_empty())?).ok()?.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 fn number(name: &str) -> Option<u32> {
@@ -49,17 +50,17 @@ impl Launcher {
 
 /// The rank, and how many there are if that is known.
 pub fn rank() -> Option<(u32, Option<u32>)> {
-    let (launcher, rank) = LAUNCHERS.iter().find_map(|it| Some((it, it.rank()?)))?;
+    let (launcher, rank) = LAUNCHERS.iter().find_map(|launcher| Some((launcher, launcher.rank()?)))?;
     // Slurm's count is that of a PMIx job only if Slurm itself started the job.
-    let is_slurms =
-        launcher.rank == "PMIX_RANK" && text("PMIX_NAMESPACE").is_some_and(|it| it.starts_with("slurm.pmix."));
+    let is_slurms = launcher.rank == "PMIX_RANK"
+        && text("PMIX_NAMESPACE").is_some_and(|namespace| namespace.starts_with("slurm.pmix."));
     Some((rank, number(if is_slurms { "SLURM_STEP_NUM_TASKS" } else { launcher.size }).filter(|&size| size > rank)))
 }
 
 /// What tells this run of a job from another. A launcher may set the variables of several.
 pub fn job() -> Option<String> {
     let own = rank()?.0;
-    let names = |it: &Launcher| it.run.iter().map(|name| text(name)).collect::<Option<Vec<_>>>();
-    let named = LAUNCHERS.iter().filter(|it| it.rank() == Some(own) && !it.run.is_empty());
+    let names = |launcher: &Launcher| launcher.run.iter().map(|name| text(name)).collect::<Option<Vec<_>>>();
+    let named = LAUNCHERS.iter().filter(|launcher| launcher.rank() == Some(own) && !launcher.run.is_empty());
     named.filter_map(names).next().map(|names| names.join("."))
 }

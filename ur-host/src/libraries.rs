@@ -69,9 +69,9 @@ fn wheels(lib: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .into_iter()
         .flatten()
         .flatten()
-        .filter(|it| it.file_name().to_string_lossy().starts_with("python3"));
-    let packages = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|it| python.path().join(it)));
-    packages.flat_map(|packages| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|it| packages.join(it)))
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
+    let packages = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|inner| python.path().join(inner)));
+    packages.flat_map(|packages| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|inner| packages.join(inner)))
 }
 
 impl Profiler {
@@ -83,10 +83,11 @@ impl Profiler {
         if let Some(named) = var(self.variable) {
             return vec![within(named.clone()).chain(within(named.join("lib"))).next().unwrap_or(named)];
         }
-        let mut folders = [library_folders(), known.iter().filter(|it| it.is_absolute()).cloned().collect()].concat();
+        let mut folders =
+            [library_folders(), known.iter().filter(|path| path.is_absolute()).cloned().collect()].concat();
         if self.name == CUPTI.name {
             let toolkits = [var("CUDA_HOME"), var("CUDA_PATH"), Some("/usr/local/cuda".into())].into_iter().flatten();
-            let toolkits = toolkits.flat_map(|root| ["lib64", "extras/CUPTI/lib64"].map(|it| root.join(it)));
+            let toolkits = toolkits.flat_map(|root| ["lib64", "extras/CUPTI/lib64"].map(|inner| root.join(inner)));
             folders.extend(toolkits.chain(library_folders().iter().flat_map(|lib| wheels(lib))));
         }
         folders.into_iter().flat_map(within).chain(self.files.iter().map(PathBuf::from)).collect()

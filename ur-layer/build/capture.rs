@@ -74,7 +74,7 @@ impl Capture<'_> {
                 let tag = self.sibling(scope, tag).1;
                 let arms = cases
                     .iter()
-                    .map(|it| format!("if is({tag}, {}) {{ {} }}", it.when, self.at(scope, &it.ty, address)));
+                    .map(|case| format!("if is({tag}, {}) {{ {} }}", case.when, self.at(scope, &case.ty, address)));
                 arms.collect::<Vec<_>>().join(" else ")
             }
             _ if ty.is_followed() => self.pointee(scope, ty, &self.load(ty, address)),

@@ -78,7 +78,9 @@ fn main() -> std::io::Result<()> {
     let schemas: Vec<_> = RELEASES.iter().map(|release| release.schema()).collect();
     // Each name has a slot, and room in each thread's history for its largest inputs and outputs.
     let mut sizes = BTreeMap::<&str, [usize; 2]>::new();
-    for (schema, function) in schemas.iter().flat_map(|schema| schema.functions.iter().map(move |it| (schema, it))) {
+    for (schema, function) in
+        schemas.iter().flat_map(|schema| schema.functions.iter().map(move |function| (schema, function)))
+    {
         let size = sizes.entry(&function.name).or_default();
         *size = [false, true].map(|out| size[usize::from(out)].max(history::remembered(schema, function, out)));
     }

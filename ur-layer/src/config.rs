@@ -58,9 +58,9 @@ impl Data {
     fn from_environment(config: &mut Config, complaints: &mut Vec<String>) -> Self {
         let only = std::mem::take(&mut config.only);
         let (functions, kernels) =
-            only.iter().flat_map(|it| items(it)).map(String::from).partition(|it| names_functions(it));
+            only.iter().flat_map(|list| items(list)).map(String::from).partition(|pattern| names_functions(pattern));
         config.only = functions;
-        let skip = config.skip.iter().flat_map(|it| items(it)).filter(|it| !matches_function(it));
+        let skip = config.skip.iter().flat_map(|list| items(list)).filter(|pattern| !matches_function(pattern));
         let launches = parsed(complaints, "URSCOPE_DATA_LAUNCHES", Ranks::parse_launches);
         Self {
             limit: parsed(complaints, "URSCOPE_DATA_LIMIT", settings::size).unwrap_or(settings::DATA_LIMIT),
@@ -92,7 +92,7 @@ fn parsed<T>(complaints: &mut Vec<String>, name: &str, parse: impl FnOnce(&str) 
 
 /// Whether `UR_ENABLE_LAYERS` names this layer.
 pub fn lists_layer(layer: &str) -> bool {
-    variable("UR_ENABLE_LAYERS").is_some_and(|list| items(&list).any(|it| it.eq_ignore_ascii_case(layer)))
+    variable("UR_ENABLE_LAYERS").is_some_and(|list| items(&list).any(|item| item.eq_ignore_ascii_case(layer)))
 }
 
 /// Whether the environment switches the layer on.
@@ -125,7 +125,7 @@ impl Config {
         let watch = is_on("URSCOPE_WATCH") && !is_on("URSCOPE_NO_WATCH");
         let [no_code, counters, migrations, no_migrations] =
             ["URSCOPE_NO_CODE", "URSCOPE_COUNTERS", "URSCOPE_MIGRATIONS", "URSCOPE_NO_MIGRATIONS"].map(is_on);
-        let recording = env::var_os(RECORDING).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let recording = env::var_os(RECORDING).filter(|path| !path.is_empty()).map(PathBuf::from);
         let mut sinks = parsed(&mut complaints, "URSCOPE_SINK", sinks).filter(|sinks| *sinks != Sinks::default());
         if recording.is_some() {
             sinks = Some(Sinks { record: true, chrome: false, xpti: sinks.is_some_and(|sinks| sinks.xpti) });

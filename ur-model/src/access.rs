@@ -122,8 +122,8 @@ impl<'a> Access<'a> {
                 KernelArg::Buffer(handle) => add(Through::Argument(index), Place::Buffer { handle, offset: 0 }),
                 KernelArg::Value(_) => {
                     for (offset, _) in offsets.filter(|&(_, is_certain)| is_certain) {
-                        let address = argument.word(offset, 8).filter(|&it| it != 0);
-                        address.inspect(|&it| add(Through::Member(index, offset), Place::Address(it)));
+                        let address = argument.word(offset, 8).filter(|&address| address != 0);
+                        address.inspect(|&address| add(Through::Member(index, offset), Place::Address(address)));
                     }
                 }
                 _ => {}

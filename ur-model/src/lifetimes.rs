@@ -19,9 +19,9 @@ impl<'a> Known<'a> {
     /// Finds the objects among a call's inputs.
     pub(crate) fn read_inputs(&self, args: &Args, facts: &mut Facts) {
         args.input_handles(|kind, handle| {
-            if let Some(it) = self.objects.get(handle).filter(|it| it.kind_index == kind.index) {
+            if let Some(object) = self.objects.get(handle).filter(|object| object.kind_index == kind.index) {
                 facts.inputs.push(handle);
-                facts.context = facts.context.or(it.context.filter(|_| it.references > 0));
+                facts.context = facts.context.or(object.context.filter(|_| object.references > 0));
             }
         });
     }
@@ -30,7 +30,7 @@ impl<'a> Known<'a> {
     fn constants(&self, args: &Args) -> Constants {
         let mut all = Constants::default();
         args.input_handles(|_, handle| {
-            if let Some(State::Code(more)) = self.objects.last_seen(handle).map(|it| &it.state) {
+            if let Some(State::Code(more)) = self.objects.last_seen(handle).map(|object| &object.state) {
                 Rc::make_mut(&mut all).extend(more.iter().map(|(id, value)| (*id, value.clone())));
             }
         });
@@ -60,8 +60,9 @@ impl<'a> Known<'a> {
         }
         let size = args.allocated_bytes().filter(|_| args.function.effects.space == Some(Space::Buffer))?;
         let filling = ["UR_MEM_FLAG_USE_HOST_POINTER", "UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER"];
-        let lacks =
-            |flags: u64| filling.iter().filter_map(|it| args.schema.value(it)).all(|it| flags & u64::from(it) == 0);
+        let lacks = |flags: u64| {
+            filling.iter().filter_map(|name| args.schema.value(name)).all(|flag| flags & u64::from(flag) == 0)
+        };
         // No device's addresses start with the bits 10, and no buffer has 2⁴⁰ bytes.
         let start = 1 << 63 | (u64::from(number) % (1 << 22)) << 40;
         Some(Buffer {
@@ -92,7 +93,7 @@ impl<'a> Known<'a> {
         let is_plain =
             |ty: &Type| matches!(ty, Type::Bool | Type::U32 | Type::U64 | Type::Enum(_) | Type::Flags(_) | Type::Text);
         let has_no_handle = |ty: &Type| if let Type::Array { of, .. } = ty { is_plain(of) } else { is_plain(ty) };
-        if function.is_query() && !args.asked().and_then(|it| it.ty.as_ref()).is_some_and(has_no_handle) {
+        if function.is_query() && !args.asked().and_then(|query| query.ty.as_ref()).is_some_and(has_no_handle) {
             args.visit_outputs(&mut |leaf: Leaf| {
                 if let Leaf::Handle(_, handle) = leaf {
                     facts.found.push(handle);
@@ -141,7 +142,7 @@ impl<'a> Known<'a> {
             context: if kind.name == "context" { own } else { facts.context },
             size,
             is_shared,
-            state: buffer.map_or_else(|| self.first_state(&args, &kind.name, facts), |it| State::Buffer(it.into())),
+            state: buffer.map_or_else(|| self.first_state(&args, &kind.name, facts), |area| State::Buffer(area.into())),
         }
     }
 
@@ -149,8 +150,8 @@ impl<'a> Known<'a> {
     pub(crate) fn apply_lifetimes(&mut self, call: &CallView, facts: &Facts) {
         let (args, function) = (call.args(), call.declaration());
         let effects = &function.effects;
-        if let Some(it) = args.value(&effects.retains).and_then(|handle| self.objects.live_mut(handle)) {
-            (it.references, it.last_retain) = (it.references + 1, Some(facts.mark));
+        if let Some(object) = args.value(&effects.retains).and_then(|handle| self.objects.live_mut(handle)) {
+            (object.references, object.last_retain) = (object.references + 1, Some(facts.mark));
         }
         if let Some(handle) = args.value(&effects.releases)
             && let Some(object) = self.objects.live_mut(handle)
@@ -166,11 +167,11 @@ impl<'a> Known<'a> {
         if let Some(param) = &effects.exposes {
             // From now on the program can wait without our seeing it.
             self.order.take_as_awaited(&self.behind(&args, param));
-            self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|it| it.is_shared = true);
+            self.objects.live_mut(args.word(param.offset)).into_iter().for_each(|object| object.is_shared = true);
         }
         if let Some(start) = args.value(&effects.frees).filter(|_| effects.space != Some(Space::Image)) {
             let waits = FreeWaits::of(call) != FreeWaits::No;
-            let users = self.memory.live(start).into_iter().filter(|_| waits).flat_map(|it| &it.users);
+            let users = self.memory.live(start).into_iter().filter(|_| waits).flat_map(|allocation| &allocation.users);
             users.for_each(|&(task, _)| self.order.take_as_ended(&task.into()));
             self.memory.free(start, function.frees(), facts.mark);
         }
@@ -180,7 +181,8 @@ impl<'a> Known<'a> {
     }
 
     fn specialize(&mut self, args: &Args) {
-        let Some(State::Code(constants)) = self.objects.last_seen_mut(args.word(0)).map(|it| &mut it.state) else {
+        let Some(State::Code(constants)) = self.objects.last_seen_mut(args.word(0)).map(|object| &mut object.state)
+        else {
             return;
         };
         // Each constant is its id, its size and its bytes.

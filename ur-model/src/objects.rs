@@ -110,17 +110,17 @@ impl<'a> Objects<'a> {
 
     /// The object at this handle, released or not, if the recording has every call about it.
     pub fn get(&self, handle: u64) -> Option<&Object<'a>> {
-        self.last_seen(handle).filter(|it| it.made.start >= self.whole_since)
+        self.last_seen(handle).filter(|object| object.made.start >= self.whole_since)
     }
 
     pub fn live(&self, handle: u64) -> Option<&Object<'a>> {
-        self.get(handle).filter(|it| it.references > 0)
+        self.get(handle).filter(|object| object.references > 0)
     }
 
     /// In the order of their calls.
     pub fn all_live(&self) -> Vec<&Object<'a>> {
         let mut all: Vec<_> = self.known.keys().filter_map(|&handle| self.live(handle)).collect();
-        all.sort_by_key(|it| it.made.id);
+        all.sort_by_key(|object| object.made.id);
         all
     }
 
@@ -129,7 +129,7 @@ impl<'a> Objects<'a> {
     }
 
     pub(crate) fn live_mut(&mut self, handle: u64) -> Option<&mut Object<'a>> {
-        self.known.get_mut(&handle).filter(|it| it.made.start >= self.whole_since && it.references > 0)
+        self.known.get_mut(&handle).filter(|object| object.made.start >= self.whole_since && object.references > 0)
     }
 
     /// `reuses` says that the call may have returned an object that the program gave it.
@@ -142,13 +142,13 @@ impl<'a> Objects<'a> {
         }
         self.inserted += 1;
         if self.inserted.is_multiple_of(MAX_KNOWN) && self.known.len() > MAX_KNOWN {
-            self.known.retain(|_, it| it.references > 0);
+            self.known.retain(|_, object| object.references > 0);
         }
     }
 
     /// A query has returned this handle. If it was released, something still holds it, or it is a new object.
     pub(crate) fn find(&mut self, handle: u64) {
-        if self.get(handle).is_some_and(|it| it.references == 0) {
+        if self.get(handle).is_some_and(|object| object.references == 0) {
             self.known.remove(&handle);
         }
     }

@@ -45,11 +45,11 @@ impl Frontier {
     }
 
     pub fn holds(&self, task: Task) -> bool {
-        self.0.binary_search_by_key(&task.lane, |it| it.lane).is_ok_and(|at| self.0[at].id >= task.id)
+        self.0.binary_search_by_key(&task.lane, |own| own.lane).is_ok_and(|at| self.0[at].id >= task.id)
     }
 
     pub fn add(&mut self, task: Task) {
-        match self.0.binary_search_by_key(&task.lane, |it| it.lane) {
+        match self.0.binary_search_by_key(&task.lane, |own| own.lane) {
             Ok(at) => self.0[at].id = self.0[at].id.max(task.id),
             Err(at) => self.0.insert(at, task),
         }
@@ -109,15 +109,15 @@ impl Order {
 
     /// All that the host has waited for, or may have.
     pub fn seen(&self) -> Frontier {
-        Frontier(self.lanes.iter().zip(0..).map(|(it, lane)| Task { lane, id: it.seen }).collect())
+        Frontier(self.lanes.iter().zip(0..).map(|(state, lane)| Task { lane, id: state.seen }).collect())
     }
 
     /// A new task that comes after `before`, and the frontier that ends with it.
     pub fn submit(&mut self, before: &Frontier) -> (Task, Frontier) {
         let mut frontier = Frontier(before.0.iter().copied().filter(|&task| self.is_unproved(task)).collect());
-        let continued = frontier.0.iter().find(|it| self.lanes[it.lane as usize].last == it.id);
+        let continued = frontier.0.iter().find(|task| self.lanes[task.lane as usize].last == task.id);
         let idle = || self.lanes.iter().position(|lane| lane.proved == lane.last);
-        let lane = continued.map(|it| it.lane as usize).or_else(idle).unwrap_or_else(|| self.new_lane());
+        let lane = continued.map(|task| task.lane as usize).or_else(idle).unwrap_or_else(|| self.new_lane());
         self.count += 1;
         self.lanes[lane].last = self.count;
         let task = Task { lane: lane as u32, id: self.count };

@@ -62,7 +62,7 @@ impl<'a> Model<'a> {
             known.order.end(&waited);
             found.into_iter().for_each(|handle| known.objects.find(handle));
             objects.into_iter().for_each(|(handle, made)| known.objects.create(handle, made, reuses));
-            allocation.into_iter().for_each(|it| known.memory.allocate(*it));
+            allocation.into_iter().for_each(|allocation| known.memory.allocate(*allocation));
         }
     }
 

@@ -22,17 +22,19 @@ impl Sight {
             process.status.errno == 0 && !process.runtime.is_below_sanitizer(),
         );
         let has_all = |is_needed: fn(&Function) -> bool| {
-            let mut needed = process.release.schema.functions.iter().filter(|it| is_needed(it));
-            is_whole && needed.all(|it| globs.keeps(&[&it.name]) && !process.runtime.unseen.contains(&it.name))
+            let mut needed = process.release.schema.functions.iter().filter(|function| is_needed(function));
+            is_whole
+                && needed
+                    .all(|function| globs.keeps(&[&function.name]) && !process.runtime.unseen.contains(&function.name))
         };
-        let objects = has_all(|it| !it.is_query() || it.effects.exposes.is_some());
+        let objects = has_all(|function| !function.is_query() || function.effects.exposes.is_some());
         let ring = process.ring_has_turned().then(|| (0, process.ring_horizon()));
         let mut blind: Vec<_> = ring.into_iter().chain(process.pauses()).collect();
         blind.sort_by_key(|&stretch| std::cmp::Reverse(stretch));
         Self {
-            memory: has_all(|it| it.frees() || it.allocates().is_some_and(|space| space.is_usm())),
+            memory: has_all(|function| function.frees() || function.allocates().is_some_and(|space| space.is_usm())),
             objects,
-            order: objects && has_all(|it| it.effects.polls.is_some()),
+            order: objects && has_all(|function| function.effects.polls.is_some()),
             blind,
         }
     }
@@ -61,6 +63,6 @@ impl Unknowns<'_> {
             (self.unfollowed > 0, format!("the order of {unfollowed} is not followed, on native or unknown queues")),
             (squeezed > 0, format!("{} ran beside too much other work to be followed", count(squeezed, "submission"))),
         ];
-        notes.into_iter().filter(|it| it.0).map(|it| it.1).collect()
+        notes.into_iter().filter(|note| note.0).map(|note| note.1).collect()
     }
 }

@@ -11,11 +11,12 @@ use ur_trace::timeline::CallView;
 
 /// Whether a query's answer says that the work has ended.
 fn says_ended(args: &Args, poll: &Poll) -> bool {
-    let is_asked = args.asked().is_some_and(|it| it.name == poll.query);
+    let is_asked = args.asked().is_some_and(|query| query.name == poll.query);
     let Some(question) = args.function.question().filter(|_| is_asked) else { return false };
     let mut is_ended = false;
     args.leaves(|param, leaf| {
-        let name = if let Leaf::Enum(item, value) = leaf { item.constant(value).map(|it| &it.name) } else { None };
+        let name =
+            if let Leaf::Enum(item, value) = leaf { item.constant(value).map(|constant| &constant.name) } else { None };
         if std::ptr::eq(param, question.answer) {
             is_ended = if poll.answer.is_some() { name == poll.answer.as_ref() } else { leaf.word() > Some(0) };
         }
@@ -41,7 +42,7 @@ impl<'a> Known<'a> {
     /// The work behind the events, or the queue, in this parameter.
     pub(crate) fn behind(&self, args: &Args, param: &Ref) -> Frontier {
         let mut all = Frontier::default();
-        args.values(param, |handle| match self.objects.get(handle).map(|it| &it.state) {
+        args.values(param, |handle| match self.objects.get(handle).map(|object| &object.state) {
             Some(State::Event(work)) => all.join(work),
             Some(State::Queue(queue)) => all.join(&queue.all),
             _ => self.other_queues.get(&handle).into_iter().for_each(|queue| all.join(&queue.all)),
@@ -138,9 +139,9 @@ impl<'a> Known<'a> {
         let (args, function) = (call.args(), call.declaration());
         let effects = &function.effects;
         // A struct may hold a pointer that this launch has no use for.
-        for access in facts.accesses.iter().filter(|it| !matches!(it.through, Through::Member(..))) {
+        for access in facts.accesses.iter().filter(|access| !matches!(access.through, Through::Member(..))) {
             let Place::Address(address) = access.place else { continue };
-            if self.memory.last_seen(address).is_none_or(|it| address - it.start > it.size) {
+            if self.memory.last_seen(address).is_none_or(|allocation| address - allocation.start > allocation.size) {
                 let unknowns = &mut self.unknowns;
                 *(if access.mode == Mode::Any {
                     &mut unknowns.foreign_pointers
@@ -171,8 +172,8 @@ impl<'a> Known<'a> {
 
     fn append(&mut self, args: &Args, node: u64, facts: &Facts<'a>) -> Option<()> {
         // What is wrong with its memory now was there to be seen at this call.
-        let is_sound = |it: &&Access| !matches!(it.place, Place::Address(at) if self.memory.live(at).is_none());
-        let of_node = |it: &Access<'a>| (node, Access { node: Some(facts.mark.id), len: Some(0), ..*it });
+        let is_sound = |access: &&Access| !matches!(access.place, Place::Address(at) if self.memory.live(at).is_none());
+        let of_node = |access: &Access<'a>| (node, Access { node: Some(facts.mark.id), len: Some(0), ..*access });
         let accesses: Vec<_> = facts.accesses.iter().filter(is_sound).map(of_node).collect();
         let handle = args.value(&args.function.effects.graph)?;
         args.visit_outputs(&mut |leaf: Leaf| match leaf {
@@ -198,11 +199,12 @@ impl<'a> Known<'a> {
             let Some((handle, node)) = self.node_of(setting.command) else { continue };
             let Some(graph) = self.graph(Some(handle)) else { continue };
             graph.is_updated = true;
-            graph.accesses.retain(|(of, it)| {
-                *of != node || !matches!(it.through, Through::Member(index, _) if index == setting.index)
+            graph.accesses.retain(|(of, access)| {
+                *of != node || !matches!(access.through, Through::Member(index, _) if index == setting.index)
             });
             let through = Through::Argument(setting.index);
-            let Some(at) = graph.accesses.iter().position(|(of, it)| *of == node && it.through == through) else {
+            let Some(at) = graph.accesses.iter().position(|(of, access)| *of == node && access.through == through)
+            else {
                 continue;
             };
             match setting.value {

@@ -79,7 +79,7 @@ impl Client {
     pub fn prepare(&self, name: &str, named: &[(&str, u64)]) -> Result<Prepared> {
         let params = &self.schema.function(name).with_context(|| format!("this release has no {name}"))?.params;
         let value =
-            |at: usize| Some(named.iter().find(|(name, _)| params.get(at).is_some_and(|it| it.name == *name))?.1);
+            |at: usize| Some(named.iter().find(|(name, _)| params.get(at).is_some_and(|param| param.name == *name))?.1);
         // SAFETY: only addresses are taken.
         let address =
             |library: &Library| anyhow::Ok(unsafe { library.get::<*const ()>(name.as_bytes()) }?.into_raw().addr());
@@ -99,7 +99,7 @@ impl Client {
         // SAFETY: as for the caller.
         let result = unsafe { prepared.call(prepared.linked) };
         let known = self.schema.enumeration("ur_result_t").and_then(|results| results.constant(result));
-        ensure!(result == 0, "{name} returned {}", known.map_or(result.to_string(), |it| it.name.clone()));
+        ensure!(result == 0, "{name} returned {}", known.map_or(result.to_string(), |constant| constant.name.clone()));
         Ok(())
     }
 
@@ -175,7 +175,7 @@ impl Client {
         unsafe {
             let own = self.ask("urDeviceGetInfo", &[("hDevice", device.handle)], "UR_DEVICE_INFO_NAME")?;
             let platform = self.ask("urPlatformGetInfo", &[("hPlatform", device.platform)], "UR_PLATFORM_INFO_NAME")?;
-            Ok([own, platform].map(|it| text(&it)))
+            Ok([own, platform].map(|bytes| text(&bytes)))
         }
     }
 

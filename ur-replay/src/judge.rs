@@ -54,8 +54,8 @@ impl<'a> Judge<'a> {
     /// Why it cannot be tried.
     fn obstacle(&self, launch: &Captured, job: &Job, stray: Option<&String>) -> Option<String> {
         let ready = &self.runner.chosen.as_ref()?.ready;
-        let is_binary = job.programs.iter().flat_map(|it| &it.modules).any(|it| it.is_binary);
-        let hopeless = job.kernels.iter().flat_map(|it| [(it.id, false), (it.id, stray.is_some())]);
+        let is_binary = job.programs.iter().flat_map(|program| &program.modules).any(|module| module.is_binary);
+        let hopeless = job.kernels.iter().flat_map(|kernel| [(kernel.id, false), (kernel.id, stray.is_some())]);
         let obstacles = [
             launch.launch.lacks.as_ref().map(|why| format!("it could not be captured: {why}")),
             (is_binary && launch.launch.backend != ready.backend)
@@ -110,10 +110,13 @@ impl<'a> Judge<'a> {
             .launch
             .dispatches()
             .filter(|_| launch.outcome().is_some())
-            .flat_map(|it| self.runner.uses.strays(it));
+            .flat_map(|dispatch| self.runner.uses.strays(dispatch));
         let stray = strays
-            .map(|it| {
-                format!("argument {} points to memory that UR did not allocate, and that is not in the capture", it.0)
+            .map(|stray| {
+                format!(
+                    "argument {} points to memory that UR did not allocate, and that is not in the capture",
+                    stray.0
+                )
             })
             .next();
         if let Some(reason) = self.obstacle(launch, &job, stray.as_ref()) {

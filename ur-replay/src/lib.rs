@@ -32,7 +32,7 @@ mod worker;
 
 pub use extract::extract;
 pub use options::Options;
-pub use outcome::Outcome;
+pub use outcome::Verdicts;
 pub use protocol::Wanted;
 pub use verdict::{Replayed, Times, Verdict};
 pub use worker::serve;

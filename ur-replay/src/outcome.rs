@@ -16,7 +16,7 @@ use ur_trace::names::KernelName;
 use ur_trace::{Filter, Recording};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Outcome {
+pub struct Verdicts {
     /// Each is a device and a release.
     pub captured_on: Vec<String>,
     pub replayed_on: Vec<String>,
@@ -29,25 +29,28 @@ pub struct Outcome {
 /// Those of a recording, or why it has none.
 pub fn captures<'a>(recording: &'a Recording, options: &Options) -> Result<Vec<Capture<'a>>> {
     let name = recording.folder.display();
-    if let Some(damage) =
-        recording.damage.list().iter().find(|it| it.contains(ur_trace::format::NOTES) || it.contains("folder"))
+    if let Some(damage) = recording
+        .damage
+        .list()
+        .iter()
+        .find(|damage| damage.contains(ur_trace::format::NOTES) || damage.contains("folder"))
     {
         anyhow::bail!("the capture is damaged: {damage}");
     }
-    let has_capture = recording.processes.iter().any(|it| it.capture.is_some());
+    let has_capture = recording.processes.iter().any(|process| process.capture.is_some());
     ensure!(has_capture, "{name} holds no data: record the program with --data");
     Capture::all(recording, &options.ranks)
 }
 
 fn add(list: &mut Vec<String>, device: &str, backend: &str, release: &str) {
-    list.extend(Some(format!("{device} ({backend}, UR {release})")).filter(|it| !list.contains(it)));
+    list.extend(Some(format!("{device} ({backend}, UR {release})")).filter(|text| !list.contains(text)));
 }
 
-impl Outcome {
+impl Verdicts {
     /// `progress` is told how many launches are done, and how many there are.
     pub fn of(recording: &Recording, options: &Options, mut progress: impl FnMut(usize, usize)) -> Result<Self> {
         let (captures, mut outcome, mut done) = (captures(recording, options)?, Self::default(), 0);
-        let all = captures.iter().map(|it| it.launches.len()).sum();
+        let all = captures.iter().map(|capture| capture.launches.len()).sum();
         for capture in &captures {
             outcome.replay(recording, capture, options, || {
                 done += 1;
@@ -70,8 +73,9 @@ impl Outcome {
     ) -> Result<()> {
         let process = capture.process;
         let is_wanted = |position: usize| {
-            let kernels = capture.launches[position].launch.dispatches().map(|it| &capture.kernels[&it.kernel].1);
-            options.names.keeps(&kernels.flat_map(|it| KernelName::forms(Some(it))).collect::<Vec<_>>())
+            let kernels =
+                capture.launches[position].launch.dispatches().map(|dispatch| &capture.kernels[&dispatch.kernel].1);
+            options.names.keeps(&kernels.flat_map(|name| KernelName::forms(Some(name))).collect::<Vec<_>>())
         };
         let positions = with_producers(capture, is_wanted);
         let mut runner = Runner::new(capture, &positions, options)?;

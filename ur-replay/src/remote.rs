@@ -64,7 +64,7 @@ impl Process {
     fn ending(&mut self) -> String {
         _ = self.child.kill();
         let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        let (mut tail, len) = ([0; 400], self.log.metadata().map_or(0, |it| it.len()));
+        let (mut tail, len) = ([0; 400], self.log.metadata().map_or(0, |file| file.len()));
         let read = self.log.read_at(&mut tail, len.saturating_sub(400)).unwrap_or(0);
         match String::from_utf8_lossy(&tail[..read]).trim().lines().next_back() {
             Some(line) => format!("{status}, after it wrote: {line}"),
@@ -188,7 +188,7 @@ impl<'a> Remote<'a> {
                 Err(error) => break error,
             };
         };
-        let is_late = error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock);
+        let is_late = error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         Ok(Err(match (has_launched, is_late) {
             (true, true) => Failure::TimedOut(timeout),
             (true, false) => process.crash(),

@@ -42,18 +42,18 @@ pub enum Reference {
 
 /// Whether its memory must be at the addresses that it had.
 pub fn needs_addresses(launch: &Captured) -> bool {
-    let is_low = |memory| launch.memory(memory).is_some_and(|it| it.memory.address < LOWEST_MOVED);
-    launch.reached.iter().any(|it| !it.before.pointers.is_empty() || !it.after.pointers.is_empty())
+    let is_low = |memory| launch.memory(memory).is_some_and(|reached| reached.memory.address < LOWEST_MOVED);
+    launch.reached.iter().any(|reached| !reached.before.pointers.is_empty() || !reached.after.pointers.is_empty())
         || launch.launch.dispatches().any(|dispatch| {
             let is_value = |index| matches!(dispatch.argument(index), Some(Argument::Value(_)));
-            dispatch.references.iter().any(|it| is_value(it.argument) && is_low(it.memory))
+            dispatch.references.iter().any(|reference| is_value(reference.argument) && is_low(reference.memory))
         })
 }
 
 /// Whether a run gave what the capture has.
 pub fn matches(launch: &Captured, ran: &Ran) -> bool {
-    launch.outcome().is_some_and(|it| it.overruns == ran.overruns)
-        && launch.reached.iter().map(|it| &it.after.blocks).eq(&ran.memories)
+    launch.outcome().is_some_and(|outcome| outcome.overruns == ran.overruns)
+        && launch.reached.iter().map(|reached| &reached.after.blocks).eq(&ran.memories)
 }
 
 /// The positions of the launches that must run to make the inputs of those that are wanted, and of those too.
@@ -92,18 +92,20 @@ impl<'a> Runner<'a> {
         for node in nodes.iter_mut().filter(|_| launch.outcome().is_some()) {
             let Node::Kernel(dispatch) = node else { continue };
             for (index, offset) in self.uses.strays(dispatch) {
-                let values = dispatch.arguments.iter_mut().filter(|it| it.0 == index);
-                values
-                    .for_each(|(_, it)| it.bytes_mut()[offset as usize..][..8].copy_from_slice(&POISON.to_le_bytes()));
+                let values = dispatch.arguments.iter_mut().filter(|argument| argument.0 == index);
+                values.for_each(|(_, value)| {
+                    value.bytes_mut()[offset as usize..][..8].copy_from_slice(&POISON.to_le_bytes())
+                });
             }
         }
         let (kernels, programs) = self.capture.code_of(&launch.launch);
-        let memories = launch.reached.iter().map(|it| ((*it.memory).clone(), it.before.blocks.clone())).collect();
+        let memories =
+            launch.reached.iter().map(|reached| ((*reached.memory).clone(), reached.before.blocks.clone())).collect();
         Job { nodes, programs, kernels, memories, is_fixed: needs_addresses(launch), is_alone: false }
     }
 
     pub fn timeout(&self, launch: &Captured) -> Duration {
-        let captured = Duration::from_nanos(launch.results.as_ref().map_or(0, |it| it.ns));
+        let captured = Duration::from_nanos(launch.results.as_ref().map_or(0, |results| results.ns));
         self.options.timeout.unwrap_or(Duration::from_secs(20) + 50 * captured)
     }
 
@@ -119,7 +121,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn has(&mut self, hash: Hash) -> bool {
-        self.supply.has(hash) || self.remotes().any(|it| it.has(hash))
+        self.supply.has(hash) || self.remotes().any(|remote| remote.has(hash))
     }
 
     /// From the capture, or from the last run on any device.
@@ -127,15 +129,17 @@ impl<'a> Runner<'a> {
         if self.supply.has(hash) {
             self.supply.get(hash).map(Some)
         } else {
-            Ok(self.remotes().find_map(|it| it.fetch(hash)))
+            Ok(self.remotes().find_map(|remote| remote.fetch(hash)))
         }
     }
 
     /// Runs a launch on the device that it was captured on, unless that is the chosen one.
     pub fn run_as_captured(&mut self, launch: &'a Captured) -> Result<Reference> {
         let (device, job, timeout) = (launch.launch.device.as_str(), self.job(launch), self.timeout(launch));
-        let is_chosen = self.chosen.as_ref().is_some_and(|it| it.ready.device == device);
-        if is_chosen || self.lost_input(launch).is_some() || job.kernels.iter().any(|it| self.endless.contains(&it.id))
+        let is_chosen = self.chosen.as_ref().is_some_and(|chosen| chosen.ready.device == device);
+        if is_chosen
+            || self.lost_input(launch).is_some()
+            || job.kernels.iter().any(|kernel| self.endless.contains(&kernel.id))
         {
             return Ok(Reference::Untried(None));
         }
@@ -144,13 +148,14 @@ impl<'a> Runner<'a> {
         let remote = self
             .references
             .entry(device)
-            .or_insert_with(|| start().inspect_err(|it| absence = Some(format!("{it:#}"))).ok());
+            .or_insert_with(|| start().inspect_err(|error| absence = Some(format!("{error:#}"))).ok());
         let Some(remote) = remote else { return Ok(Reference::Untried(absence)) };
         let mut ran = remote.run(&job, &self.supply, timeout)?;
         if !job.is_fixed && ran.as_ref().is_ok_and(|ran| !matches(launch, ran)) {
             ran = remote.run(&Job { is_fixed: true, ..job.clone() }, &self.supply, timeout)?;
         }
-        self.endless.extend(job.kernels.iter().map(|it| it.id).filter(|_| matches!(ran, Err(Failure::TimedOut(_)))));
+        self.endless
+            .extend(job.kernels.iter().map(|kernel| kernel.id).filter(|_| matches!(ran, Err(Failure::TimedOut(_)))));
         Ok(match ran {
             Ok(ran) if matches(launch, &ran) => Reference::Matched,
             Err(Failure::Refused(reason)) => Reference::Untried(Some(reason)),

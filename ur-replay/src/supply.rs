@@ -16,7 +16,7 @@ impl<'a> Supply<'a> {
     /// For these launches, each with its position.
     pub fn new<'b>(stored: &'a Blocks, launches: impl Iterator<Item = (usize, &'b Captured)>) -> Self {
         let uses = launches.flat_map(|(position, launch)| launch.inputs().map(move |hash| (hash, position)));
-        Self { stored, made: FxHashMap::default(), last_use: uses.filter(|it| !stored.has(it.0)).collect() }
+        Self { stored, made: FxHashMap::default(), last_use: uses.filter(|last| !stored.has(last.0)).collect() }
     }
 
     pub fn has(&self, hash: Hash) -> bool {
@@ -38,6 +38,9 @@ impl<'a> Supply<'a> {
 
     /// Drops the inputs of a launch that no later one is given.
     pub fn finish(&mut self, position: usize, launch: &Captured) {
-        launch.inputs().filter(|it| self.last_use.get(it) == Some(&position)).for_each(|it| _ = self.made.remove(&it));
+        launch
+            .inputs()
+            .filter(|hash| self.last_use.get(hash) == Some(&position))
+            .for_each(|hash| _ = self.made.remove(&hash));
     }
 }

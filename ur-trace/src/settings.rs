@@ -56,7 +56,7 @@ impl Ranks {
     pub fn parse_launches(text: &str) -> Result<Self> {
         let launches =
             Self::of(text).with_context(|| format!("{text:?} is not a list of launches, such as 7 or 1,90-99"))?;
-        ensure!(launches.0.iter().all(|it| *it.end() > 0), "launches count from 1");
+        ensure!(launches.0.iter().all(|range| *range.end() > 0), "launches count from 1");
         Ok(launches)
     }
 
@@ -126,7 +126,7 @@ impl DeviceSource {
 /// `path` with `pid` in place of each `%p`.
 pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
     let mut bytes = path.as_os_str().as_bytes().to_vec();
-    while let Some(at) = bytes.windows(2).position(|it| it == b"%p") {
+    while let Some(at) = bytes.windows(2).position(|window| window == b"%p") {
         bytes.splice(at..at + 2, pid.to_string().bytes());
     }
     OsString::from_vec(bytes).into()
@@ -159,7 +159,7 @@ pub struct Globs {
 impl Globs {
     pub fn new(only: &[String], skip: &[String]) -> Self {
         let all =
-            |lists: &[String]| lists.iter().flat_map(|it| items(it)).map(WildMatch::new_case_insensitive).collect();
+            |lists: &[String]| lists.iter().flat_map(|list| items(list)).map(WildMatch::new_case_insensitive).collect();
         Self { only: all(only), skip: all(skip) }
     }
 

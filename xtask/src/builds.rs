@@ -13,7 +13,7 @@ fn versions() -> Result<Vec<String>> {
     let pip = cache::pip("pip", &["pip"])?.join("bin/pip");
     let listing = String::from_utf8(Command::new(pip).args(["index", "versions", "intel-sycl-rt"]).output()?.stdout)?;
     let all = listing.lines().find_map(|line| line.strip_prefix("Available versions: ")).context("pip lists none")?;
-    Ok(all.rsplit(", ").filter(|it| *it >= RELEASES[0].name).map(str::to_owned).collect())
+    Ok(all.rsplit(", ").filter(|version| *version >= RELEASES[0].name).map(str::to_owned).collect())
 }
 
 pub fn list() -> Result<String> {
@@ -27,7 +27,7 @@ pub fn list() -> Result<String> {
             Schema { release: known.release.clone(), package: known.package.clone(), ..imported.clone() }.to_json()
                 == known.to_json()
         };
-        let release = RELEASES.iter().find(|it| is_same(&it.schema())).with_context(|| {
+        let release = RELEASES.iter().find(|release| is_same(&release.schema())).with_context(|| {
             format!(
                 "{version} needs a schema: create ur-abi/schemas/{version}.json if its release has one, and import it"
             )

@@ -65,7 +65,7 @@ fn test(all: bool, args: &[String]) -> Result<()> {
     let mut tests = cargo();
     tests.args(test).args(args).env_remove(tools::FULL_RUN);
     if all {
-        tests.env(tools::FULL_RUN, "1").args((!args.iter().any(|it| it == "--")).then_some("--"));
+        tests.env(tools::FULL_RUN, "1").args((!args.iter().any(|arg| arg == "--")).then_some("--"));
         tests.arg("--include-ignored");
     }
     run(&mut tests)

@@ -53,16 +53,18 @@ impl Counting {
         // SAFETY: a launch is using the device, and its context is made current.
         unsafe {
             let asked = invoke(host.entry_point("urDeviceGetNativeHandle"), &[device, &raw mut number as u64]);
-            let context = asked.filter(|&it| it == 0).and_then(|_| self.driver.primary_context(number));
-            let context = context.filter(|&it| self.driver.drain(it)).context("the device's context was not found")?;
+            let context = asked.filter(|&code| code == 0).and_then(|_| self.driver.primary_context(number));
+            let context =
+                context.filter(|&context| self.driver.drain(context)).context("the device's context was not found")?;
             Ok((context, Profiler::open(library, number, context)?))
         }
     }
 
     pub fn measure(&self, library: &Module, host: &dyn Host, launch: &Operation, call: impl FnOnce() -> u32) -> u32 {
         // A wait for the device would spoil a graph that is being recorded.
-        let is_measured =
-            |it: &ur_trace::format::notes::Object| it.backend.as_deref() == Some("cuda") && !self.captures.any();
+        let is_measured = |object: &ur_trace::format::notes::Object| {
+            object.backend.as_deref() == Some("cuda") && !self.captures.any()
+        };
         let Some(device) = guarded(|| host.object(launch.queue).filter(is_measured)?.device).flatten() else {
             return call();
         };
@@ -77,16 +79,18 @@ impl Counting {
         // SAFETY: its context is current, and the adapter leaves it so.
         let (started, result) = (guarded(|| unsafe { profiler.start(library) }), call());
         // SAFETY: likewise.
-        let stopped = guarded(|| started.map(|it| it.and_then(|()| unsafe { profiler.stop(library) }))).flatten();
+        let stopped =
+            guarded(|| started.map(|outcome| outcome.and_then(|()| unsafe { profiler.stop(library) }))).flatten();
         entry.take_if(|_| !matches!(stopped, Some(Ok(_))));
         guarded(|| {
-            let values = stopped.and_then(|it| it.map_err(|error| give_up(host, error)).ok()).flatten();
+            let values = stopped.and_then(|outcome| outcome.map_err(|error| give_up(host, error)).ok()).flatten();
             let mut pairing = self.pairing.lock().unwrap();
             match pairing.current.take()? {
-                (_, Some(span)) => {
-                    host.record(&Span::Device(Device { extra: values.map(|it| Extra::Counters(it).into()), ..span }))
-                }
-                (key, None) => pairing.values.extend(values.map(|it| (key, it))),
+                (_, Some(span)) => host.record(&Span::Device(Device {
+                    extra: values.map(|counters| Extra::Counters(counters).into()),
+                    ..span
+                })),
+                (key, None) => pairing.values.extend(values.map(|counters| (key, counters))),
             }
             Some(())
         });
@@ -96,18 +100,20 @@ impl Counting {
     /// The span of a kernel, with its values. `None` if they are still to come, and it will be recorded then.
     pub fn complete(&self, span: Device) -> Option<Device> {
         let (launch, mut pairing) = (span.submitted.as_ref().map(key), self.pairing.lock().unwrap());
-        if let Some((_, held @ None)) = pairing.current.as_mut().filter(|it| Some(it.0) == launch) {
+        if let Some((_, held @ None)) = pairing.current.as_mut().filter(|current| Some(current.0) == launch) {
             *held = Some(span);
             return None;
         }
         let values = launch.and_then(|launch| pairing.values.remove(&launch));
-        Some(Device { extra: values.map(|it| Extra::Counters(it).into()), ..span })
+        Some(Device { extra: values.map(|counters| Extra::Counters(counters).into()), ..span })
     }
 
     /// The adapter is about to release its contexts.
     pub fn close(&self, library: &Module) {
         let Ok(mut profilers) = self.profilers.lock() else { return };
-        for (_, profiler) in profilers.drain().filter_map(|it| it.1).filter(|it| self.driver.drain(it.0)) {
+        for (_, profiler) in
+            profilers.drain().filter_map(|entry| entry.1).filter(|profiler| self.driver.drain(profiler.0))
+        {
             // SAFETY: its context is current.
             unsafe { profiler.close(library) };
         }

@@ -37,11 +37,11 @@ impl Loads {
 
     fn open_probe(&self) -> Option<()> {
         let (context, mut probes) = (self.driver.current_context()?, self.probes.lock().unwrap());
-        if !probes.iter().any(|it| it.context == context) {
+        if !probes.iter().any(|probe| probe.context == context) {
             let (stream, event) = (self.driver.new_stream()?, self.driver.new_event()?);
             probes.push(Probe { context, stream, event, is_open: false });
         }
-        let probe = probes.iter_mut().find(|it| it.context == context)?;
+        let probe = probes.iter_mut().find(|probe| probe.context == context)?;
         // SAFETY: both are of the current context.
         probe.is_open = unsafe { self.driver.record(probe.event, probe.stream) };
         Some(())
@@ -53,7 +53,8 @@ impl Loads {
             probe.is_open = self.driver.relaxed(|| unsafe { self.driver.is_pending(probe.event) });
             probe.is_open
         };
-        self.in_progress.load(SeqCst) == 0 && !self.probes.lock().unwrap().iter_mut().any(|it| it.is_open && ask(it))
+        self.in_progress.load(SeqCst) == 0
+            && !self.probes.lock().unwrap().iter_mut().any(|probe| probe.is_open && ask(probe))
     }
 
     /// The adapter is about to release its contexts.

@@ -64,7 +64,7 @@ impl Default for Migrations {
 impl Burst {
     fn join(&mut self, next: &Self) -> bool {
         let pause = if self.is_to_device { PAUSE_TO_DEVICE_NS } else { PAUSE_TO_HOST_NS };
-        let kind = |it: &Self| (it.is_to_device, it.migration.is_prefetch, it.migration.allocated);
+        let kind = |burst: &Self| (burst.is_to_device, burst.migration.is_prefetch, burst.migration.allocated);
         // A fault on the host names no device.
         let is_alike = kind(self) == kind(next) && (self.device == next.device || self.bytes == 0 || next.bytes == 0);
         if !is_alike || next.start > self.end + pause || self.start > next.end + pause {
@@ -104,8 +104,13 @@ impl Burst {
 
 impl State {
     fn allocate(&mut self, new: Allocation) {
-        let under: Vec<_> =
-            self.allocations.range(..new.end).rev().map(|it| *it.1).take_while(|it| it.end > new.start).collect();
+        let under: Vec<_> = self
+            .allocations
+            .range(..new.end)
+            .rev()
+            .map(|entry| *entry.1)
+            .take_while(|old| old.end > new.start)
+            .collect();
         for old in under {
             self.allocations.remove(&old.start);
             self.retired.push_front(old);
@@ -116,17 +121,18 @@ impl State {
 
     /// The allocation that had any of these bytes at that time.
     fn owner(&self, start: u64, end: u64, ns: u64) -> Option<Origin> {
-        let is_it = |it: &&Allocation| it.start < end && start < it.end && it.since_ns <= ns;
-        let current = self.allocations.range(..end).next_back().map(|it| it.1).filter(is_it);
-        current.or_else(|| self.retired.iter().find(is_it)).map(|it| it.origin)
+        let is_it =
+            |allocation: &&Allocation| allocation.start < end && start < allocation.end && allocation.since_ns <= ns;
+        let current = self.allocations.range(..end).next_back().map(|entry| entry.1).filter(is_it);
+        current.or_else(|| self.retired.iter().find(is_it)).map(|allocation| allocation.origin)
     }
 
     /// Returns the bursts that have ended: one whose pages now go the other way, and one for which there is no room.
     fn add(&mut self, burst: Burst) -> Vec<Burst> {
-        let has_turned = |it: &mut Burst| {
-            it.migration.allocated == burst.migration.allocated
-                && it.is_to_device != burst.is_to_device
-                && it.end <= burst.start
+        let has_turned = |open: &mut Burst| {
+            open.migration.allocated == burst.migration.allocated
+                && open.is_to_device != burst.is_to_device
+                && open.end <= burst.start
         };
         let mut ended: Vec<_> = self.open.extract_if(.., has_turned).collect();
         if !self.open.iter_mut().rev().any(|open| open.join(&burst)) {
@@ -173,8 +179,9 @@ impl Migrations {
     pub unsafe fn read(&self, host: &dyn Host, record: Record) -> bool {
         // SAFETY: as for the caller.
         let ([kind, from, to, cause], [value, start, end, address]) = unsafe {
-            let small = [paging::counterKind, paging::srcId, paging::dstId, paging::flags].map(|it| record.get(it));
-            (small, [paging::value, paging::start, paging::end, paging::address].map(|it| record.get(it)))
+            let small =
+                [paging::counterKind, paging::srcId, paging::dstId, paging::flags].map(|field| record.get(field));
+            (small, [paging::value, paging::start, paging::end, paging::address].map(|field| record.get(field)))
         };
         let (end, bytes, faults, device) = match kind {
             TO_DEVICE => (end, value, 0, to),
@@ -193,7 +200,7 @@ impl Migrations {
         state
             .add(Burst { start, end, bytes, device, is_to_device, migration })
             .into_iter()
-            .for_each(|it| it.record(host));
+            .for_each(|done| done.record(host));
         true
     }
 
@@ -218,7 +225,7 @@ mod tests {
         for (call, start, end) in [(1, 0x1000, 0x9000), (2, 0x9000, 0xa000), (3, 0x2000, 0x3000)] {
             state.allocate(Allocation { start, end, since_ns: 100 * call, origin: origin(call) });
         }
-        let owner = |address, ns| state.owner(address, address + 0x1000, ns).map(|it| it.call);
+        let owner = |address, ns| state.owner(address, address + 0x1000, ns).map(|origin| origin.call);
         assert_eq!(
             [owner(0x2000, 250), owner(0x2000, 350), owner(0x9000, 350), owner(0xa000, 350)],
             [Some(1), Some(3), Some(2), None]
@@ -232,7 +239,7 @@ mod tests {
             let migration = Migration { allocated: Some(origin(call)), ..Migration::default() };
             state.add(Burst { start, end: start + 2_000, bytes: 4096, device: 0, is_to_device: true, migration });
         }
-        let bursts: Vec<_> = state.open.iter().map(|it| (it.start, it.end, it.bytes)).collect();
+        let bursts: Vec<_> = state.open.iter().map(|burst| (burst.start, burst.end, burst.bytes)).collect();
         assert_eq!(bursts, [(1_000, 9_000, 8192), (4_000, 12_000, 8192), (900_000, 902_000, 4096)]);
     }
 }

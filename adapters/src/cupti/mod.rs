@@ -129,7 +129,7 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             return;
         }
         let current = CURRENT.get();
-        let is_own = current.is_some_and(|it| it.origin.function == OWN_WORK);
+        let is_own = current.is_some_and(|operation| operation.origin.function == OWN_WORK);
         let function = cupti.functions.get(id as usize).and_then(|known| {
             guarded(|| known.get_or_init(|| DriverFunction::named(&data.text(callback::functionName))))
         });
@@ -138,7 +138,7 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             return;
         }
         if let Some(function) = function {
-            guarded(|| function.record(cupti.host, data, entering, current.map(|it| it.origin)));
+            guarded(|| function.record(cupti.host, data, entering, current.map(|operation| operation.origin)));
         }
         if let Some(stream) = &cupti.stream {
             stream(&driver::as_call(data, id, entering));
@@ -198,7 +198,7 @@ impl Cupti {
         let mut nodes = self.nodes.lock().unwrap();
         let append = match original {
             Some(original) => nodes.get(original, |_| true)?,
-            None => current.filter(|it| it.queue == 0 && it.work != Work::Other)?,
+            None => current.filter(|operation| operation.queue == 0 && operation.work != Work::Other)?,
         };
         nodes.insert(new, append, true);
         Some(())
@@ -225,7 +225,7 @@ impl ActivitySource for Cupti {
                 guarded(|| {
                     self.host
                         .object(owner.of(head))
-                        .filter(|it| result == 0 && it.backend.as_deref() == Some("cuda"))?;
+                        .filter(|owner| result == 0 && owner.backend.as_deref() == Some("cuda"))?;
                     // SAFETY: the adapter has written it.
                     let start = unsafe { load::<u64>(output.of(head)) };
                     self.migrations.allocated(&self.library, self.host, call.operation.origin, start, size.of(head));
@@ -259,9 +259,9 @@ impl ActivitySource for Cupti {
     }
 
     fn end_adapter(&self, backend: Option<&str>) {
-        if backend.is_none_or(|it| it == "cuda") && !self.finished.load(Relaxed) {
+        if backend.is_none_or(|name| name == "cuda") && !self.finished.load(Relaxed) {
             self.loads.iter().for_each(Loads::forget);
-            self.counting.iter().for_each(|it| it.close(&self.library));
+            self.counting.iter().for_each(|counting| counting.close(&self.library));
         }
     }
 

@@ -43,12 +43,12 @@ fn counters(values: &[f64]) -> Option<Counters> {
         values.split_first_chunk()?;
     let share = |part: f64, peak: f64| (100.0 * part / peak).min(100.0) as f32;
     let (double, caches) = (rest.first().copied().unwrap_or(0.0), rest.get(1..).unwrap_or_default());
-    (values.iter().all(|it| it.is_finite() && *it >= 0.0) && ns > 0.0 && dram_peak > 0.0).then(|| Counters {
+    (values.iter().all(|value| value.is_finite() && *value >= 0.0) && ns > 0.0 && dram_peak > 0.0).then(|| Counters {
         ns: ns as u64,
         dram_read_bytes: read as u64,
         dram_written_bytes: written as u64,
         dram_percent: share(read + written, dram_peak),
-        cache_percent: caches.iter().map(|&it| it as f32).reduce(f32::max),
+        cache_percent: caches.iter().map(|&percent| percent as f32).reduce(f32::max),
         instructions: instructions as u64,
         compute_percent: share(instructions, instructions_peak).max(double as f32),
         sm_active_percent: active as f32,
@@ -114,11 +114,12 @@ impl Profiler {
                 ask,
                 available::pCounterAvailabilityImage,
             )?;
-            let configure =
-                |count| Self::configure(library, chip, &available, count).map(|it| it.map(|it| (count, it)));
+            let configure = |count| {
+                Self::configure(library, chip, &available, count).map(|config| config.map(|config| (count, config)))
+            };
             // Another chip may lack one of the later metrics.
             let most = (NEEDED + 1..=METRICS.len()).rev().find_map(|count| configure(count).ok().flatten());
-            let fitting = most.map_or_else(|| configure(NEEDED), |it| Ok(Some(it)))?;
+            let fitting = most.map_or_else(|| configure(NEEDED), |config| Ok(Some(config)))?;
             let (metrics, (host, config)) =
                 fitting.context("on this GPU they do not fit one pass, and no kernel may run twice")?;
             let (target, names) =
@@ -206,7 +207,7 @@ impl Profiler {
 fn double_precision_counts_as_compute_and_missing_metrics_as_unknown() {
     // A kernel of multiplications and additions in double precision, on an H100.
     let values = [1.04e6, 14_340.0, 19_970.0, 3.486e9, 96.84, 88.65, 5.332e8, 1.086e9, 96.59, 0.1042, 0.036];
-    let shares = |count| counters(&values[..count]).map(|it| (it.compute_percent.round(), it.cache_percent));
+    let shares = |count| counters(&values[..count]).map(|found| (found.compute_percent.round(), found.cache_percent));
     assert_eq!([shares(11), shares(NEEDED)], [Some((97.0, Some(0.1042))), Some((49.0, None))]);
     assert_eq!(counters(&[f64::NAN; 8]), None);
 }

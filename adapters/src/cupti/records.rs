@@ -88,7 +88,9 @@ impl Cupti {
             }
             let copied = |bytes, from, to| (record.get(bytes), space(record.get(from)), space(record.get(to)));
             match work {
-                Work::Kernel if span.appended.or(span.submitted).is_none_or(|it| it.work != Work::Kernel) => {
+                Work::Kernel
+                    if span.appended.or(span.submitted).is_none_or(|operation| operation.work != Work::Kernel) =>
+                {
                     span.name = self.host.name(&record.text(kernel::name))
                 }
                 Work::Copy if kind == CUPTI_ACTIVITY_KIND_MEMCPY2 => {
@@ -100,7 +102,7 @@ impl Cupti {
             }
             match counting {
                 Some(counting) => {
-                    counting.complete(span).into_iter().for_each(|it| self.host.record(&Span::Device(it)))
+                    counting.complete(span).into_iter().for_each(|device| self.host.record(&Span::Device(device)))
                 }
                 None => self.host.record(&Span::Device(span)),
             }

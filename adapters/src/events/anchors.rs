@@ -32,9 +32,9 @@ impl Anchors {
     /// times alike.
     pub fn measure(&self, driver: &impl Driver, base: u64, event: u64) -> Option<u64> {
         let mut times = self.times.lock().unwrap();
-        let at = times.iter().position(|it| it.0 == base).unwrap_or(times.len());
+        let at = times.iter().position(|time| time.0 == base).unwrap_or(times.len());
         let anchor = self.events.get(at)?;
-        let (from, from_ns) = times.get(at).map_or((base, 0), |it| (anchor.load(SeqCst) & !ORPHAN, it.1));
+        let (from, from_ns) = times.get(at).map_or((base, 0), |time| (anchor.load(SeqCst) & !ORPHAN, time.1));
         let ms = driver.elapsed_ms(from, event)?;
         let ns = from_ns.saturating_add_signed((f64::from(ms) * 1e6).round() as i64);
         if at == times.len() {
@@ -49,8 +49,10 @@ impl Anchors {
 
     /// To be asked before an event is destroyed. If it is kept, it is ours to destroy. It takes no lock.
     pub fn keeps(&self, event: u64) -> bool {
-        let mut anchors = self.events.iter().take_while(|it| it.load(SeqCst) != 0);
-        anchors.any(|it| it.load(SeqCst) == event && it.compare_exchange(event, event | ORPHAN, SeqCst, SeqCst).is_ok())
+        let mut anchors = self.events.iter().take_while(|slot| slot.load(SeqCst) != 0);
+        anchors.any(|slot| {
+            slot.load(SeqCst) == event && slot.compare_exchange(event, event | ORPHAN, SeqCst, SeqCst).is_ok()
+        })
     }
 
     pub fn clear(&self, driver: &impl Driver) {

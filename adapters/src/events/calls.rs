@@ -111,7 +111,7 @@ impl Calls {
 impl ActivitySource for Calls {
     fn around(&self, call: &Hooked, head: &mut [u64], next: Next) -> u32 {
         let (start, result, end) = (monotonic_ns(), next(head), monotonic_ns());
-        let (times, is_ours) = ([start, end], call.backend.is_some_and(|it| it.name == BACKEND));
+        let (times, is_ours) = ([start, end], call.backend.is_some_and(|backend| backend.name == BACKEND));
         let follow_up = || match *call.hook {
             Hook::NewQueue(new) if new.output.of(head) != 0 => {
                 // SAFETY: the adapter has just written the handle there.

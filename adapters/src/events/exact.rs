@@ -48,7 +48,7 @@ impl Library {
         ];
         for (function, real, ours) in steps {
             let target = |name: &str| {
-                name.trim_end_matches("_v2").strip_prefix(self.prefix).filter(|it| *it == function)?;
+                name.trim_end_matches("_v2").strip_prefix(self.prefix).filter(|name| *name == function)?;
                 real.store(as_linked(self.file, name)?.cast_mut(), SeqCst);
                 Some(ours)
             };
@@ -97,13 +97,13 @@ unsafe extern "C" fn on_destroy<const AT: usize>(event: u64) -> u32 {
 /// Does nothing for another back end, or the second time.
 pub fn start(backend: &str) -> Result<()> {
     let starts = [Library::start::<0>, Library::start::<1>];
-    let mut wanted = LIBRARIES.iter().zip(starts).filter(|(it, _)| it.backend == backend);
-    wanted.try_for_each(|(it, start)| if it.is_started.swap(true, SeqCst) { Ok(()) } else { start(it) })
+    let mut wanted = LIBRARIES.iter().zip(starts).filter(|(library, _)| library.backend == backend);
+    wanted.try_for_each(|(library, start)| if library.is_started.swap(true, SeqCst) { Ok(()) } else { start(library) })
 }
 
 /// The adapter of this back end, or with `None` every adapter, is about to end.
 pub fn end(backend: Option<&str>) {
-    for library in LIBRARIES.iter().filter(|it| backend.is_none_or(|backend| backend == it.backend)) {
+    for library in LIBRARIES.iter().filter(|library| backend.is_none_or(|backend| backend == library.backend)) {
         library.anchors.clear(library);
         library.is_started.store(false, SeqCst);
     }

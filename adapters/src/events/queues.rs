@@ -110,7 +110,8 @@ impl Queues {
     /// Those that have unread launches, and the orphans.
     pub fn busy(&self, chosen: impl Fn(u64, &Setup) -> bool) -> Vec<u64> {
         let table = self.table.lock().unwrap();
-        let busy = table.live.iter().filter(|(handle, it)| !it.pending.is_empty() && chosen(**handle, &it.setup));
+        let busy =
+            table.live.iter().filter(|(handle, queue)| !queue.pending.is_empty() && chosen(**handle, &queue.setup));
         busy.map(|(handle, _)| *handle).chain((!table.orphans.is_empty()).then_some(ORPHANS)).collect()
     }
 
@@ -120,7 +121,7 @@ impl Queues {
             let mut table = self.table.lock().unwrap();
             let list = table.pending(handle);
             list.front()
-                .is_some_and(|it| list.len() > newest && it.is_ripe(list.len() - 1))
+                .is_some_and(|oldest| list.len() > newest && oldest.is_ripe(list.len() - 1))
                 .then(|| list.pop_front())?
         };
         while let Some(pending) = oldest() {
@@ -150,7 +151,7 @@ impl Queues {
             self.sweep(handle, |pending, _| {
                 chosen(pending.queue(), &pending.setup)
                     && (pending.record_patiently()
-                        || abandon(pending).map(|it| self.adapter.host.explain(it)).is_some())
+                        || abandon(pending).map(|reason| self.adapter.host.explain(reason)).is_some())
             });
         }
     }

@@ -65,5 +65,5 @@ pub fn release_queue(queues: &Queues, handle: u64, is_capturing: impl FnOnce() -
 /// Before the call. With no back end, every adapter ends.
 pub fn end_adapter(queues: &Queues, backend: Option<&str>) {
     let reason = "they had not finished when their adapter was released";
-    queues.settle(|_, setup| backend.is_none_or(|it| it == &*setup.backend), |_| Some(reason));
+    queues.settle(|_, setup| backend.is_none_or(|name| name == &*setup.backend), |_| Some(reason));
 }

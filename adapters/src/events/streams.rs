@@ -146,7 +146,7 @@ impl Streams {
         }
         let (ours, mut launches): ([_; FUNCTIONS.len()], _) = (each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15), false);
         let mut target = |name: &str| {
-            let at = FUNCTIONS.iter().position(|it| it.0 == name)?;
+            let at = FUNCTIONS.iter().position(|function| function.0 == name)?;
             REAL[at].store(crate::library::as_linked(cuda::FILE, name)?.cast_mut(), Relaxed);
             launches |= name == "cuLaunchKernel";
             Some(ours[at] as Address)
@@ -187,10 +187,12 @@ impl Streams {
             Timing::Wanted if unsafe { self.driver.is_capturing(stream) } => {
                 Timing::Failed("they were captured into a graph")
             }
-            Timing::Wanted => match self.new_timer().filter(|it| unsafe { self.driver.record(it.events[1], stream) }) {
-                Some(timer) => Timing::Running(timer),
-                None => Timing::Failed("CUDA gave no event for them"),
-            },
+            Timing::Wanted => {
+                match self.new_timer().filter(|timer| unsafe { self.driver.record(timer.events[1], stream) }) {
+                    Some(timer) => Timing::Running(timer),
+                    None => Timing::Failed("CUDA gave no event for them"),
+                }
+            }
             other => other,
         });
     }
@@ -295,7 +297,7 @@ impl ActivitySource for Streams {
     }
 
     fn end_adapter(&self, backend: Option<&str>) {
-        if backend.is_none_or(|it| it == "cuda") {
+        if backend.is_none_or(|name| name == "cuda") {
             self.collect(true);
             let left = std::mem::take(&mut *self.unfinished.lock().unwrap());
             left.into_iter().chain(std::iter::from_fn(|| self.new.pop())).for_each(|(timer, _)| self.recycle(timer));

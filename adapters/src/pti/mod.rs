@@ -188,15 +188,17 @@ impl State {
                 let sent = Some(finished.submitted_ns).filter(|&sent| sent > 0).unwrap_or(span.start);
                 let replays = self.replays.get(&graph);
                 span.submitted = replays
-                    .and_then(|it| it.get(it.partition_point(|(began, _)| *began <= sent).saturating_sub(1)))
-                    .map(|it| it.1);
+                    .and_then(|all| all.get(all.partition_point(|(began, _)| *began <= sent).saturating_sub(1)))
+                    .map(|replay| replay.1);
                 span.appended = Some(append);
             }
             Some((operation, None)) => span.submitted = Some(operation),
             None if !give_up => return Some(finished),
             None => {}
         }
-        if span.work == Work::Kernel && span.appended.or(span.submitted).is_none_or(|it| it.work != Work::Kernel) {
+        if span.work == Work::Kernel
+            && span.appended.or(span.submitted).is_none_or(|operation| operation.work != Work::Kernel)
+        {
             span.name = host.name(&finished.name);
         }
         host.record(&Span::Device(finished.span));
@@ -272,14 +274,14 @@ impl Pti {
         // SAFETY: as for the caller.
         unsafe {
             let correlation = record.get(driver_call::correlation_id).into();
-            let inside = state.by_correlation.get(correlation, |(it, _)| it.work != Work::Other);
+            let inside = state.by_correlation.get(correlation, |(operation, _)| operation.work != Work::Other);
             let mut name: *const c_char = null();
             (self.function_name)(PTI_API_GROUP_LEVELZERO, record.get(driver_call::api_id), &mut name);
             self.host.record(&Span::Driver(Driver {
                 start: record.get(driver_call::start_timestamp),
                 end: record.get(driver_call::end_timestamp),
                 tid: record.get(driver_call::thread_id),
-                inside: inside.map(|(it, _)| it.origin),
+                inside: inside.map(|(operation, _)| operation.origin),
                 name: self.host.name(&c_text(name)),
                 result: record.get(driver_call::return_code),
                 args: Vec::new(),
@@ -356,7 +358,7 @@ impl ActivitySource for Pti {
     }
 
     fn end_adapter(&self, backend: Option<&str>) {
-        if backend.is_none_or(|it| it == "level_zero") {
+        if backend.is_none_or(|name| name == "level_zero") {
             self.state.lock().unwrap().owed = 0;
             self.prompt.lock().unwrap().take();
         }

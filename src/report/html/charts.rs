@@ -16,7 +16,7 @@ const HOVERS: usize = 48;
 /// It is as wide as `whole_ns`, and blank after its parts.
 fn bar(out: &mut Page, whole_ns: u64, ns_in: impl Fn(Part) -> u64) -> io::Result<()> {
     write!(out, "<div class=bar>")?;
-    for (part, ns) in Part::ALL.map(|part| (part, ns_in(part))).into_iter().filter(|it| it.1 > 0) {
+    for (part, ns) in Part::ALL.map(|part| (part, ns_in(part))).into_iter().filter(|share| share.1 > 0) {
         write!(out, "<i class={} style='flex:{ns}' title='{}: {}'></i>", part.name(), part.title(), duration(ns))?;
     }
     let rest_ns = whole_ns.saturating_sub(Part::ALL.map(ns_in).into_iter().fold(0, u64::saturating_add));
@@ -26,13 +26,13 @@ fn bar(out: &mut Page, whole_ns: u64, ns_in: impl Fn(Part) -> u64) -> io::Result
 pub fn breakdown(summary: &Summary, out: &mut Page) -> io::Result<()> {
     bar(out, summary.run_ns, |part| summary.causes.ns_in(part))?;
     write!(out, "<p class=legend>")?;
-    for it in summary.causes.breakdown.iter().filter(|it| it.ns > 0) {
+    for portion in summary.causes.breakdown.iter().filter(|share| share.ns > 0) {
         write!(
             out,
             "<span><i class={}></i>{} {:.1}%</span> ",
-            it.part.name(),
-            it.part.title(),
-            percent(it.ns, summary.run_ns)
+            portion.part.name(),
+            portion.part.title(),
+            percent(portion.ns, summary.run_ns)
         )?;
     }
     writeln!(out, "</p>")
@@ -148,7 +148,7 @@ fn a_median_has_two_digits() {
 pub fn spreads(summary: &Summary, out: &mut Page) -> io::Result<()> {
     let kernels = || summary.device.kernels.iter().take(MAX_KERNELS);
     let Some((least, most)) =
-        kernels().map(|it| it.row.min_ns.max(1)).min().zip(kernels().map(|it| it.row.max_ns).max())
+        kernels().map(|kernel| kernel.row.min_ns.max(1)).min().zip(kernels().map(|kernel| kernel.row.max_ns).max())
     else {
         return Ok(());
     };
@@ -187,7 +187,8 @@ pub fn spreads(summary: &Summary, out: &mut Page) -> io::Result<()> {
 }
 
 pub fn limits(summary: &Summary, out: &mut Page) -> io::Result<()> {
-    let counted = summary.device.kernels.iter().filter_map(|it| Some((&it.row.name, it.counters.as_ref()?)));
+    let counted =
+        summary.device.kernels.iter().filter_map(|kernel| Some((&kernel.row.name, kernel.counters.as_ref()?)));
     let (all, counted) = (counted.clone().count(), Vec::from_iter(counted.take(MAX_KERNELS)));
     if counted.is_empty() {
         return Ok(());
@@ -197,9 +198,10 @@ pub fn limits(summary: &Summary, out: &mut Page) -> io::Result<()> {
     write!(out, "<p class=legend>")?;
     bars.iter().try_for_each(|(class, name)| write!(out, "<span><i class={class}></i>{name}</span> "))?;
     writeln!(out, "</p><div class=rows id=limits>")?;
-    for (name, it) in counted {
-        write!(out, "<span>{} <small>{}</small></span><div class=peaks>", escaped(name), it.limit.name())?;
-        for ((class, name), percent) in bars.iter().zip([it.memory_percent(), it.compute_percent, it.sm_active_percent])
+    for (name, counters) in counted {
+        write!(out, "<span>{} <small>{}</small></span><div class=peaks>", escaped(name), counters.limit.name())?;
+        for ((class, name), percent) in
+            bars.iter().zip([counters.memory_percent(), counters.compute_percent, counters.sm_active_percent])
         {
             write!(
                 out,

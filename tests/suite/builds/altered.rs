@@ -13,7 +13,9 @@ pub fn altered_copy(lab: &Lab, prefix: &str, library: &str) -> PathBuf {
     bytes[message] = b'F';
     fs::create_dir_all(&lib).unwrap();
     fs::write(lib.join(library), bytes).unwrap();
-    for other in fs::read_dir(lab.runtime.lib()).unwrap().map(Result::unwrap).filter(|it| it.file_name() != library) {
+    for other in
+        fs::read_dir(lab.runtime.lib()).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != library)
+    {
         symlink(other.path(), lib.join(other.file_name())).unwrap();
     }
     lib.join(library)
@@ -63,19 +65,21 @@ fn with_none_it_has_the_same_calls() {
     for lab in entrances().map(Lab::new) {
         let library = altered_sycl(&lab);
         // Or its header would be found by way of the other libraries.
-        for link in fs::read_dir(library.with_file_name("")).unwrap().map(|it| it.unwrap().path()) {
-            if let Ok(file) = fs::read_link(&link).map(|it| Some(it).filter(|it| it.is_file())) {
+        for link in fs::read_dir(library.with_file_name("")).unwrap().map(|entry| entry.unwrap().path()) {
+            if let Ok(file) = fs::read_link(&link).map(|target| Some(target).filter(|target| target.is_file())) {
                 fs::remove_file(&link).unwrap();
-                file.inspect(|it| fs::hard_link(it, &link).or_else(|_| fs::copy(it, &link).map(drop)).unwrap());
+                file.inspect(|target| {
+                    fs::hard_link(target, &link).or_else(|_| fs::copy(target, &link).map(drop)).unwrap()
+                });
             }
         }
         let mut command = record(&lab, &library, "", "tour.cpp");
         assert_has(&command.ok().err, "arguments are not recorded");
         let outline = || {
-            let calls = lab.calls().into_iter().filter(|it| !it["name"].as_str().unwrap().starts_with("urLoader"));
+            let calls = lab.calls().into_iter().filter(|call| !call["name"].as_str().unwrap().starts_with("urLoader"));
             calls
-                .map(|it| format!("{} {}", it["name"], it["result"]))
-                .filter(|it| !it.contains("urEvent"))
+                .map(|call| format!("{} {}", call["name"], call["result"]))
+                .filter(|line| !line.contains("urEvent"))
                 .collect::<Vec<_>>()
         };
         let bare = outline();

@@ -67,7 +67,7 @@ fn with_its_header_new_and_changed_functions_are_decoded() {
     let lab = Lab::latest();
     let (header, schema) = changed_header(&lab);
     let mut decoded = schema.clone();
-    decoded.functions.retain(|it| !it.opaque);
+    decoded.functions.retain(|function| !function.opaque);
     unknown_stand_in(&lab, &decoded, "int urQueueWeighExp(double weight) { return weight * 2; }");
     let called = ["urEnqueueUSMMemcpy", "urQueueTeleportExp"].map(|name| schema.function(name).unwrap());
     let (code, mut expected) = program(&schema, called, UNMAPPED, "CHECK(urQueueWeighExp(2.5) == 5);");
@@ -141,9 +141,9 @@ fn with_no_header_each_call_has_its_name_times_and_result() {
     assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
     assert_has(&ran.err, "its ur_api.h was not found. Name the one that it was built with by --ur-header");
     let calls = lab.calls();
-    assert!(calls.iter().all(|it| it.get("args").is_none() && it["tid"].is_u64() && duration(it) > 0));
+    assert!(calls.iter().all(|call| call.get("args").is_none() && call["tid"].is_u64() && duration(call) > 0));
     assert_eq!(names(&calls), ["urEventWait", "urQueueTeleport", "urQueueCreate"]);
-    let results: Vec<_> = calls.iter().map(|it| &it["result"]).collect();
+    let results: Vec<_> = calls.iter().map(|call| &call["result"]).collect();
     assert_eq!(results, ["UR_RESULT_SUCCESS", "0x3e7", "UR_RESULT_ERROR_INVALID_QUEUE"]);
     assert_has(&lab.urscope("print rec").ok().out, "urEventWait(…) = UR_RESULT_SUCCESS");
 

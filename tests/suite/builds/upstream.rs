@@ -14,7 +14,7 @@ fn installs() -> Vec<PathBuf> {
     if listed.is_none() {
         skip_anywhere("it needs builds of upstream's source, with URSCOPE_TEST_UR_INSTALLS set to their folders");
     }
-    listed.iter().flat_map(env::split_paths).inspect(|it| eprintln!("on {}", it.display())).collect()
+    listed.iter().flat_map(env::split_paths).inspect(|install| eprintln!("on {}", install.display())).collect()
 }
 
 fn header(install: &Path) -> PathBuf {
@@ -32,15 +32,15 @@ fn on(install: &Path, adapter: &Path, mut command: Command) -> Command {
 /// a version as a number, and some outputs only by their address.
 fn is_beyond_log(name: &str, value: &Value) -> bool {
     static OVERRIDDEN: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        let lines = include_str!("../../../ur-abi/overrides.toml").lines().filter_map(|it| it.split_once(" = {"));
+        let lines = include_str!("../../../ur-abi/overrides.toml").lines().filter_map(|line| line.split_once(" = {"));
         lines.filter_map(|(member, _)| member.trim_matches('"').rsplit('.').next()).collect()
     });
     let mut inner = value.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
     let mut items = value.as_array().into_iter().flatten();
     OVERRIDDEN.contains(&name)
         || ["pVersion", "ppMem"].contains(&name)
-        || inner.any(|it| is_beyond_log(it.0, it.1))
-        || items.any(|it| is_beyond_log("", it))
+        || inner.any(|member| is_beyond_log(member.0, member.1))
+        || items.any(|item| is_beyond_log("", item))
 }
 
 /// An adapter that has every function in the schema's tables.
@@ -62,7 +62,7 @@ fn every_function_arrives_unchanged_and_is_as_in_upstreams_log() {
         let (lab, loader) = (Lab::latest(), install.join("lib").join(SHARED_LOADER));
         let schema = Schema::parse(&lab.urscope("schema").arg(&loader).ok().out).unwrap();
         let adapter = build_adapter(&lab, &schema);
-        let called = schema.functions.iter().filter(|it| is_adapter_function(&it.name));
+        let called = schema.functions.iter().filter(|function| is_adapter_function(&function.name));
         // The log shows the first byte of a binary.
         let first = "CHECK(mmap((void *)(1L << 40), 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) \
             && !urLoaderInit(0, 0));";

@@ -13,10 +13,10 @@ fn a_program_runs_as_it_did_and_its_launches_replay() {
         let launches = lab
             .calls()
             .iter()
-            .filter(|it| it["kernel"].is_string() && it["name"].to_string().contains("Enqueue"))
+            .filter(|call| call["kernel"].is_string() && call["name"].to_string().contains("Enqueue"))
             .count();
         let (all, replayed) = verdicts(&mut lab.urscope("replay rec"));
-        assert!(replayed.len() == launches && replayed.iter().all(|it| it["verdict"] == "identical"), "{all}");
+        assert!(replayed.len() == launches && replayed.iter().all(|launch| launch["verdict"] == "identical"), "{all}");
         assert_has(&lab.urscope("check rec").ok().out, "0 errors");
         // `--force` knows the capture's files as its own.
         lab.record("", &program).arg("plain").ok();
@@ -51,9 +51,9 @@ fn at_its_limit_or_on_a_full_disk_it_stops_and_the_program_goes_on() {
         assert_eq!(ran.out, expected);
         assert_has(&ran.err, why);
         let (_, launches) = verdicts(&mut lab.urscope("replay rec"));
-        let captured = launches.iter().take_while(|it| it["verdict"] == "identical").count();
+        let captured = launches.iter().take_while(|launch| launch["verdict"] == "identical").count();
         assert!((1..6).contains(&captured) && launches.len() == 100, "{captured} of {}", launches.len());
-        assert!(launches[captured..].iter().all(|it| it["verdict"] == "not-run"));
+        assert!(launches[captured..].iter().all(|launch| launch["verdict"] == "not-run"));
         assert_has(launches[99]["reason"].as_str().unwrap(), why);
     }
 }
@@ -107,7 +107,7 @@ fn damage_to_a_capture_is_named() {
             bytes[random.usize(..whole.len())] ^= 0x11;
             bytes
         });
-        let whole_lines = whole[..whole.len() - 1].iter().rposition(|&it| it == b'\n').map_or(9, |it| it + 1);
+        let whole_lines = whole[..whole.len() - 1].iter().rposition(|&byte| byte == b'\n').map_or(9, |end| end + 1);
         for damaged in flipped.chain([0, whole.len() / 2, whole_lines].map(|len| whole[..len].to_vec())) {
             fs::write(&path, damaged).unwrap();
             let said = lab.urscope("replay rec").exits(2).err;

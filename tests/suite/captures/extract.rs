@@ -12,7 +12,7 @@ pub fn built(lab: &Lab, folder: &str) -> PathBuf {
 }
 
 fn calls(lab: &Lab, recording: &str) -> Vec<u64> {
-    verdicts(lab.urscope("replay").arg(recording)).1.iter().map(|it| number(&it["call"])).collect()
+    verdicts(lab.urscope("replay").arg(recording)).1.iter().map(|launch| number(&launch["call"])).collect()
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn inputs_that_were_not_stored_are_made_again_and_a_wrong_result_is_named() {
     lab.urscope(&format!("extract rec --call {} -o late", calls(&lab, "rec")[70])).ok();
     let program = built(&lab, "late");
     assert_has(&lab.command(&program).ok().out, "The results match.");
-    let result = lab.list("late/data").into_iter().find(|it| it.ends_with(".out")).unwrap();
+    let result = lab.list("late/data").into_iter().find(|name| name.ends_with(".out")).unwrap();
     let mut bytes = fs::read(lab.path("late/data").join(&result)).unwrap();
     bytes[4000..4004].copy_from_slice(&7.5_f32.to_le_bytes());
     fs::write(lab.path("late/data").join(&result), bytes).unwrap();

@@ -33,7 +33,8 @@ fn capture(lab: &Lab, flags: &str, case: &str) -> Command {
 fn verdicts(replay: &mut Command) -> (String, Vec<Value>) {
     let ran = replay.args(["--format", "json"]).ran();
     let launches = items(&ran.json()["launches"]).to_vec();
-    let text = |it: &Value| format!("{} {}", it["kernel"].as_str().unwrap(), it["verdict"].as_str().unwrap());
+    let text =
+        |launch: &Value| format!("{} {}", launch["kernel"].as_str().unwrap(), launch["verdict"].as_str().unwrap());
     let all = launches.iter().map(text).collect::<Vec<_>>().join(", ");
     assert_eq!(ran.code, Some(i32::from(all.contains("different") || all.contains("not-run"))), "{all}");
     (all, launches)

@@ -53,7 +53,10 @@ fn what_cannot_be_judged_is_not_called_identical_or_different() {
     assert_has(launches[0]["reason"].as_str().unwrap(), "argument 1 points to memory that UR did not allocate");
     // On a busy machine one thread may do all the work, and then the sum is stable.
     let (all, _) = verdicts(&mut captured("", "atomics").urscope("replay rec --repeat 5"));
-    assert!(["unstable", "close", "identical"].iter().any(|it| all == format!("sum {it}, after identical")), "{all}");
+    assert!(
+        ["unstable", "close", "identical"].iter().any(|verdict| all == format!("sum {verdict}, after identical")),
+        "{all}"
+    );
 }
 
 #[test]
@@ -96,9 +99,8 @@ fn repeats_are_timed_and_a_kernel_gets_the_results_of_those_that_are_left_out() 
     let lab = captured("", "jacobi");
     let (_, launches) = verdicts(&mut lab.urscope("replay rec --repeat 3"));
     assert!(
-        launches
-            .iter()
-            .all(|it| ["min_ns", "median_ns", "max_ns"].map(|name| number(&it[name])).is_sorted() && it["min_ns"] != 0)
+        launches.iter().all(|launch| ["min_ns", "median_ns", "max_ns"].map(|name| number(&launch[name])).is_sorted()
+            && launch["min_ns"] != 0)
     );
     let lab = captured("", "factor");
     assert_eq!(verdicts(&mut lab.urscope("replay rec --only WAVE")).0, "wave identical");
@@ -137,7 +139,7 @@ fn on_cuda_a_program_is_captured_replayed_and_extracted() {
     assert_eq!(gpu.select(lab.record("--data", &program)).arg("kinds").ok().out, untraced);
     // The capture's own copies are not among the program's. The adapter makes one of its own for the constants.
     let events = lab.events("rec");
-    assert!(of_kind(&events, "device").iter().filter(|it| it["driver_stream"].is_u64()).count() <= 1);
+    assert!(of_kind(&events, "device").iter().filter(|span| span["driver_stream"].is_u64()).count() <= 1);
     let (all, launches) = verdicts(&mut gpu.select(lab.urscope("replay rec")));
     assert_eq!(all, all_identical(KINDS), "{launches:?}");
     for launch in [1, 2, 7, 9].map(|at| &launches[at]) {

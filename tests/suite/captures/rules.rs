@@ -16,7 +16,7 @@ fn the_first_nan_and_stray_writes_are_named() {
     ];
     let findings = |case| {
         let outcome = captured("", case).urscope("check rec --format json").ran().json();
-        let is_of_data = |it: &&Value| it["rule"] == "nan" || it["rule"] == "kernel-out-of-bounds";
+        let is_of_data = |finding: &&Value| finding["rule"] == "nan" || finding["rule"] == "kernel-out-of-bounds";
         items(&outcome["findings"]).iter().filter(is_of_data).cloned().collect::<Vec<_>>()
     };
     for (case, rule, function, message) in cases {

@@ -14,7 +14,7 @@ fn check(lab: &Lab, flags: &str) -> Value {
 }
 
 fn errors(outcome: &Value) -> Vec<&Value> {
-    items(&outcome["findings"]).iter().filter(|it| it["severity"] == "error").collect()
+    items(&outcome["findings"]).iter().filter(|finding| finding["severity"] == "error").collect()
 }
 
 #[track_caller]
@@ -26,16 +26,16 @@ fn assert_clean(lab: &Lab) {
 #[track_caller]
 fn caught(lab: &Lab, rule: &str, severity: &str, words: &str) -> Value {
     let outcome = check(lab, "");
-    let found: Vec<_> = items(&outcome["findings"]).iter().filter(|it| it["rule"] == rule).collect();
+    let found: Vec<_> = items(&outcome["findings"]).iter().filter(|finding| finding["rule"] == rule).collect();
     assert!(found.len() == 1 && found[0]["severity"] == severity, "no one {rule} in {}", outcome["findings"]);
     assert_has(found[0]["message"].as_str().unwrap(), words);
     let rest = check(lab, &format!("--disable {}", rule.to_uppercase()));
     assert!(
-        errors(&rest).is_empty() && items(&rest["findings"]).iter().all(|it| it["rule"] != rule),
+        errors(&rest).is_empty() && items(&rest["findings"]).iter().all(|finding| finding["rule"] != rule),
         "{}",
         rest["findings"]
     );
-    assert!(lab.calls().iter().any(|it| it["id"] == found[0]["call"] && it["name"] == found[0]["function"]));
+    assert!(lab.calls().iter().any(|call| call["id"] == found[0]["call"] && call["name"] == found[0]["function"]));
     found[0].clone()
 }
 
@@ -56,7 +56,7 @@ fn mistakes_with_usm_are_caught() {
         ] {
             lab.record("", &program).arg(mistake).ran();
             let finding = caught(&lab, rule, "error", words);
-            assert_eq!(items(&finding["history"]).iter().map(|it| &it["what"]).collect::<Vec<_>>(), history);
+            assert_eq!(items(&finding["history"]).iter().map(|step| &step["what"]).collect::<Vec<_>>(), history);
         }
         lab.record("", &program).arg("none").ok();
         assert_clean(&lab);
@@ -197,6 +197,6 @@ fn a_leak_names_its_line_by_its_stack() {
         assert_eq!(finding["source"]["line"], line);
         assert!(items(&finding["stack"]).iter().any(|frame| frame["function"] == "main"), "{finding}");
         assert_has(&lab.urscope("check rec").exits(1).out, &format!("mistakes.cpp:{line}"));
-        assert!(lab.calls().iter().any(|it| it["kernel"] == "axpy" && it["source"]["line"].is_u64()));
+        assert!(lab.calls().iter().any(|call| call["kernel"] == "axpy" && call["source"]["line"].is_u64()));
     }
 }

@@ -81,9 +81,14 @@ fn dpnp_is_equal_to_itself_and_a_changed_number_is_found() {
     assert_has(&lab.urscope("diff solved rec").ok().out, "The runs are equal");
     // The indexer of a strided power starts with an int, and then has a long.
     let recording = ur_trace::Recording::open(&lab.path("rec")).unwrap();
-    let mut kernels = recording.processes.iter().flat_map(|it| it.objects.values().flatten()).map(|it| &it.object);
-    let power = kernels.find(|it| it.name.as_ref().is_some_and(|name| name.contains("pow_strided"))).unwrap();
-    assert!(power.padding.iter().any(|it| it.argument == 3 && it.gaps[0] == (4..8)), "{:?}", power.padding);
+    let mut kernels =
+        recording.processes.iter().flat_map(|process| process.objects.values().flatten()).map(|noted| &noted.object);
+    let power = kernels.find(|kernel| kernel.name.as_ref().is_some_and(|name| name.contains("pow_strided"))).unwrap();
+    assert!(
+        power.padding.iter().any(|padding| padding.argument == 3 && padding.gaps[0] == (4..8)),
+        "{:?}",
+        power.padding
+    );
 }
 
 #[test]

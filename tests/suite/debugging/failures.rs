@@ -38,7 +38,7 @@ fn a_failed_call_has_the_adapters_message_and_the_program_still_reads_it() {
 #[ignore = "needs release 2025.3: cargo xtask test --all"]
 fn a_question_that_is_refused_in_silence_hides_no_later_message() {
     let lab = Lab::new("2025.3");
-    let schema = ur_abi::RELEASES.iter().find(|it| it.name == "2025.3").unwrap().schema();
+    let schema = ur_abi::RELEASES.iter().find(|release| release.name == "2025.3").unwrap().schema();
     let last_error = "const char *message; int asked;
         static int last(void *adapter, const char **text, int *code) { *text = message; asked++; return 0; }
         int urGetAdapterProcAddrTable(int version, void **table) { table[3] = last; return 0; }";
@@ -68,6 +68,6 @@ fn routine_probing_is_no_failure() {
     lab.record_python("", "arrays.py").ok();
     let report = lab.report();
     assert_eq!(report["failures"], serde_json::json!([]));
-    let probes: u64 = items(&report["probes"]).iter().map(|it| number(&it["calls"])).sum();
+    let probes: u64 = items(&report["probes"]).iter().map(|probe| number(&probe["calls"])).sum();
     assert!(probes > 0 && probes == lab.events("rec --failed").len() as u64);
 }

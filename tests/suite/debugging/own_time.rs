@@ -14,12 +14,12 @@ fn work_inside_a_call_is_left_out_of_its_time() {
         // A capture reads 16 MiB inside each launch.
         lab.record("--data", lab.sycl("slow.cpp")).args(["small-work-group", "mended"]).ok();
         let (report, calls) = (adds_up(lab.report()), lab.calls());
-        let launches: Vec<_> = calls.iter().filter(|it| it["name"].to_string().contains("KernelLaunch")).collect();
-        let inside: u64 = launches.iter().map(|it| own_ns(it)).sum();
-        assert!(launches.len() == 31 && launches.iter().all(|it| (1..duration(it)).contains(&own_ns(it))));
+        let launches: Vec<_> = calls.iter().filter(|call| call["name"].to_string().contains("KernelLaunch")).collect();
+        let inside: u64 = launches.iter().map(|launch| own_ns(launch)).sum();
+        assert!(launches.len() == 31 && launches.iter().all(|launch| (1..duration(launch)).contains(&own_ns(launch))));
         let rows = items(&report["api"][0]["functions"]);
         let row = named(rows, launches[0]["name"].as_str().unwrap())[0];
-        assert_eq!(number(&row["total_ns"]), launches.iter().map(|it| duration(it)).sum::<u64>() - inside);
+        assert_eq!(number(&row["total_ns"]), launches.iter().map(|launch| duration(launch)).sum::<u64>() - inside);
         assert!(part(&report, "tracing") - number(&report["tracing_estimated_ns"]) >= inside * 9 / 10, "{inside}");
     }
 }

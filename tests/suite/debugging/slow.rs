@@ -7,7 +7,7 @@ use std::fs;
 use xtask::{compile::for_nvidia, tools};
 
 fn advised(report: &Value) -> Vec<&str> {
-    items(&report["advice"]).iter().map(|it| it["rule"].as_str().unwrap()).collect()
+    items(&report["advice"]).iter().map(|advice| advice["rule"].as_str().unwrap()).collect()
 }
 
 /// The one that a mistake gets, and its mended twin does not.
@@ -20,17 +20,17 @@ fn advice<'a>(wrong: &'a Value, mended: &Value, rule: &str) -> &'a Value {
     let [rules, left] =
         [wrong, mended].map(|report| Vec::from_iter(advised(report).into_iter().filter(|other| !is_expected(other))));
     assert_eq!((rules, left), (vec![rule], vec![]), "{}", mended["advice"]);
-    items(&wrong["advice"]).iter().find(|it| it["rule"] == rule).unwrap()
+    items(&wrong["advice"]).iter().find(|advice| advice["rule"] == rule).unwrap()
 }
 
 pub fn part(report: &Value, name: &str) -> u64 {
-    number(&items(&report["breakdown"]).iter().find(|it| it["part"] == name).unwrap()["ns"])
+    number(&items(&report["breakdown"]).iter().find(|share| share["part"] == name).unwrap()["ns"])
 }
 
 pub fn adds_up(report: Value) -> Value {
     let parts = ["host", "startup", "build", "allocation", "submission", "transfer", "kernel", "other", "tracing"];
     assert_eq!(parts.map(|name| part(&report, name)).iter().sum::<u64>(), number(&report["run_ns"]));
-    assert!(items(&report["advice"]).is_sorted_by_key(|it| std::cmp::Reverse(number(&it["gain_ns"]))));
+    assert!(items(&report["advice"]).is_sorted_by_key(|advice| std::cmp::Reverse(number(&advice["gain_ns"]))));
     report
 }
 
@@ -74,7 +74,7 @@ fn a_script_has_its_lines_and_a_cache_mends_its_builds() {
     };
     let report = record("--stacks --sycl");
     let place = |source: &Value| {
-        json!([source["file"].as_str().map(|it| it.ends_with("/lines.py")), source["line"], source["function"]])
+        json!([source["file"].as_str().map(|file| file.ends_with("/lines.py")), source["line"], source["function"]])
     };
     assert_eq!((advised(&report), place(&report["advice"][0]["source"])), (vec!["jit"], json!([true, 13, "<lambda>"])));
     let peak = &report["memory_at_peak"][0];
@@ -87,14 +87,18 @@ fn tables_show_causes_and_text_leaves_out_small_rows() {
     let lab = Lab::latest();
     lab.record("", lab.sycl("slow.cpp")).args(["small-work-group", "wrong"]).ok();
     let report = lab.report();
-    let copies: Vec<_> =
-        items(&report["copies"]).iter().map(|it| json!([it["direction"], it["host_memory"], it["bytes"]])).collect();
+    let copies: Vec<_> = items(&report["copies"])
+        .iter()
+        .map(|copy| json!([copy["direction"], copy["host_memory"], copy["bytes"]]))
+        .collect();
     assert!(
         copies.contains(&json!(["host to device", "pageable", 16 << 20]))
             && copies.contains(&json!(["device to host", "pinned", 16 << 20]))
     );
-    let sizes: Vec<_> =
-        items(&report["launch_sizes"]).iter().map(|it| json!([it["global"][0], it["local"][0], it["calls"]])).collect();
+    let sizes: Vec<_> = items(&report["launch_sizes"])
+        .iter()
+        .map(|size| json!([size["global"][0], size["local"][0], size["calls"]]))
+        .collect();
     assert_eq!(json!(sizes), json!([[1 << 22, 1, 30], [1 << 22, 256, 1]]));
     assert!(
         part(&report, "kernel") <= number(&report["device"]["total_ns"])
@@ -123,7 +127,7 @@ fn a_wait_belongs_to_the_work_that_it_waited_for() {
     let (report, events) = (adds_up(lab.report()), lab.events("rec"));
     // The kernel `await` runs beside all of this, and is waited for only once it has been let go.
     let (beside, waited) = (duration(named(&events, "await")[0]), items(&report["waited_for"]));
-    let of = |name| named(waited, name).first().map_or(0, |it| number(&it["ns"]));
+    let of = |name| named(waited, name).first().map_or(0, |row| number(&row["ns"]));
     assert!(of("add_one") > 0 && of("await") < beside / 2, "{waited:?} beside {beside}");
 }
 
@@ -180,8 +184,8 @@ fn a_launcher_that_makes_no_call_takes_no_share_of_the_time() {
         .ok();
     lab.record("", &launcher).arg(lab.sycl("tour.cpp")).ok();
     let (report, calls) = (adds_up(lab.report()), lab.calls());
-    let starts = calls.iter().filter(|it| it["name"] == "urContextCreate" || it["name"] == "urAdapterGet");
-    let ns: u64 = starts.map(|it| number(&it["end_ns"]) - number(&it["start_ns"])).sum();
+    let starts = calls.iter().filter(|call| call["name"] == "urContextCreate" || call["name"] == "urAdapterGet");
+    let ns: u64 = starts.map(|call| number(&call["end_ns"]) - number(&call["start_ns"])).sum();
     assert!(ns > 0 && part(&report, "startup") >= ns * 9 / 10, "{ns} in {}", report["breakdown"]);
 }
 
@@ -192,7 +196,7 @@ fn source_lines_outlive_the_program() {
     lab.record("--stacks", lab.path("app")).args(["none", "mended"]).ok();
     let before = lab.calls();
     fs::write(lab.path("app"), "rebuilt").unwrap();
-    assert!(before.iter().any(|it| it["source"]["file"].to_string().contains("slow.cpp")) && before == lab.calls());
+    assert!(before.iter().any(|call| call["source"]["file"].to_string().contains("slow.cpp")) && before == lab.calls());
 }
 
 #[test]

@@ -7,12 +7,12 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 fn kernels(report: &Value) -> Vec<&str> {
-    items(&report["unfinished"]).iter().map(|it| it["kernel"].as_str().unwrap()).collect()
+    items(&report["unfinished"]).iter().map(|launch| launch["kernel"].as_str().unwrap()).collect()
 }
 
 fn crash(lab: &Lab, status: i32) -> Value {
     let outcome = lab.urscope("check rec --format json").exits(status).json();
-    items(&outcome["findings"]).iter().find(|it| it["rule"] == "crash").unwrap().clone()
+    items(&outcome["findings"]).iter().find(|finding| finding["rule"] == "crash").unwrap().clone()
 }
 
 /// `record` gives the command that records `stuck.cpp` with these flags.

@@ -15,7 +15,7 @@ fn line(comment: &str) -> usize {
 fn report_in_hang(lab: &Lab) -> Value {
     let look = |_| {
         thread::sleep(Duration::from_millis(200));
-        Some(lab.report()).filter(|it| it["waits"][0]["duration_ns"].as_u64() > Some(200_000_000))
+        Some(lab.report()).filter(|report| report["waits"][0]["duration_ns"].as_u64() > Some(200_000_000))
     };
     (0..100).find_map(look).unwrap_or_else(|| panic!("no wait shows: {}", lab.urscope("report rec").ok().out))
 }
@@ -34,10 +34,10 @@ fn the_wait_and_the_node_that_never_ran_have_their_lines() {
             let text = lab.urscope("report rec").ok().out;
             assert!(child.wait_with_output().unwrap().status.success());
             let waits: Vec<_> =
-                items(&report["waits"]).iter().map(|it| [&it["function"], &it["source"]["line"]]).collect();
+                items(&report["waits"]).iter().map(|wait| [&wait["function"], &wait["source"]["line"]]).collect();
             // The copy of a buffer to the device may be a node too.
-            let groups = items(&report["pending_nodes"]).iter().filter(|it| it["type"] == "command_group_node");
-            let nodes: Vec<_> = groups.map(|it| &it["source"]["line"]).collect();
+            let groups = items(&report["pending_nodes"]).iter().filter(|node| node["type"] == "command_group_node");
+            let nodes: Vec<_> = groups.map(|node| &node["source"]["line"]).collect();
             // A host task that is stuck has begun to run.
             let never_ran = Vec::from_iter((node == "blocked").then(|| line(node)));
             assert_eq!(json!([waits, nodes]), json!([[[function, line(wait)]], never_ran]), "{text}");

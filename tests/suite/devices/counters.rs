@@ -31,11 +31,11 @@ fn check_migrations(lab: &Lab) {
     let (allocation, launches) = (named(&events, "urUSMSharedAlloc")[0], named(&events, "gather"));
     let [to_device, to_host] =
         ["migration host to device", "migration device to host"].map(|name| named(&events, name));
-    let bytes = |spans: &[&Value]| spans.iter().map(|it| number(&it["bytes"])).sum::<u64>();
+    let bytes = |spans: &[&Value]| spans.iter().map(|span| number(&span["bytes"])).sum::<u64>();
     assert_eq!([bytes(&to_device), bytes(&to_host)], [3 << 22, 2 << 22]);
     for span in &to_device {
         assert_eq!(json!([span["allocated_by"], span["source"]["line"]]), json!([allocation["id"], 16]));
-        assert!(launches.iter().any(|it| it["call"] == span["launch"]), "{span}");
+        assert!(launches.iter().any(|launch| launch["call"] == span["launch"]), "{span}");
     }
     let report = lab.report();
     assert_eq!(named(items(&report["device"]["transfers"]), "migration host to device")[0]["bytes"], 3 << 22);
@@ -61,7 +61,7 @@ fn on_cuda_migrations_have_their_allocation_and_their_launch() {
     check_migrations(&gpu.lab);
     for flags in ["", "--counters --no-migrations"] {
         gpu.select(gpu.lab.record(flags, for_nvidia("tests/programs/limits.cpp").unwrap())).ok();
-        assert!(gpu.lab.events("rec").iter().all(|it| it["faults"].is_null()), "{flags}");
+        assert!(gpu.lab.events("rec").iter().all(|event| event["faults"].is_null()), "{flags}");
     }
 }
 
@@ -91,7 +91,7 @@ fn perfetto_and_parquet_have_the_counters() {
     let lab = Lab::latest();
     lab.unpack("gpu-counters");
     let events = lab.events("rec");
-    let read: u64 = named(&events, "stream").iter().map(|it| number(&it["counters"]["dram_read_bytes"])).sum();
+    let read: u64 = named(&events, "stream").iter().map(|span| number(&span["counters"]["dram_read_bytes"])).sum();
     lab.urscope("export rec --format parquet -o tables").ok();
     let script = "import pandas; d = pandas.read_parquet('tables/device'); s = d[d.name == 'stream']\n\
         print([int(s.dram_read_bytes.sum()), int(s.dram_percent.min() > 50), int(d.launch.nunique())])";

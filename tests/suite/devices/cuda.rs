@@ -86,7 +86,7 @@ fn driver_calls_have_their_arguments() {
     assert!(
         named(&traced.driver, "cuMemAlloc_v2")
             .iter()
-            .any(|it| number(&it["args"]["bytesize"]) >= 1 << 18 && it["args"]["dptr"] != "0x0")
+            .any(|call| number(&call["args"]["bytesize"]) >= 1 << 18 && call["args"]["dptr"] != "0x0")
     );
 }
 

@@ -29,7 +29,7 @@ fn the_report_adds_up_the_spans() {
     let (activity, plain) = (&report["device"], named(&spans, "plain"));
     let row = named(items(&activity["kernels"]), "plain")[0];
     let delay: u64 =
-        plain.iter().map(|it| number(&it["start_ns"]) - number(&calls[&number(&it["call"])]["start_ns"])).sum();
+        plain.iter().map(|span| number(&span["start_ns"]) - number(&calls[&number(&span["call"])]["start_ns"])).sum();
     let total: u64 = plain.iter().map(|span| duration(span)).sum();
     assert_eq!(json!([row["calls"], row["total_ns"], row["average_delay_ns"]]), json!([20, total, delay / 20]));
     let copy = named(items(&activity["transfers"]), "host to device")[0];

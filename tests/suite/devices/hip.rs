@@ -19,7 +19,8 @@ impl Hip {
         let bytes = fs::read(&adapter).unwrap();
         let file = object::File::parse(&*bytes).unwrap();
         // The adapter may be bound in full when it is loaded. Whatever the stand-in lacks is `hipErrorNotSupported`.
-        let imports = file.dynamic_symbols().filter(|it| it.is_undefined()).filter_map(|it| it.name().ok());
+        let imports =
+            file.dynamic_symbols().filter(|symbol| symbol.is_undefined()).filter_map(|symbol| symbol.name().ok());
         let lacking = imports.filter(|name| name.starts_with("hip"));
         let stubs = lacking.map(|name| format!("extern \"C\" [[gnu::weak]] int {name}() {{ return 801; }}\n"));
         fs::write(lab.path("lacking.cpp"), stubs.collect::<String>()).unwrap();

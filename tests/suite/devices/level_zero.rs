@@ -65,7 +65,7 @@ fn driver_calls_nest_under_their_ur_call() {
     assert!(
         named(&traced.driver, "zeMemAllocDevice")
             .iter()
-            .any(|it| traced.call(&it["call"])["name"] == "urUSMDeviceAlloc")
+            .any(|call| traced.call(&call["call"])["name"] == "urUSMDeviceAlloc")
     );
     lab.urscope("export rec -o trace.json").ok();
     let query = "select count(*) from slice s join slice parent on parent.id = s.parent_id

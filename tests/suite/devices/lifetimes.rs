@@ -9,7 +9,8 @@ fn check_fills(lab: &Lab, count: u64) {
 }
 
 fn check_growth(untraced: &mut Command, traced: &mut Command) {
-    let [untraced, traced] = [untraced, traced].map(|it| it.arg("queues").ok().out.trim().parse::<i64>().unwrap());
+    let [untraced, traced] =
+        [untraced, traced].map(|command| command.arg("queues").ok().out.trim().parse::<i64>().unwrap());
     eprintln!("10,000 queues added {untraced} KiB untraced, and {traced} traced");
     assert!(traced < untraced + 8192);
 }

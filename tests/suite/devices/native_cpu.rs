@@ -17,7 +17,7 @@ fn work_is_timed_where_its_end_can_be_seen() {
         let ran = run(lab.record(flags, &program));
         assert_eq!((&ran.out, &ran.err), (&untraced.out, &untraced.err));
         let spans: Vec<_> = of_kind(&lab.events("rec"), "device").into_iter().cloned().collect();
-        assert_eq!(named(&spans, "known").iter().filter(|it| duration(it) >= 9_900_000).count(), kernels);
+        assert_eq!(named(&spans, "known").iter().filter(|span| duration(span) >= 9_900_000).count(), kernels);
         assert_eq!(["copy host to device", "copy device to host"].map(|name| named(&spans, name).len()), [2, 2]);
         let activity = &lab.report()["device"];
         assert_eq!(

@@ -59,8 +59,11 @@ fn counts_are_exact_and_every_reader_marks_its_estimates() {
 fn a_ring_keeps_the_counts_of_the_calls_that_it_holds() {
     let lab = Lab::latest();
     lab.record("--device sampled --ring 2M", lab.sycl("periodic.cpp")).args(["100000", "2", "0", "0"]).ok();
-    let launches =
-        lab.calls().iter().filter(|it| it["kernel"] == "spin" && it["name"].to_string().contains("Launch")).count();
+    let launches = lab
+        .calls()
+        .iter()
+        .filter(|call| call["kernel"] == "spin" && call["name"].to_string().contains("Launch"))
+        .count();
     let report = lab.report();
     assert!(
         launches < 100_000 && named(items(&report["device"]["kernels"]), "spin")[0]["calls"] == launches,

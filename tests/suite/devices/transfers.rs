@@ -9,7 +9,8 @@ use xtask::level_zero::{StandIn, pti};
 fn spans(lab: &Lab) -> Vec<(Value, Value)> {
     let events = lab.events("rec");
     let call = |span: &Value| of_kind(&events, "call").into_iter().find(|call| call["id"] == span["call"]).unwrap();
-    let mut spans: Vec<_> = of_kind(&events, "device").into_iter().map(|it| (it.clone(), call(it).clone())).collect();
+    let mut spans: Vec<_> =
+        of_kind(&events, "device").into_iter().map(|span| (span.clone(), call(span).clone())).collect();
     spans.sort_by_key(|(_, call)| number(&call["id"]));
     spans.split_off(1)
 }

@@ -23,11 +23,12 @@ fn ranges_ids_and_collected_events_agree_with_the_recording() {
         let (head, count, n) = (lines.remove(0), lines.pop().unwrap(), |word: &str| word.parse::<u64>().unwrap());
         assert_eq!((&head[..2], n(count[0])), (&["1", "1"][..], lines.len() as u64));
         assert!(
-            lines.iter().all(|it| n(head[2]) <= n(it[2]) && n(it[2]) <= n(it[3]) && n(it[3]) <= n(head[3])),
+            lines.iter().all(|line| n(head[2]) <= n(line[2]) && n(line[2]) <= n(line[3]) && n(line[3]) <= n(head[3])),
             "{out}"
         );
-        let collected =
-            |kind, column: usize| -> Vec<_> { lines.iter().filter(|it| it[0] == kind).map(|it| it[column]).collect() };
+        let collected = |kind, column: usize| -> Vec<_> {
+            lines.iter().filter(|line| line[0] == kind).map(|line| line[column]).collect()
+        };
         assert_eq!(
             [collected("1", 1), collected("1", 5), collected("3", 6)],
             [["first"; 3], ["101", "102", "103"], ["16"; 3]]

@@ -69,10 +69,10 @@ fn case(values: &mut Values, function: &Function, query: Option<&Constant>, resu
                 made[name.index] = Some((query.name.clone(), query.name.clone().into()));
                 // The buffer is larger than the answer, where the callee can say how much of it is used.
                 let capacity = if size.written.is_some() { len + 16 } else { len };
-                size.member.iter().for_each(|it| made[it.index] = Some((capacity.to_string(), json!(capacity))));
+                size.member.iter().for_each(|param| made[param.index] = Some((capacity.to_string(), json!(capacity))));
                 size.written
                     .iter()
-                    .for_each(|it| made[it.index] = Some((format!("(uint64_t[]){{{len}}}"), json!(len))));
+                    .for_each(|param| made[param.index] = Some((format!("(uint64_t[]){{{len}}}"), json!(len))));
             }
             (Type::List { of, count: count @ ur_abi::Count { written: Some(written), .. } }, _) => {
                 let len = Values::len(count, &counts) - 1;
@@ -158,7 +158,7 @@ fn passes_through_unchanged_and_is_decoded() {
         for header in [None, lab.runtime.api_header().ok()] {
             for clock in ["auto", "monotonic"] {
                 let mut command = lab.record("--device off", &program);
-                command.env("URSCOPE_CLOCK", clock).envs(header.iter().map(|it| ("URSCOPE_UR_HEADER", it)));
+                command.env("URSCOPE_CLOCK", clock).envs(header.iter().map(|header| ("URSCOPE_UR_HEADER", header)));
                 assert_eq!(command.ok().err, "");
                 assert_printed(&lab.calls(), &expected);
                 assert_eq!(lab.report()["processes"][0]["release"] == release.name, header.is_none());
@@ -203,6 +203,7 @@ fn re_entrant_calls_stay_nested() {
         assert!(number(&pair[0]["start_ns"]) <= number(&pair[1]["start_ns"]));
         assert!(number(&pair[0]["end_ns"]) >= number(&pair[1]["end_ns"]));
     }
-    let outer: u64 = [&calls[0], &calls[4]].iter().map(|it| number(&it["end_ns"]) - number(&it["start_ns"])).sum();
+    let outer: u64 =
+        [&calls[0], &calls[4]].iter().map(|call| number(&call["end_ns"]) - number(&call["start_ns"])).sum();
     assert_eq!(lab.report()["api"][0]["total_ns"], outer);
 }

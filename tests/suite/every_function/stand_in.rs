@@ -16,8 +16,11 @@ pub fn functions<'a>(functions: impl IntoIterator<Item = &'a Function>, prefix: 
     for function in functions {
         let ty = |ty| if matches!(ty, &Type::Struct(_)) { "triple" } else { c_type(ty) };
         let params: Vec<_> = function.params.iter().map(|param| format!("{} {}", ty(&param.ty), param.name)).collect();
-        let keep =
-            function.params.iter().zip(0..).map(|(it, at)| format!("memcpy(seen[{at}], &{0}, sizeof {0});", it.name));
+        let keep = function
+            .params
+            .iter()
+            .zip(0..)
+            .map(|(param, at)| format!("memcpy(seen[{at}], &{0}, sizeof {0});", param.name));
         let (name, params, keep) = (&function.name, params.join(", "), keep.collect::<String>());
         let count = "if (!calls_left) return 0; if (calls_left > 0) calls_left--;";
         writeln!(code, "uint32_t {prefix}{name}({params}) {{ {count} {keep} if (hook) hook(); return result; }}")
@@ -38,7 +41,7 @@ pub fn unknown_stand_in(lab: &Lab, schema: &Schema, more: &str) -> PathBuf {
 /// One that passes for Intel's build of the schema's release, so that it gets the generated wrappers.
 pub fn stand_in(lab: &Lab, schema: &Schema, more: &str) -> PathBuf {
     let path = unknown_stand_in(lab, schema, more);
-    let release = RELEASES.iter().find(|it| it.name == schema.release).unwrap();
+    let release = RELEASES.iter().find(|release| release.name == schema.release).unwrap();
     set_fingerprint(&path, release.builds().next().unwrap());
     path
 }
@@ -48,7 +51,8 @@ fn set_fingerprint(path: &Path, wanted: u32) {
     let mut bytes = fs::read(path).unwrap();
     let (start, len) = object::File::parse(&*bytes).unwrap().section_by_name(".rodata").unwrap().file_range().unwrap();
     let difference = LoaderFile::parse(&bytes).unwrap().fingerprint().unwrap() ^ wanted;
-    let change = (0..32).fold(difference, |it, _| if it >> 31 == 1 { (it ^ 0xedb8_8320) << 1 | 1 } else { it << 1 });
+    let change =
+        (0..32).fold(difference, |bits, _| if bits >> 31 == 1 { (bits ^ 0xedb8_8320) << 1 | 1 } else { bits << 1 });
     bytes[(start + len - 4) as usize..].iter_mut().zip(change.to_le_bytes()).for_each(|(byte, by)| *byte ^= by);
     fs::write(path, bytes).unwrap();
 }

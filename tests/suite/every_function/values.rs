@@ -91,10 +91,10 @@ impl Values<'_> {
             Type::Enum(item) | Type::Flags(item) => {
                 let values = self.schema.enums[item.index].values.iter();
                 let values: Vec<_> =
-                    values.filter(|it| matches!(ty, Type::Enum(_)) || it.value.is_power_of_two()).collect();
+                    values.filter(|constant| matches!(ty, Type::Enum(_)) || constant.value.is_power_of_two()).collect();
                 self.random
                     .choice(values)
-                    .map_or(("0".into(), "0".into()), |it| (it.name.clone(), it.name.clone().into()))
+                    .map_or(("0".into(), "0".into()), |constant| (constant.name.clone(), constant.name.clone().into()))
             }
             Type::Text => {
                 let text: String = (0..self.length).map(|_| self.random.alphanumeric()).collect();

@@ -31,12 +31,12 @@ fn duckdb_answers_the_queries_in_the_docs() {
         "select name, count(*) from ranges where rank = 1 group by name order by name",
     ]);
     let answers = analyse(&lab, &arguments);
-    let of_rank = |rank: u32| named(&events, "first").into_iter().filter(move |it| it["rank"] == rank);
+    let of_rank = |rank: u32| named(&events, "first").into_iter().filter(move |span| span["rank"] == rank);
     let kernels = [0, 1].map(|rank| json!([rank, "first", 3, of_rank(rank).map(duration).sum::<u64>()]));
     assert_eq!(answers[1], json!(kernels));
     let calls = of_kind(&events, "call");
     let delay = |span: &&Value| {
-        number(&span["start_ns"]) - number(&calls.iter().find(|it| it["id"] == span["call"]).unwrap()["start_ns"])
+        number(&span["start_ns"]) - number(&calls.iter().find(|call| call["id"] == span["call"]).unwrap()["start_ns"])
     };
     assert_eq!(answers[2], json!([["first", named(&events, "first").iter().map(delay).max()]]));
     assert_eq!(answers[3], json!([["16", 6]]));
@@ -120,7 +120,7 @@ fn flags_cut_every_export_alike() {
     for (format, category) in [("chrome", "ur.call"), ("kineto", "cuda_runtime")] {
         lab.urscope(&format!("export rec {cut} --format {format} -o cut.json")).ok();
         let trace = lab.json("cut.json");
-        assert_eq!(items(&trace["traceEvents"]).iter().filter(|it| it["cat"] == category).count(), 2);
+        assert_eq!(items(&trace["traceEvents"]).iter().filter(|event| event["cat"] == category).count(), 2);
         assert_eq!(named(items(&trace["traceEvents"]), "worker").len(), 0);
     }
     lab.urscope(&format!("export rec {cut} --format parquet -o cut")).ok();

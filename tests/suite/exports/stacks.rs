@@ -27,16 +27,19 @@ fn a_slice_has_its_line_and_the_number_of_a_stack_that_is_drawn_once() {
     record(&lab, "--stacks");
     lab.urscope("export rec -o trace.json").ok();
     let (trace, calls) = (lab.json("trace.json"), lab.calls());
-    let of = |category: &'static str| items(&trace["traceEvents"]).iter().filter(move |it| it["cat"] == category);
-    let stacks: HashMap<_, &Value> = of("stack").map(|it| (it["name"].as_str().unwrap(), &it["args"])).collect();
+    let of = |category: &'static str| items(&trace["traceEvents"]).iter().filter(move |event| event["cat"] == category);
+    let stacks: HashMap<_, &Value> =
+        of("stack").map(|event| (event["name"].as_str().unwrap(), &event["args"])).collect();
     assert!(stacks.len() == of("stack").count() && (3..100).contains(&stacks.len()), "{:?}", stacks.keys());
     assert_eq!(of("ur.call").count(), calls.len());
-    for (slice, call) in of("ur.call").map(|it| &it["args"]).zip(&calls).filter(|(_, call)| call["stack"].is_array()) {
+    for (slice, call) in
+        of("ur.call").map(|event| &event["args"]).zip(&calls).filter(|(_, call)| call["stack"].is_array())
+    {
         let stack = stacks[&*format!("stack {}", slice["stack"])];
         assert_eq!(json!([stack["frames"], stack["source"]]), json!([call["stack"], call["source"]]));
         assert_eq!(slice["source"]["line"], call["source"]["line"]);
     }
-    assert!(of("device").all(|it| it["args"]["source"]["line"].is_u64()));
+    assert!(of("device").all(|event| event["args"]["source"]["line"].is_u64()));
 }
 
 #[test]

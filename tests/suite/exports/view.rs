@@ -8,7 +8,7 @@ fn get(address: &str, path: &str) -> (String, Vec<u8>) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), Vec::new());
     write!(stream, "GET /{path} HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_end(&mut answer).unwrap();
-    let body = answer.split_off(answer.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    let body = answer.split_off(answer.windows(4).position(|window| window == b"\r\n\r\n").unwrap() + 4);
     (String::from_utf8(answer).unwrap(), body)
 }
 

@@ -68,7 +68,7 @@ fn any_name_comes_out_as_valid_text() {
     assert_eq!(named(items(&lab.json("rec.json")["traceEvents"]), "urKernelRetain")[0]["args"]["kernel"], awkward);
 
     let [printed, report, csv] = ["print rec", "report rec --by source", "report rec --by source --format csv"]
-        .map(|it| lab.urscope(it).ok().out);
+        .map(|line| lab.urscope(line).ok().out);
     assert_eq!(printed.lines().count(), calls.len());
     for text in [&said, &printed, &report, &csv] {
         assert_eq!(text.chars().find(|&letter| letter.is_control() && letter != '\n'), None);

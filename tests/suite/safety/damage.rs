@@ -33,7 +33,7 @@ fn damage_each(folder: &Path, check: impl Fn(&Path, &HashSet<Vec<u8>>, &[String]
     for file in files(folder) {
         let intact = fs::read(&file).unwrap();
         let used = intact.iter().rposition(|&byte| byte != 0).map_or(intact.len(), |last| last + 1);
-        for round in 0..if file.extension().is_some_and(|it| it == "json") { 6 } else { 60 } {
+        for round in 0..if file.extension().is_some_and(|extension| extension == "json") { 6 } else { 60 } {
             // Headers are small, and get a share of their own.
             let (mut bytes, at) = (intact.clone(), random.usize(..if round % 2 == 0 { used } else { used.min(128) }));
             match round % 3 {
@@ -74,7 +74,7 @@ fn a_raw_recording_never_breaks_the_reader() {
         // Raw extents have no checksum, so only a cut is sure to be noticed.
         let is_cut = (1..16 << 10).contains(&fs::metadata(file).unwrap().len());
         assert!(calls.len() == whole || !is_cut || !damage.is_empty(), "{file:?} lost calls in silence");
-        assert!(calls.len() == whole || file.extension().is_some_and(|it| it == "raw"), "{file:?}");
+        assert!(calls.len() == whole || file.extension().is_some_and(|extension| extension == "raw"), "{file:?}");
     });
 }
 

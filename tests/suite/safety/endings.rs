@@ -34,7 +34,7 @@ fn however_it_ends_the_calls_are_there() {
             assert!(
                 items(&lab.json("rec.json")["traceEvents"])
                     .iter()
-                    .any(|it| it["ph"] == "B" && it["name"] == "urEventWait")
+                    .any(|event| event["ph"] == "B" && event["name"] == "urEventWait")
             );
         }
     }

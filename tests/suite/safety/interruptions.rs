@@ -16,8 +16,8 @@ fn recorded(lab: &Lab) -> u64 {
     let report = lab.report();
     items(&report["api"])
         .iter()
-        .flat_map(|it| named(items(&it["functions"]), "urDeviceGetNativeHandle"))
-        .map(|it| number(&it["calls"]))
+        .flat_map(|backend| named(items(&backend["functions"]), "urDeviceGetNativeHandle"))
+        .map(|row| number(&row["calls"]))
         .sum()
 }
 
@@ -52,7 +52,8 @@ fn a_handler_may_exit_inside_a_call() {
 fn a_child_with_no_fork_handlers_gets_its_own_stream() {
     for lab in entrances().map(Lab::new) {
         let (made, lost) = run(&lab, "", "_Fork");
-        let counts: Vec<_> = items(&lab.report()["processes"])[1..].iter().map(|it| number(&it["calls"])).collect();
+        let counts: Vec<_> =
+            items(&lab.report()["processes"])[1..].iter().map(|process| number(&process["calls"])).collect();
         assert_eq!((counts, recorded(&lab), lost), (vec![100; 20], made + 2000, 0));
     }
 }

@@ -10,7 +10,7 @@ fn record(lab: &Lab, patterns: &[Vec<u8>]) -> u64 {
     fs::write(lab.path("patterns"), lines.join("\n")).unwrap();
     lab.record("--device off", lab.direct("patterns.cpp")).arg("patterns").ok();
     let calls = lab.calls();
-    assert!(named(&calls, "urEnqueueUSMFill").iter().map(|it| &it["args"]["pPattern"]).eq(&lines));
+    assert!(named(&calls, "urEnqueueUSMFill").iter().map(|call| &call["args"]["pPattern"]).eq(&lines));
     ur_trace::Recording::open(&lab.path("rec")).unwrap().size()
 }
 

@@ -10,7 +10,7 @@ fn a_signal_arrives_once_whether_it_is_sent_to_the_command_or_its_group() {
     let mut child = started(lab.record("", lab.build("signals.c", &[])).process_group(0));
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let signals = [libc::SIGUSR1, libc::SIGTERM, libc::SIGXCPU, libc::SIGALRM, libc::SIGTSTP, libc::SIGRTMIN() + 1];
-    for (number, group) in signals.into_iter().flat_map(|it| [(it, "-"), (it, ""), (it, "-")]) {
+    for (number, group) in signals.into_iter().flat_map(|signal| [(signal, "-"), (signal, ""), (signal, "-")]) {
         signal(&number.to_string(), format!("{group}{}", child.id()));
         assert_eq!(lines.next().unwrap().unwrap(), number.to_string());
         // The command takes the lowest signal first, so a second copy would come before this one.

@@ -68,7 +68,7 @@ fn without_a_shared_loader_calls_come_through_the_stream() {
     for entry in fs::read_dir(lab.runtime.lib())
         .unwrap()
         .flatten()
-        .filter(|it| !it.file_name().to_string_lossy().contains("ur_loader"))
+        .filter(|entry| !entry.file_name().to_string_lossy().contains("ur_loader"))
     {
         std::os::unix::fs::symlink(entry.path(), lab.path("lib").join(entry.file_name())).unwrap();
     }

@@ -21,8 +21,9 @@ fn check_nodes(events: &[Value]) {
     let transfers =
         nodes.iter().filter(|node| node["type"] == "memory_transfer_node" && node["metadata"]["operation"].is_string());
     let keys = |node: &Value| ["value_set", "src_memory_ptr"].map(|key| !node["metadata"][key].is_null());
-    let transfers: Vec<_> =
-        transfers.map(|it| json!([it["metadata"]["operation"], it["metadata"]["memory_size"], keys(it)])).collect();
+    let transfers: Vec<_> = transfers
+        .map(|transfer| json!([transfer["metadata"]["operation"], transfer["metadata"]["memory_size"], keys(transfer)]))
+        .collect();
     let (set, copy) = ([true, false], [false, true]);
     assert_eq!(
         json!(transfers),

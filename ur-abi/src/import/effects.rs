@@ -63,7 +63,7 @@ fn add_tags(facts: &mut Facts, function: &Function, declaration: &Declaration, c
         }
         let Some(bounds) = pattern!(r"\[bounds\((\w+),\s*(\w+)\)\]").captures(tags) else { continue };
         facts.entry("size").or_insert(choose(&bounds[2], function));
-        for region in facts.values_mut().filter_map(Value::as_object_mut).filter(|it| it["at"] == *param.name) {
+        for region in facts.values_mut().filter_map(Value::as_object_mut).filter(|fact| fact["at"] == *param.name) {
             region.entry("offset").or_insert(choose(&bounds[1], function));
         }
     }

@@ -13,7 +13,7 @@ pub(super) fn spelling(header: &Header, param: &Piece) -> Option<String> {
     for _ in 0..4 {
         name = header.aliases.get(name).map_or(name, String::as_str);
     }
-    let is_tag = [&header.enums, &header.structs, &header.unions].into_iter().flatten().any(|it| it.name == name);
+    let is_tag = [&header.enums, &header.structs, &header.unions].into_iter().flatten().any(|item| item.name == name);
     Some(match name {
         "uint8_t" => format!("unsigned char{stars}"),
         "uint32_t" => format!("unsigned int{stars}"),
@@ -21,7 +21,7 @@ pub(super) fn spelling(header: &Header, param: &Piece) -> Option<String> {
         "uint64_t" | "size_t" | "uintptr_t" => format!("unsigned long{stars}"),
         "void" | "char" | "bool" | "int" | "float" | "double" => format!("{name}{stars}"),
         _ if is_tag => format!("{name}{stars}"),
-        _ if header.handles.iter().any(|it| it == name) => format!("{name}_*{stars}"),
+        _ if header.handles.iter().any(|handle| handle == name) => format!("{name}_*{stars}"),
         _ => return None,
     })
 }
@@ -30,7 +30,7 @@ pub(super) fn spelling(header: &Header, param: &Piece) -> Option<String> {
 fn parameters(symbol: &str) -> Option<Vec<String>> {
     let text = cpp_demangle::Symbol::new(symbol).ok()?.demangle(&Default::default()).ok()?;
     let list = text.split_once('(')?.1.strip_suffix(')')?.replace(" const", "");
-    Some(pattern!(r"(?:[^,(]|\([^)]*\))+").find_iter(&list).map(|it| it.as_str().trim().to_owned()).collect())
+    Some(pattern!(r"(?:[^,(]|\([^)]*\))+").find_iter(&list).map(|found| found.as_str().trim().to_owned()).collect())
 }
 
 fn some(names: &[&&str]) -> String {
@@ -42,8 +42,8 @@ impl Imported {
     /// The error says what contradicts the header. The answer is how many signatures were compared.
     pub fn fit(&self, loader: &LoaderFile) -> Result<usize> {
         let ours: BTreeSet<_> =
-            self.spellings.keys().map(String::as_str).filter(|it| is_adapter_function(it)).collect();
-        let theirs: BTreeSet<_> = loader.names().into_iter().filter(|it| is_adapter_function(it)).collect();
+            self.spellings.keys().map(String::as_str).filter(|function| is_adapter_function(function)).collect();
+        let theirs: BTreeSet<_> = loader.names().into_iter().filter(|function| is_adapter_function(function)).collect();
         let (new, gone): (Vec<_>, Vec<_>) = (theirs.difference(&ours).collect(), ours.difference(&theirs).collect());
         ensure!(new.is_empty(), "the loader has {}, which the header lacks", some(&new));
         ensure!(gone.is_empty() || theirs.is_empty(), "the header has {}, which the loader lacks", some(&gone));
@@ -53,7 +53,7 @@ impl Imported {
             let (declared, takes) = (&self.spellings[name], real.len());
             ensure!(declared.len() == takes, "{name} takes {takes} arguments, and the header has {}", declared.len());
             for (number, (declared, real)) in (1..).zip(declared.iter().zip(&real)) {
-                if let Some(declared) = declared.as_ref().filter(|&it| it != real) {
+                if let Some(declared) = declared.as_ref().filter(|&declared| declared != real) {
                     bail!("argument {number} of {name} is `{real}`, and the header has `{declared}`");
                 }
             }

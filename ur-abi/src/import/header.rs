@@ -68,15 +68,19 @@ impl Header {
             .collect()
         };
         let typedefs = |kind: &str| declarations(&format!(r"typedef\s+{kind}\s+(\w+)\s*\{{"), r"\}");
-        let integers = pattern!(r"typedef (u\w+_t) (\w+);").captures_iter(&code).map(|it| (it[2].into(), it[1].into()));
+        let integers =
+            pattern!(r"typedef (u\w+_t) (\w+);").captures_iter(&code).map(|found| (found[2].into(), found[1].into()));
         let callbacks =
-            pattern!(r"typedef \w+ \(\*(\w+)\)").captures_iter(&code).map(|it| (it[1].into(), "void *".into()));
+            pattern!(r"typedef \w+ \(\*(\w+)\)").captures_iter(&code).map(|found| (found[1].into(), "void *".into()));
         Self {
             enums: typedefs("enum"),
             structs: typedefs("struct"),
             unions: typedefs("union"),
             functions: declarations(r"UR_(?:API|DLL)EXPORT\s+ur_result_t\s+UR_APICALL\s+(\w+)\(", r"\);"),
-            handles: pattern!(r"typedef struct \w+_\s*\*(\w+);").captures_iter(&code).map(|it| it[1].into()).collect(),
+            handles: pattern!(r"typedef struct \w+_\s*\*(\w+);")
+                .captures_iter(&code)
+                .map(|found| found[1].into())
+                .collect(),
             aliases: integers.chain(callbacks).collect(),
         }
     }

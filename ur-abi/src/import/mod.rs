@@ -26,7 +26,10 @@ pub fn import(api: &str, ddi: Option<&str>) -> Result<Schema> {
 /// [`import`], for any build. A pointer that is not understood is not followed, and a function that is not is opaque.
 pub fn import_leniently(api: &str, ddi: Option<&str>) -> Result<Imported> {
     let (header, table) = (Header::parse(api), EffectTable::built_in()?);
-    ensure!(header.functions.iter().any(|it| it.name == "urLoaderInit"), "it does not declare urLoaderInit");
+    ensure!(
+        header.functions.iter().any(|function| function.name == "urLoaderInit"),
+        "it does not declare urLoaderInit"
+    );
     let (overrides, meanings) = (toml::from_str(include_str!("../../overrides.toml"))?, &table.meanings);
     let mut types = Types { header: &header, overrides, meanings, structs: <_>::default(), skipped: <_>::default() };
     let mut schema =
@@ -54,7 +57,9 @@ pub fn import_leniently(api: &str, ddi: Option<&str>) -> Result<Imported> {
     let changed = relied_on::disown_changed(&mut schema);
     let mut skipped = types.skipped.take();
     skipped.extend(changed.iter().map(|name| format!("{name} has changed, so urscope only records it")));
-    let spelt = |it: &Declaration| (it.name.clone(), it.pieces.iter().map(|it| fit::spelling(&header, it)).collect());
+    let spelt = |declared: &Declaration| {
+        (declared.name.clone(), declared.pieces.iter().map(|piece| fit::spelling(&header, piece)).collect())
+    };
     // Again, now that there are offsets and effects.
     Ok(Imported { schema: schema.link()?, skipped, spellings: header.functions.iter().map(spelt).collect() })
 }
@@ -73,7 +78,7 @@ fn enumeration(item: &Declaration, types: &Types) -> Enum {
 
 fn function(item: &Declaration, types: &Types, schema: &Schema) -> Function {
     let squeezed = item.name.to_uppercase().replacen("UR", "URFUNCTION", 1);
-    let mut ids = schema.enumeration("ur_function_t").into_iter().flat_map(|it| &it.values);
+    let mut ids = schema.enumeration("ur_function_t").into_iter().flat_map(|enumeration| &enumeration.values);
     let id = ids.find(|id| id.name.replace('_', "") == squeezed).map(|id| id.value);
     let listed = pattern!(r"(?m)^\s*- ::(UR_RESULT_\w+)").captures_iter(&item.comment);
     let mut results: Vec<u32> = listed.filter_map(|found| schema.value(&found[1])).collect();

@@ -47,7 +47,7 @@ fn operand(schema: &Schema, function: &Function, text: &str) -> Option<Operand> 
     let (name, field) = text.split_once('.').unwrap_or((text, ""));
     let param = function.param(name)?;
     let within = match &param.ty {
-        Type::Struct(item) => schema.structs[item.index].fields.iter().position(|it| it.name == field)?,
+        Type::Struct(item) => schema.structs[item.index].fields.iter().position(|member| member.name == field)?,
         _ => 0,
     };
     Some(Operand::Head { word: param.offset + within })

@@ -27,7 +27,7 @@ fn shape(schema: &Schema, ty: &Type) -> String {
 }
 
 fn shapes(schema: &Schema, members: &[Member]) -> String {
-    format!("({})", members.iter().map(|it| shape(schema, &it.ty)).collect::<Vec<_>>().join(", "))
+    format!("({})", members.iter().map(|member| shape(schema, &member.ty)).collect::<Vec<_>>().join(", "))
 }
 
 /// Takes their effects from those that are not as in any release, so that the layer only records them. Returns their
@@ -35,7 +35,7 @@ fn shapes(schema: &Schema, members: &[Member]) -> String {
 pub fn disown_changed(schema: &mut Schema) -> Vec<String> {
     let known = RELEASES.last().expect("there are releases").schema();
     let of = |schema: &Schema, name: &str| Some(shapes(schema, &schema.function(name)?.params));
-    let has_changed = |name: &str| of(schema, name).is_some_and(|it| Some(it) != of(&known, name));
+    let has_changed = |name: &str| of(schema, name).is_some_and(|own| Some(own) != of(&known, name));
     let names =
         OwnCall::all().map(OwnCall::name).chain(["urEnqueueTimestampRecordingExp", "urQueueCreate"].map(Into::into));
     let changed: Vec<_> = names.filter(|name| has_changed(name)).collect();

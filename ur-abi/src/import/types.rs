@@ -94,7 +94,7 @@ impl Types<'_> {
             _ => {
                 // An alias of an alias of an alias may lead round in a circle.
                 let aliases = &self.header.aliases;
-                let is_short = |it: &&String| aliases.get(*it).is_none_or(|next| !aliases.contains_key(next));
+                let is_short = |name: &&String| aliases.get(*name).is_none_or(|next| !aliases.contains_key(next));
                 self.plain(aliases.get(c).filter(is_short).with_context(|| format!("unknown type `{c}`"))?)?
             }
         })
@@ -144,15 +144,15 @@ impl Types<'_> {
         let written = next.filter(|next| pattern!(r"^p(Num\w+|\w*SizeRet)$").is_match(next));
         let written = written.filter(|_| piece.tags().contains("out]")).map(|next| Ref::from(*next));
         let sibling = |name: &str| {
-            let at = names.iter().position(|it| *it == name).with_context(|| format!("there is no `{name}`"))?;
+            let at = names.iter().position(|other| *other == name).with_context(|| format!("there is no `{name}`"))?;
             self.plain(split(&siblings[at])?.0)
         };
         let count = |member: Option<&str>| {
             let is_number = |ty: &Type| matches!(ty, Type::U32 | Type::U64);
             ensure!(member.map(sibling).transpose()?.as_ref().is_none_or(is_number), "its count is no number");
-            let stored = written.as_ref().map(|it| sibling(&it.name)).transpose()?;
+            let stored = written.as_ref().map(|written| sibling(&written.name)).transpose()?;
             ensure!(
-                stored.is_none_or(|it| matches!(it, Type::Pointer(of) if is_number(&of))),
+                stored.is_none_or(|ty| matches!(ty, Type::Pointer(of) if is_number(&of))),
                 "its count is no number"
             );
             Ok(Count { member: member.map(Ref::from), plus: rule.plus, written: written.clone(), max: rule.max })
@@ -175,7 +175,7 @@ impl Types<'_> {
         } else if let Some(tag) = pattern!(r"\[tagged_by\((\w+)\)\]").captures(&piece.comment) {
             let at = names.iter().position(|name| **name == tag[1]).context("its tag is missing")?;
             let is_enum = |name: &&&str| matches!(sibling(name), Ok(Type::Enum(_)));
-            let last_enum = names.split(|it| *it == name).next().and_then(|before| before.iter().rfind(is_enum));
+            let last_enum = names.split(|other| *other == name).next().and_then(|before| before.iter().rfind(is_enum));
             ensure!(last_enum == Some(&names[at]), "readers take the last enum before a union for its tag");
             Type::Union { tag: tag[1].into(), cases: self.cases(c, split(&siblings[at])?.0, siblings)? }
         } else if len.is_some() {
@@ -194,7 +194,7 @@ impl Types<'_> {
             let name = self.overrides.cases.get(constant);
             let name = name.with_context(|| format!("{constant} is not among the [cases] of ur-abi/overrides.toml"));
             if let Some(name) = self.skipping(name).filter(|name| !name.is_empty()) {
-                let member = union.pieces.iter().find(|piece| split(piece).is_ok_and(|it| it.1 == name));
+                let member = union.pieces.iter().find(|piece| split(piece).is_ok_and(|parts| parts.1 == name));
                 let member = member.with_context(|| format!("{} has no member {name}", union.name))?;
                 cases.push(Case { when, name: name.clone(), ty: self.member_type(&union.name, member, siblings)? });
             }

@@ -79,11 +79,12 @@ impl Advice {
 
     /// Of all processes, with the highest gain first. A gain under 2% of the run, or under 2 ms, is none.
     pub(crate) fn ranked(all: impl Iterator<Item = Self>, run_ns: u64) -> Vec<Self> {
-        let mut all: Vec<_> = all.filter(|it| it.gain_ns >= (run_ns / 50).max(2_000_000)).collect();
-        all.sort_by_key(|it| Reverse(it.gain_ns));
+        let mut all: Vec<_> = all.filter(|advice| advice.gain_ns >= (run_ns / 50).max(2_000_000)).collect();
+        all.sort_by_key(|advice| Reverse(advice.gain_ns));
         let mut first_rank = FxHashMap::default();
-        all.retain(|it| {
-            *first_rank.entry((it.rule, it.source.clone(), it.kernel.clone())).or_insert(it.rank) == it.rank
+        all.retain(|advice| {
+            *first_rank.entry((advice.rule, advice.source.clone(), advice.kernel.clone())).or_insert(advice.rank)
+                == advice.rank
         });
         all
     }
@@ -108,7 +109,7 @@ pub struct Advisor<'a> {
 
 fn asks_of_device(function: &Function) -> bool {
     function.question().is_some()
-        && function.subject().and_then(|it| it.ty.handle()).is_some_and(|it| it.name == "device")
+        && function.subject().and_then(|param| param.ty.handle()).is_some_and(|kind| kind.name == "device")
 }
 
 impl<'a> Advisor<'a> {
@@ -117,7 +118,7 @@ impl<'a> Advisor<'a> {
         let is_watched = process.release.schema.functions.iter().zip(&process.release.roles).map(|(function, role)| {
             let effects = &function.effects;
             let is_memory = role.memory.is_some() || effects.allocates.is_some() || effects.frees.is_some();
-            let is_code = effects.action.is_some_and(|it| it != ur_abi::Action::SetArgument);
+            let is_code = effects.action.is_some_and(|action| action != ur_abi::Action::SetArgument);
             is_memory || is_code || effects.submits.is_some() || effects.waits.is_some() || asks_of_device(function)
         });
         let ((patterns, builds, sizes, migrations, is_gpu, device_ns), copies) =
@@ -156,11 +157,13 @@ impl<'a> Advisor<'a> {
             return self.sizes.see(call);
         }
         self.copies.see(call, mark);
-        if function.is_query() && call.args().asked().is_some_and(|it| it.name == "UR_DEVICE_INFO_TYPE") {
+        if function.is_query() && call.args().asked().is_some_and(|query| query.name == "UR_DEVICE_INFO_TYPE") {
             call.args().visit_outputs(&mut |leaf: Leaf| {
                 if let Leaf::Enum(kinds, kind) = leaf {
-                    self.is_gpu
-                        .insert(call.args().word(0), kinds.constant(kind).is_some_and(|it| it.name.ends_with("_GPU")));
+                    self.is_gpu.insert(
+                        call.args().word(0),
+                        kinds.constant(kind).is_some_and(|constant| constant.name.ends_with("_GPU")),
+                    );
                 }
             });
         }
@@ -186,8 +189,9 @@ impl<'a> Advisor<'a> {
     }
 
     fn is_on_gpu(&self, queue: u64, at: u64) -> bool {
-        let Some(queue) = self.process.noted(queue, at).map(|it| &it.object) else { return false };
-        let by_backend = queue.backend.as_deref().is_some_and(|it| ["cuda", "hip", "level_zero"].contains(&it));
+        let Some(queue) = self.process.noted(queue, at).map(|noted| &noted.object) else { return false };
+        let by_backend =
+            queue.backend.as_deref().is_some_and(|backend| ["cuda", "hip", "level_zero"].contains(&backend));
         queue.device.and_then(|device| self.is_gpu.get(&device).copied()).unwrap_or(by_backend)
     }
 
@@ -236,18 +240,18 @@ impl<'a> Advisor<'a> {
 
     fn pageable_copies(&self) -> Option<Advice> {
         let large = || self.copies.stretches.iter().filter(|((_, bytes), _)| *bytes >= LEAST_PINNED);
-        let pinned = || large().filter(|(_, it)| it.memory == HostMemory::Pinned);
+        let pinned = || large().filter(|(_, stretch)| stretch.memory == HostMemory::Pinned);
         let ns_a_byte = [0, 1].map(|way| {
-            let (ns, bytes) = pinned().fold((0.0, 0.0), |all, ((_, bytes), it)| {
-                (all.0 + it.flows[way].ns as f64, all.1 + it.flows[way].timed as f64 * *bytes as f64)
+            let (ns, bytes) = pinned().fold((0.0, 0.0), |all, ((_, bytes), stretch)| {
+                (all.0 + stretch.flows[way].ns as f64, all.1 + stretch.flows[way].timed as f64 * *bytes as f64)
             });
             (bytes > 0.0).then(|| ns / bytes)
         });
         let (mut gain, mut copies, mut shares) = (0.0, 0, Shares::default());
         for ((_, bytes), stretch) in
-            large().filter(|(_, it)| it.memory == HostMemory::Pageable && Self::trips(it).is_none())
+            large().filter(|(_, stretch)| stretch.memory == HostMemory::Pageable && Self::trips(stretch).is_none())
         {
-            let is_repeated = stretch.flows.iter().map(|it| it.copies).sum::<u64>() >= LEAST_COPIES;
+            let is_repeated = stretch.flows.iter().map(|flow| flow.copies).sum::<u64>() >= LEAST_COPIES;
             if !is_repeated || !self.is_on_gpu(stretch.queue, stretch.first.start) {
                 continue;
             }
@@ -273,7 +277,7 @@ impl<'a> Advisor<'a> {
             else {
                 continue;
             };
-            let name = self.process.noted(kernel, at).and_then(|it| it.name());
+            let name = self.process.noted(kernel, at).and_then(|noted| noted.name());
             let Some(name) =
                 name.filter(|_| is_gpu || launches.ns / launches.count.max(1) / (items / group) < SHORT_GROUP_NS)
             else {
@@ -294,15 +298,15 @@ impl<'a> Advisor<'a> {
     }
 
     fn page_migrations(&self) -> impl Iterator<Item = Advice> {
-        self.migrations.all.values().filter_map(|it| {
-            let (kernel, _) = it.kernels.iter().max_by_key(|(_, ns)| **ns)?;
-            let others = if it.kernels.len() > 1 {
-                format!(" and {}", count(it.kernels.len() as u64 - 1, "other kernel"))
+        self.migrations.all.values().filter_map(|migrations| {
+            let (kernel, _) = migrations.kernels.iter().max_by_key(|(_, ns)| **ns)?;
+            let others = if migrations.kernels.len() > 1 {
+                format!(" and {}", count(migrations.kernels.len() as u64 - 1, "other kernel"))
             } else {
                 String::new()
             };
-            let (way, remedy) = match it.bytes {
-                _ if it.is_first_touch() => (
+            let (way, remedy) = match migrations.bytes {
+                _ if migrations.is_first_touch() => (
                     "as the device first touched them",
                     "Prefetch it before the first launch, or allocate it with malloc_device",
                 ),
@@ -315,10 +319,13 @@ impl<'a> Advisor<'a> {
                     "Prefetch it before each launch, or keep it on the device with malloc_device",
                 ),
             };
-            let message =
-                format!("{kernel}{others} waited {} for pages of shared memory {way}. {remedy}", duration(it.ns));
-            let advice = self.advice(AdviceKind::PageMigration, self.migrations.gain_ns(it), it.origin, message);
-            Some(Advice { kernel: Some(kernel.clone()), call: it.call, ..advice })
+            let message = format!(
+                "{kernel}{others} waited {} for pages of shared memory {way}. {remedy}",
+                duration(migrations.ns)
+            );
+            let advice =
+                self.advice(AdviceKind::PageMigration, self.migrations.gain_ns(migrations), migrations.origin, message);
+            Some(Advice { kernel: Some(kernel.clone()), call: migrations.call, ..advice })
         })
     }
 
@@ -348,8 +355,8 @@ impl<'a> Advisor<'a> {
             duration(ns)
         );
         let advice =
-            self.advice(AdviceKind::Jit, (ns as f64 * CACHE_SAVES) as u64, longest.map_or(0, |it| it.2), message);
-        Advice { kernel: longest.map(|it| it.1.clone()), ..advice }
+            self.advice(AdviceKind::Jit, (ns as f64 * CACHE_SAVES) as u64, longest.map_or(0, |build| build.2), message);
+        Advice { kernel: longest.map(|build| build.1.clone()), ..advice }
     }
 
     /// For a kernel whose launches took `ns` in all.

@@ -28,7 +28,7 @@ impl Builds {
                     let is_size = matches!(param.meaning, Some(Meaning::CodeSize | Meaning::BinarySize));
                     self.module_sizes.extend(leaf.word().filter(|_| is_size));
                 });
-                match function.params.iter().any(|it| it.meaning == Some(Meaning::Code)) {
+                match function.params.iter().any(|param| param.meaning == Some(Meaning::Code)) {
                     true => self.intermediate.insert(program),
                     false => self.intermediate.remove(&program),
                 };

@@ -68,7 +68,7 @@ impl Copies {
 
     /// The address, if this side of a copy is the host's memory.
     fn on_host(&self, call: &CallView, side: &Option<Region>) -> Option<(u64, HostMemory)> {
-        let side = side.as_ref().filter(|it| call.declaration().kind_of(Some(&it.at)).is_none())?;
+        let side = side.as_ref().filter(|side| call.declaration().kind_of(Some(&side.at)).is_none())?;
         let address = call.args().word(side.at.offset);
         match call.allocations.holding(address).map(|held| held.space) {
             None => Some((address, HostMemory::Pageable)),

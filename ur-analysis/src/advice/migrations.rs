@@ -51,13 +51,14 @@ impl<'a> Migrations<'a> {
                 (self.prefetched.0.saturating_add(bytes), self.prefetched.1.saturating_add(span.end - span.start));
             return None;
         }
-        let (origin, call) = (migration.allocated.map_or(0, |it| it.source), span.allocated_by());
+        let (origin, call) = (migration.allocated.map_or(0, |origin| origin.source), span.allocated_by());
         let line = process.source(origin);
         let key = (line, call.filter(|_| line.is_none() && self.all.len() < MAX_FOLLOWED));
         let paged = self.all.entry(key).or_insert_with(|| Paged { origin, call, ..Paged::default() });
         let moved = &mut paged.bytes[usize::from(span.span.to == Space::Host)];
         *moved = moved.saturating_add(bytes);
-        let kernel = process.subject(&migration.during?).and_then(|it| it.name()).map_or("a graph", |it| &it.short);
+        let kernel =
+            process.subject(&migration.during?).and_then(|noted| noted.name()).map_or("a graph", |name| &name.short);
         let ns = span.end.saturating_sub(span.start.max(self.counted_until));
         self.counted_until = self.counted_until.max(span.end);
         paged.ns += ns;

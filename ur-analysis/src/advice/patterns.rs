@@ -204,7 +204,7 @@ impl Patterns {
             (_, Some(Action::Load), _) => _ = self.programs.insert(args.value(&effects.creates)?, identity(call, 0)),
             (_, Some(Action::Wrap), _) => _ = self.programs.remove(&args.value(&effects.creates)?),
             (_, Some(Action::Specialize), _) => {
-                self.programs.entry(args.word(0)).and_modify(|it| *it = identity(call, *it));
+                self.programs.entry(args.word(0)).and_modify(|hash| *hash = identity(call, *hash));
             }
             (_, Some(Action::Build), _) => {
                 let code = self.programs.get(&args.word(function.handle("program")?.offset))?;

@@ -42,7 +42,7 @@ impl Sizes {
     #[inline]
     pub fn time(&mut self, span: &DeviceView, kernel: u32) -> Option<()> {
         let shape = self.shapes.of(span)?;
-        if self.all.get(self.latest).is_none_or(|it| (it.0, it.1) != (kernel, shape)) {
+        if self.all.get(self.latest).is_none_or(|latest| (latest.0, latest.1) != (kernel, shape)) {
             self.latest = self.positions.get(&(kernel, shape)).copied().or_else(|| self.add(span, kernel, shape))?;
         }
         let (launches, weight) = (&mut self.all[self.latest].2, span.weight().unwrap_or(1));

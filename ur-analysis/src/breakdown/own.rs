@@ -47,9 +47,9 @@ impl OwnTimes {
         let (mut inside, mut outside) = (u64::from(self.all.call), u64::from(self.all.between));
         let ns = call.duration().unwrap_or(0);
         if call.process.release.roles[call.function].launches {
-            for it in call.backend().map(|at| &self.backends[at]).into_iter().chain([&self.all]) {
-                inside += (ns.saturating_mul(it.launch_percent.into()) / 100).min(it.launch.into());
-                outside += u64::from(it.before_launch);
+            for estimates in call.backend().map(|at| &self.backends[at]).into_iter().chain([&self.all]) {
+                inside += (ns.saturating_mul(estimates.launch_percent.into()) / 100).min(estimates.launch.into());
+                outside += u64::from(estimates.before_launch);
             }
         }
         // An estimate is for a usual program. In a tight loop it must not take all of a call, or of the time before it.
@@ -68,7 +68,7 @@ impl OwnTimes {
 
     /// What belongs to no call. To be taken once.
     pub fn of_process(&mut self) -> u64 {
-        let ns = self.backends.iter().map(|it| u64::from(it.once)).sum();
+        let ns = self.backends.iter().map(|backend| u64::from(backend.once)).sum();
         (self.estimated_ns, self.total_ns) = (self.estimated_ns + ns, self.total_ns.saturating_add(ns));
         ns
     }

@@ -61,7 +61,7 @@ impl Part {
     /// Of the time in a call in which it waits for no work.
     pub(super) fn of_call(function: &Function) -> Self {
         let effects = &function.effects;
-        let subject = function.subject().and_then(|it| it.ty.handle()).map(|it| it.name.as_str());
+        let subject = function.subject().and_then(|param| param.ty.handle()).map(|kind| kind.name.as_str());
         let (made, released) =
             (function.kind_of(effects.creates.as_ref()), function.kind_of(effects.releases.as_ref()));
         match (effects.action, made, subject) {

@@ -113,16 +113,16 @@ pub struct Sweep<'a> {
 impl<'a> Sweep<'a> {
     pub fn new(timeline: &Timeline<'a>, process: &'a Process) -> Self {
         let (filter, runtime) = (timeline.filter(), &process.runtime);
-        let kinds = process.release.schema.functions.iter().map(|it| {
+        let kinds = process.release.schema.functions.iter().map(|function| {
             let is_memory_or_queue =
-                matches!(it.kind_of(it.effects.releases.as_ref()), Some("mem" | "queue" | "context"));
-            let waits = match it.work().filter(|_| it.launches()) {
+                matches!(function.kind_of(function.effects.releases.as_ref()), Some("mem" | "queue" | "context"));
+            let waits = match function.work().filter(|_| function.launches()) {
                 Some(work) if work.is_transfer() => Waits::IfBusy,
-                _ if it.launches() || it.effects.frees.is_some() || is_memory_or_queue => Waits::IfLong,
-                _ if it.effects.waits.is_some() => Waits::Always,
+                _ if function.launches() || function.effects.frees.is_some() || is_memory_or_queue => Waits::IfLong,
+                _ if function.effects.waits.is_some() => Waits::Always,
                 _ => Waits::Never,
             };
-            (Part::of_call(it), waits)
+            (Part::of_call(function), waits)
         });
         let has_all_calls =
             runtime.only.is_empty() && runtime.skip.is_empty() && filter.names.keeps_all() && !filter.failed;
@@ -137,7 +137,7 @@ impl<'a> Sweep<'a> {
             process,
             kinds: kinds.collect(),
             outside: if has_all_calls && process.status.errno == 0 { Part::Host } else { Part::Other },
-            first_tid: process.threads.first().map_or(0, |it| it.tid),
+            first_tid: process.threads.first().map_or(0, |thread| thread.tid),
             launchers: FxHashSet::default(),
             now: filter.from_ns.max(process.start_ns()),
             until: filter.to_ns.unwrap_or(u64::MAX),
@@ -168,9 +168,9 @@ impl<'a> Sweep<'a> {
     #[inline]
     fn awaited_by(&self, call: &OpenCall) -> Option<usize> {
         let frontier = self.awaited.get(&call.end);
-        let is_awaited = |it: &OpenSpan| frontier.zip(it.task).is_none_or(|(all, task)| all.holds(task));
-        let awaited = self.spans.iter().enumerate().filter(|(_, it)| is_awaited(it));
-        awaited.max_by_key(|(_, it)| (it.is_migration, Part::of_work(it.work.0))).map(|(at, _)| at)
+        let is_awaited = |span: &OpenSpan| frontier.zip(span.task).is_none_or(|(all, task)| all.holds(task));
+        let awaited = self.spans.iter().enumerate().filter(|(_, span)| is_awaited(span));
+        awaited.max_by_key(|(_, span)| (span.is_migration, Part::of_work(span.work.0))).map(|(at, _)| at)
     }
 
     /// How much of the next stretch is our own. The threads that are in calls have equal shares of it.
@@ -256,19 +256,19 @@ impl<'a> Sweep<'a> {
     #[inline(always)]
     fn advance_plainly(&mut self, to: u64) {
         while self.now < to {
-            let ends = self.calls.iter().map(|it| it.end).chain(self.spans.iter().map(|it| it.end));
+            let ends = self.calls.iter().map(|call| call.end).chain(self.spans.iter().map(|span| span.end));
             let next = ends.fold(to, u64::min).max(self.now);
             self.spend(next - self.now);
             self.now = next;
-            self.calls.retain(|it| it.end > next);
-            if self.spans.iter().any(|it| it.end <= next) {
+            self.calls.retain(|call| call.end > next);
+            if self.spans.iter().any(|span| span.end <= next) {
                 self.end_spans();
             }
         }
     }
 
     fn end_spans(&mut self) {
-        for span in self.spans.extract_if(.., |it| it.end <= self.now).filter(|it| it.waited_ns > 0) {
+        for span in self.spans.extract_if(.., |span| span.end <= self.now).filter(|span| span.waited_ns > 0) {
             *self.blamed.entry(span.work).or_default() += span.waited_ns;
         }
         if self.spans.is_empty() {
@@ -344,21 +344,21 @@ impl<'a> Sweep<'a> {
             return;
         }
         self.advance(span.start);
-        let (it, launch) = (span.span, span.span.submitted.unwrap_or_default());
-        let work = (it.work, subject, span.variant());
+        let (timed, launch) = (span.span, span.span.submitted.unwrap_or_default());
+        let work = (timed.work, subject, span.variant());
         if self.busy_until.insert(launch.queue, span.end) <= span.submitted_ns() {
             self.hidden_ns = 0;
         }
         if let Some((start, before)) = self.idle.since.take()
             && self.gaps.get(GAPS - 1).is_none_or(|shortest| shortest.parts.total() < self.now - start)
         {
-            let at = self.gaps.partition_point(|it| it.parts.total() >= self.now - start);
+            let at = self.gaps.partition_point(|gap| gap.parts.total() >= self.now - start);
             let parts = self.parts.since(&before);
             let filler = self.idle.largest(parts.largest());
             self.gaps.insert(at, Gap { start, parts, filler, next: work, origin: launch.origin.source });
             self.gaps.truncate(GAPS);
         }
-        let is_migration = it.migration().is_some_and(|it| it.during.is_some());
+        let is_migration = timed.migration().is_some_and(|migration| migration.during.is_some());
         self.spans.push(OpenSpan { end: span.end, work, queue: launch.queue, task, is_migration, waited_ns: 0 });
     }
 
@@ -377,15 +377,15 @@ impl<'a> Sweep<'a> {
                     }
                     model.see(&call, |_, facts| {
                         tasks.extend(facts.task.map(|task| (call.id, task)));
-                        let waited = Some(&facts.waited).filter(|it| !it.tasks().is_empty());
-                        sweep.awaited.extend(waited.map(|it| (call.end.unwrap_or(u64::MAX), it.clone())));
+                        let waited = Some(&facts.waited).filter(|frontier| !frontier.tasks().is_empty());
+                        sweep.awaited.extend(waited.map(|frontier| (call.end.unwrap_or(u64::MAX), frontier.clone())));
                     });
                 }
                 Event::Device(span) if span.suspect.is_none() => {
                     let is_node = span.span.appended.is_some();
                     let task =
                         span.call().and_then(|id| if is_node { tasks.get(&id).copied() } else { tasks.remove(&id) });
-                    sweep.span(&span, span.subject().map_or(0, |it| it.object.number), task);
+                    sweep.span(&span, span.subject().map_or(0, |noted| noted.object.number), task);
                 }
                 _ => {}
             }
@@ -406,7 +406,7 @@ impl<'a> Sweep<'a> {
             host.finish();
             self.host = Some(host);
         }
-        self.spans.iter_mut().for_each(|it| it.end = 0);
+        self.spans.iter_mut().for_each(|span| span.end = 0);
         self.end_spans();
         // Some of our work is recorded only after the host's time that holds it.
         let is_whole = from == 0 && self.until == u64::MAX;

@@ -31,7 +31,7 @@ fn limits(known: &Known) -> Vec<String> {
         (!sight.blind.is_empty(), "objects are checked only between pauses, and after the start of the ring"),
         (known.process.exit.is_none(), "leaks are not checked in a process that has not exited normally"),
     ];
-    limits.into_iter().filter(|it| it.0).map(|it| it.1.into()).chain(known.notes()).collect()
+    limits.into_iter().filter(|limit| limit.0).map(|limit| limit.1.into()).chain(known.notes()).collect()
 }
 
 impl<'a> Checker<'a> {
@@ -88,7 +88,7 @@ impl<'a> Checker<'a> {
             memory::check_leaks(&known, &mut self.findings);
             handles::check_leaks(&known, &mut self.findings);
         }
-        self.advice.found(known.process).into_iter().for_each(|it| self.findings.advice(it));
+        self.advice.found(known.process).into_iter().for_each(|advice| self.findings.advice(advice));
         let (kernels, more) = self.work.finish(&known, &mut self.findings);
         let of_data = data::check(&mut self.findings, &self.kept);
         let of_data = of_data.unwrap_or_else(|error| vec![format!("data is not checked: {error:#}")]);

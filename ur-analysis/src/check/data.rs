@@ -60,9 +60,9 @@ impl<'a> Rules<'a, '_> {
             "{name} wrote {} {side} of {way}, which is {size} bytes of {space} memory. The nearest is at offset {offset}",
             count(bytes.into(), "byte")
         );
-        let history = memory.allocated.iter().map(|it| ("allocated", self.mark(it))).collect();
+        let history = memory.allocated.iter().map(|origin| ("allocated", self.mark(origin))).collect();
         let (at, kernel) =
-            (self.mark(&launch.launch.origin), launch.launch.dispatches().next().map_or(0, |it| it.kernel));
+            (self.mark(&launch.launch.origin), launch.launch.dispatches().next().map_or(0, |dispatch| dispatch.kernel));
         let is_known = |finding: &Finding| {
             finding.rule == Rule::KernelOutOfBounds
                 && finding.severity == Severity::Error
@@ -81,8 +81,12 @@ impl<'a> Rules<'a, '_> {
     fn place(Maker { launch, change, .. }: Maker, float: usize) -> Option<String> {
         let (memory, offset, size) =
             (&launch.memory(change.memory)?.memory, change.new_nans[float]?, FLOAT_SIZES[float]);
-        let first = launch.launch.dispatches().flat_map(|it| &it.references).find(|it| it.memory == memory.id);
-        let element = (offset as i64 - first.map_or(0, |it| it.at)).div_euclid(size as i64);
+        let first = launch
+            .launch
+            .dispatches()
+            .flat_map(|dispatch| &dispatch.references)
+            .find(|reference| reference.memory == memory.id);
+        let element = (offset as i64 - first.map_or(0, |reference| reference.at)).div_euclid(size as i64);
         Some(format!("element {element} ({}) of {}", Element { is_float: true, size }, launch.way_to(memory)))
     }
 
@@ -90,8 +94,9 @@ impl<'a> Rules<'a, '_> {
         let Maker { launch, change, is_result } = maker;
         let (name, place, at) =
             (self.capture.name(&launch.launch), Self::place(maker, float)?, self.mark(&launch.launch.origin));
-        let mut values = launch.launch.dispatches().flat_map(|it| &it.arguments);
-        let given = values.find(|(_, it)| it.bytes().chunks(FLOAT_SIZES[float]).any(|it| it == quiet_nan(float)));
+        let mut values = launch.launch.dispatches().flat_map(|dispatch| &dispatch.arguments);
+        let given =
+            values.find(|(_, value)| value.bytes().chunks(FLOAT_SIZES[float]).any(|chunk| chunk == quiet_nan(float)));
         let (at, message, history) = match (is_result, change.by[float], given) {
             (true, _, Some((index, _))) => {
                 (at, format!("the host gave {name} a NaN as argument {index}, and it wrote one to {place}"), vec![])
@@ -107,7 +112,7 @@ impl<'a> Rules<'a, '_> {
                 (at, format!("{place} of {name} was a NaN before the launch: the host or {others} wrote it"), vec![])
             }
         };
-        let kernel = launch.launch.dispatches().next().map_or(0, |it| it.kernel);
+        let kernel = launch.launch.dispatches().next().map_or(0, |dispatch| dispatch.kernel);
         self.findings.case(Rule::Nan, Severity::Warning, at, kernel.into(), || (message, history));
         self.has_nan = true;
         Some(())
@@ -116,8 +121,8 @@ impl<'a> Rules<'a, '_> {
     fn follow(&mut self, launch: &'a Captured, change: &'a Change, is_result: bool) {
         for float in 0..FLOAT_SIZES.len() {
             // A kernel that is given a NaN only passes it on.
-            let mut given = launch.reached.iter().filter(|it| is_result && it.before.nans[float].is_some());
-            let maker = given.find_map(|it| self.makers.get(&(it.memory.id, float)).copied());
+            let mut given = launch.reached.iter().filter(|reached| is_result && reached.before.nans[float].is_some());
+            let maker = given.find_map(|reached| self.makers.get(&(reached.memory.id, float)).copied());
             match (change.nans[float], change.new_nans[float]) {
                 (None, _) => _ = self.makers.remove(&(change.memory, float)),
                 (_, Some(_)) => {
@@ -141,22 +146,22 @@ impl<'a> Rules<'a, '_> {
     fn nans(&mut self, launch: &'a Captured) {
         launch.launch.inputs.iter().for_each(|change| self.follow(launch, change, false));
         let used = |memory| self.uses.of_memory(&launch.launch, memory);
-        let changes = launch.outcome().map_or(&[][..], |it| &it.changes);
-        let made = changes
-            .iter()
-            .find_map(|it| Some((it, float(used(it.memory).written).filter(|&float| it.new_nans[float].is_some())?)));
+        let changes = launch.outcome().map_or(&[][..], |results| &results.changes);
+        let made = changes.iter().find_map(|change| {
+            Some((change, float(used(change.memory).written).filter(|&float| change.new_nans[float].is_some())?))
+        });
         // Memory of no known type may hold the same NaN.
-        let is_given = |it: &Reached| match (used(it.memory.id), made) {
-            (used, Some((_, size))) if !used.is_unread && used.read.is_none() => it.before.nans[size].is_some(),
-            (used, _) => float(used.read).is_some_and(|float| it.before.nans[float].is_some()),
+        let is_given = |reached: &Reached| match (used(reached.memory.id), made) {
+            (used, Some((_, size))) if !used.is_unread && used.read.is_none() => reached.before.nans[size].is_some(),
+            (used, _) => float(used.read).is_some_and(|float| reached.before.nans[float].is_some()),
         };
-        let given: Vec<_> = launch.reached.iter().filter(|it| is_given(it)).collect();
-        let earlier = given.iter().filter(|_| !self.has_nan).find_map(|it| {
-            let size = float(used(it.memory.id).read).or(made.map(|it| it.1))?;
+        let given: Vec<_> = launch.reached.iter().filter(|reached| is_given(reached)).collect();
+        let earlier = given.iter().filter(|_| !self.has_nan).find_map(|reached| {
+            let size = float(used(reached.memory.id).read).or(made.map(|made| made.1))?;
             // A pool holds integers too, so there it counts only if the launch passes it on.
-            let is_float =
-                float(self.uses.element(it.memory.id)) == Some(size) && self.is_largest_integer(it, size) != Some(true);
-            Some((*self.makers.get(&(it.memory.id, size)).filter(|_| is_float || made.is_some())?, size))
+            let is_float = float(self.uses.element(reached.memory.id)) == Some(size)
+                && self.is_largest_integer(reached, size) != Some(true);
+            Some((*self.makers.get(&(reached.memory.id, size)).filter(|_| is_float || made.is_some())?, size))
         });
         let own =
             made.filter(|_| given.is_empty()).map(|(change, size)| (Maker { launch, change, is_result: true }, size));
@@ -183,7 +188,11 @@ pub fn check(findings: &mut Findings, kept: &FxHashSet<u64>) -> Result<Vec<Strin
     let (mut lacking, mut untyped) = (0, 0);
     for launch in &capture.launches {
         rules.nans(launch);
-        launch.outcome().iter().flat_map(|it| &it.overruns).for_each(|&it| _ = rules.overrun(launch, it));
+        launch
+            .outcome()
+            .iter()
+            .flat_map(|outcome| &outcome.overruns)
+            .for_each(|&overrun| _ = rules.overrun(launch, overrun));
         rules.has_gap |= launch.outcome().is_none();
         lacking += u64::from(launch.outcome().is_none());
         untyped += u64::from(launch.outcome().is_some() && !rules.uses.knows(&launch.launch));
@@ -196,5 +205,5 @@ pub fn check(findings: &mut Findings, kept: &FxHashSet<u64>) -> Result<Vec<Strin
         ),
         (untyped > 0, format!("NaNs are not looked for in {}, whose code could not be read", count(untyped, "launch"))),
     ];
-    Ok(limits.into_iter().filter(|it| it.0).map(|it| it.1).collect())
+    Ok(limits.into_iter().filter(|limit| limit.0).map(|limit| limit.1).collect())
 }

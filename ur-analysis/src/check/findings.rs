@@ -84,7 +84,7 @@ impl Cited {
     pub(super) fn new(process: &Process, what: &'static str, mark: Mark) -> Self {
         // A recording of one launch has no calls, and so no schema.
         let function = process.release.schema.functions.get(usize::from(mark.function));
-        let function = function.map_or("launch".into(), |it| it.name.clone());
+        let function = function.map_or("launch".into(), |declared| declared.name.clone());
         let (source, stack) = (process.source(mark.origin).cloned(), process.stack(mark.origin).to_vec());
         Self { what, call: mark.id, function, start_ns: mark.start, source, stack, name: None }
     }
@@ -119,7 +119,8 @@ impl<'a> Findings<'a> {
         if self.disabled.contains(&rule) || !(at.is_kept || describe.1.iter().any(|(_, mark)| mark.is_kept)) {
             return None;
         }
-        let line = (at.origin != 0).then(|| self.process.source(at.origin)).flatten().filter(|it| it.line.is_some());
+        let line =
+            (at.origin != 0).then(|| self.process.source(at.origin)).flatten().filter(|source| source.line.is_some());
         let case = case
             .or(line.map(|line| FxBuildHasher.hash_one(line.line_key())))
             .or((rule == Rule::HandleLeak).then_some(0));

@@ -43,8 +43,7 @@ impl<'a> Graphs<'a> {
         if let Some((origin, capture)) =
             facts.captured_by.and_then(|queue| Some((queue, self.captures.get_mut(&queue)?)))
         {
-            let is_in_order =
-                matches!(known.objects.get(origin).map(|it| &it.state), Some(State::Queue(queue)) if queue.in_order);
+            let is_in_order = matches!(known.objects.get(origin).map(|object| &object.state), Some(State::Queue(queue)) if queue.in_order);
             capture.has_branches |= !is_in_order || args.value(&effects.queue) != Some(origin);
             capture.is_partial |= job.is_none_or(|job| matches!(job.work, ur_abi::Work::Graph | ur_abi::Work::Native));
             capture.nodes.extend(job.cloned());

@@ -40,9 +40,9 @@ fn verb(way: Way) -> (&'static str, &'static str) {
 }
 
 /// Such as `axpy writes`, with ` through argument 0`.
-fn deed(it: &User, way: Way) -> (String, String) {
-    let graph = if it.turn.graph == 0 { "" } else { ", in a graph," };
-    (format!("{}{graph} {}", it.job.name(), verb(way).0), it.part().through_text())
+fn deed(user: &User, way: Way) -> (String, String) {
+    let graph = if user.turn.graph == 0 { "" } else { ", in a graph," };
+    (format!("{}{graph} {}", user.job.name(), verb(way).0), user.part().through_text())
 }
 
 fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findings) {
@@ -53,16 +53,17 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
         Verdict::Somewhere(ways) => (ways, None, false),
         Verdict::Apart | Verdict::Unjudged => return,
     };
-    let side = |it: &User| {
-        FxBuildHasher.hash_one((it.job.family(), known.process.source(it.job.mark.origin).map(Source::line_key)))
+    let side = |user: &User| {
+        FxBuildHasher.hash_one((user.job.family(), known.process.source(user.job.mark.origin).map(Source::line_key)))
     };
     let mut sides = [&old, &new].map(side);
     sides.sort_unstable();
     findings.case(Rule::Race, Severity::of(is_sure), new.turn.mark, FxBuildHasher.hash_one(sides), || {
         let ((first, first_through), (second, second_through)) = (deed(&old, ways[0]), deed(&new, ways[1]));
         let (earlier, later) = (old.turn.mark.id, new.turn.mark.id);
-        let queue =
-            |it: &User| known.objects.last_seen(it.turn.queue).map_or("a queue".into(), |it| it.name.to_string());
+        let queue = |user: &User| {
+            known.objects.last_seen(user.turn.queue).map_or("a queue".into(), |object| object.name.to_string())
+        };
         let mend = match (old.turn.queue, new.turn.queue) {
             (0, _) => format!("Make the node of #{later} depend on that of #{earlier}"),
             (a, b) if a == b => {
@@ -83,7 +84,8 @@ fn report(known: &Known, Clash(verdict, [old, new]): Clash, findings: &mut Findi
         let message = format!(
             "{second} {place}{second_through}, {first} it{first_through}, and nothing orders them.{doubt} {mend}"
         );
-        let nodes = [&old, &new].into_iter().filter(|it| it.turn.graph != 0).map(|it| ("appended", it.job.mark));
+        let nodes =
+            [&old, &new].into_iter().filter(|user| user.turn.graph != 0).map(|user| ("appended", user.job.mark));
         (message, [(verb(ways[0]).1, old.turn.mark)].into_iter().chain(nodes).chain(area.history()).collect())
     });
 }
@@ -107,8 +109,8 @@ impl<'a> Races<'a> {
         let (args, effects) = (call.args(), &call.declaration().effects);
         if let Some(list) = &effects.after {
             let is_foreign = |event| match known.objects.last_seen(event) {
-                Some(it) => {
-                    known.process.release.schema.functions[usize::from(it.made.function)].effects.action
+                Some(recorded) => {
+                    known.process.release.schema.functions[usize::from(recorded.made.function)].effects.action
                         == Some(Action::Wrap)
                 }
                 None => known.sight.blind.is_empty(),
@@ -116,9 +118,9 @@ impl<'a> Races<'a> {
             args.values(list, |event| self.is_blind |= known.sight.order && !call.failed() && is_foreign(event));
         }
         if let Some(((node, after), graph)) = facts.node.as_ref().zip(args.value(&effects.graph)) {
-            self.append(graph, *node, after, jobs).into_iter().for_each(|it| report(known, it, findings));
+            self.append(graph, *node, after, jobs).into_iter().for_each(|clash| report(known, clash, findings));
         } else if effects.action == Some(Action::Finalize) {
-            self.users.unjudged += self.graphs.remove(&args.word(0)).map_or(0, |it| it.users.unjudged);
+            self.users.unjudged += self.graphs.remove(&args.word(0)).map_or(0, |graph| graph.users.unjudged);
         }
         let Some(task) = facts.task.filter(|_| facts.is_followed && !self.is_blind) else {
             let runs = effects.queue.is_some() && facts.captured_by.is_none();
@@ -126,20 +128,20 @@ impl<'a> Races<'a> {
         };
         let is_idle = effects.submits == Some(Work::Other) && facts.accesses.is_empty();
         let is_gate = (is_idle && effects.allocates.is_none() && effects.frees.is_none())
-            || jobs.iter().any(|it| it.talks(Way::AtomicRead) && !it.talks(Way::AtomicUpdate));
-        let is_gated = self.gated.tasks().iter().any(|&it| known.order.is_pending(it) && facts.after.holds(it));
+            || jobs.iter().any(|job| job.talks(Way::AtomicRead) && !job.talks(Way::AtomicUpdate));
+        let is_gated = self.gated.tasks().iter().any(|&gate| known.order.is_pending(gate) && facts.after.holds(gate));
         if is_gate || is_gated {
             // The first of a lane stays, for as long as it holds the rest up.
-            if !self.gated.tasks().iter().any(|&it| it.lane == task.lane && known.order.is_pending(it)) {
+            if !self.gated.tasks().iter().any(|&gate| gate.lane == task.lane && known.order.is_pending(gate)) {
                 self.gated.add(task);
             }
-            self.users.unjudged += jobs.iter().filter(|it| !it.parts.is_empty()).count() as u64;
+            self.users.unjudged += jobs.iter().filter(|job| !job.parts.is_empty()).count() as u64;
             return jobs.iter().for_each(|job| judged(job, Some(Doubt::UnknownOrder)));
         }
         let turn = Turn::of(task, facts, call);
         let mut doubted = 0;
         for job in jobs {
-            let is_pending = |it| known.order.is_pending(it) && !self.told.holds(it);
+            let is_pending = |task| known.order.is_pending(task) && !self.told.holds(task);
             let is_whole = is_counted(job) && job.doubt.get().is_none();
             let added = self.users.add(job, turn, is_whole, is_pending, |task| facts.after.holds(task));
             added.clash.into_iter().for_each(|clash| report(known, clash, findings));
@@ -147,7 +149,7 @@ impl<'a> Races<'a> {
             doubted += added.doubted;
         }
         checked.doubt(Doubt::Overlap, doubted);
-        if jobs.iter().any(|it| it.talks(Way::AtomicWrite)) {
+        if jobs.iter().any(|job| job.talks(Way::AtomicWrite)) {
             self.told.join(&facts.after);
             self.told.add(task);
         }
@@ -159,7 +161,7 @@ impl<'a> Races<'a> {
         }
         let Nodes { order, frontiers, users } = self.graphs.get_mut(&graph)?;
         let mut before = Frontier::default();
-        after.iter().filter_map(|&node| frontiers.get(node as usize - 1)).for_each(|it| before.join(it));
+        after.iter().filter_map(|&node| frontiers.get(node as usize - 1)).for_each(|frontier| before.join(frontier));
         let (task, frontier) = order.submit(&before);
         frontiers.push(frontier);
         let job = jobs.first()?;
@@ -181,6 +183,6 @@ impl<'a> Races<'a> {
             ),
             (self.is_blind, "races are not checked once work has waited for a native event".into()),
         ];
-        limits.into_iter().filter(|it| it.0).map(|it| it.1)
+        limits.into_iter().filter(|limit| limit.0).map(|limit| limit.1)
     }
 }

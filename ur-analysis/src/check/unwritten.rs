@@ -115,11 +115,14 @@ impl Unwritten {
         if known.bypass.is_some() || !known.is_whole_at(call.start) {
             return self.areas.clear();
         }
-        let freed = args.value(&effects.frees).and_then(|it| known.memory.live(it)).map(|it| it.made);
-        let released =
-            args.value(&effects.releases).and_then(|it| known.objects.live(it)).filter(|it| it.references == 1);
-        freed.or(released.map(|it| it.made)).inspect(|it| _ = self.areas.remove(&it.id));
-        let is_blank = |(_, it): &(_, ur_model::Object)| matches!(&it.state, State::Buffer(it) if it.is_blank && it.made == facts.mark);
+        let freed =
+            args.value(&effects.frees).and_then(|address| known.memory.live(address)).map(|allocation| allocation.made);
+        let released = args
+            .value(&effects.releases)
+            .and_then(|handle| known.objects.live(handle))
+            .filter(|object| object.references == 1);
+        freed.or(released.map(|object| object.made)).inspect(|made| _ = self.areas.remove(&made.id));
+        let is_blank = |(_, object): &(_, ur_model::Object)| matches!(&object.state, State::Buffer(object) if object.is_blank && object.made == facts.mark);
         let is_on_device = facts.allocation.as_ref().is_some_and(|allocation| allocation.space == Space::Device);
         if (is_on_device && !known.lent.contains(&facts.mark.id)) || facts.objects.iter().any(is_blank) {
             self.areas.insert(facts.mark.id, Written::default());
@@ -135,7 +138,7 @@ impl Unwritten {
             return;
         }
         self.budget.grow();
-        let is_on_host = |it: &Part| matches!(it.area.kind, Kind::Plain | Kind::Usm(Space::Host));
+        let is_on_host = |part: &Part| matches!(part.area.kind, Kind::Plain | Kind::Usm(Space::Host));
         for part in &job.parts {
             let Some(written) = self.areas.get_mut(&part.area.key()) else { continue };
             // Programs copy blank memory around, and copy back more than they use. So does SYCL with its buffers.

@@ -91,7 +91,7 @@ impl<'a> Lane<'a> {
     }
 
     fn add(&mut self, new: User<'a>, is_pending: impl Fn(Task) -> bool) {
-        self.users.retain(|it| it.part().id != new.part().id && is_pending(it.turn.task));
+        self.users.retain(|user| user.part().id != new.part().id && is_pending(user.turn.task));
         let excess = self.users.drain(..self.users.len().saturating_sub(MOST_IN_A_LANE - 1)).next_back();
         self.forgotten = excess.map(|user| user.turn.task).or(self.forgotten);
         (self.last, self.hull) = (new.turn.task, OnceCell::new());
@@ -104,8 +104,8 @@ pub struct Clash<'a>(pub Verdict, pub [User<'a>; 2]);
 
 /// Two kernels that use atomics on one area may have an order of their own, such as a lock.
 fn share_atomics(jobs: [&Job; 2]) -> bool {
-    let [a, b] = jobs.map(|job| job.parts.iter().filter(|it| it.has(Way::is_atomic)).map(|it| it.area.key()));
-    a.into_iter().any(|key| b.clone().any(|it| it == key))
+    let [a, b] = jobs.map(|job| job.parts.iter().filter(|part| part.has(Way::is_atomic)).map(|part| part.area.key()));
+    a.into_iter().any(|key| b.clone().any(|other| other == key))
 }
 
 /// What a new job has to do with the work beside it.
@@ -148,21 +148,22 @@ impl<'a> Users<'a> {
             let (key, writes) = (part.area.key(), part.has(Way::writes));
             let lists = self.areas.entry(key).or_default();
             for list in &mut lists[usize::from(!writes)..] {
-                list.retain(|it| is_pending(it.last));
+                list.retain(|lane| is_pending(lane.last));
                 let is_near = |hull: Option<&Hull>| hull.zip(new.hull()).is_some_and(|(a, b)| overlap(a, b));
                 let is_beside = |task: Task| task.lane != turn.task.lane && is_pending(task) && !comes_after(task);
                 is_in_doubt |= list.iter().any(|lane| lane.forgotten.is_some_and(is_beside));
-                let lanes = list.iter().filter(|it| is_beside(it.last) && is_near(it.hull()));
-                let near = lanes.flat_map(|it| &it.users).filter(|it| is_near(it.hull()) && is_beside(it.turn.task));
+                let lanes = list.iter().filter(|lane| is_beside(lane.last) && is_near(lane.hull()));
+                let near =
+                    lanes.flat_map(|lane| &lane.users).filter(|user| is_near(user.hull()) && is_beside(user.turn.task));
                 // Runs of one graph take turns.
-                for old in near.filter(|it| turn.graph == 0 || it.turn.graph != turn.graph) {
+                for old in near.filter(|user| turn.graph == 0 || user.turn.graph != turn.graph) {
                     let judge = || judge([old.part(), part], &mut self.budget.0);
                     let verdict = *self.verdicts.entry([key, old.part().id, new.part().id]).or_insert_with(judge);
-                    let rank = |verdict: Verdict, it: &User| (verdict.rank(), it.turn.task.id);
+                    let rank = |verdict: Verdict, user: &User| (verdict.rank(), user.turn.task.id);
                     if verdict == Verdict::Apart {
                         continue;
                     }
-                    let is_worst = worst.as_ref().is_none_or(|it| rank(verdict, old) > rank(it.0, &it.1[0]));
+                    let is_worst = worst.as_ref().is_none_or(|worst| rank(verdict, old) > rank(worst.0, &worst.1[0]));
                     if verdict == Verdict::Unjudged || share_atomics([&old.job, job]) {
                         is_in_doubt = true;
                         doubted += u64::from(old.doubt());
@@ -172,7 +173,7 @@ impl<'a> Users<'a> {
                 }
             }
             let list = &mut lists[usize::from(writes)];
-            let at = list.iter().position(|it| it.last.lane == turn.task.lane).unwrap_or(list.len());
+            let at = list.iter().position(|lane| lane.last.lane == turn.task.lane).unwrap_or(list.len());
             list.extend((at == list.len()).then(|| Lane {
                 last: turn.task,
                 users: Vec::new(),
@@ -194,9 +195,9 @@ impl<'a> Users<'a> {
         self.added += added;
         if self.added > MOST_USERS {
             self.added = 0;
-            self.areas.values_mut().flatten().for_each(|list| list.retain(|it| is_pending(it.last)));
-            self.areas.retain(|_, lists| lists.iter().any(|it| !it.is_empty()));
-            let kept = self.areas.values().flatten().flatten().map(|it| it.users.len()).sum::<usize>();
+            self.areas.values_mut().flatten().for_each(|list| list.retain(|lane| is_pending(lane.last)));
+            self.areas.retain(|_, lists| lists.iter().any(|lane| !lane.is_empty()));
+            let kept = self.areas.values().flatten().flatten().map(|lane| lane.users.len()).sum::<usize>();
             if kept > MOST_USERS {
                 self.areas.clear();
                 self.unjudged += kept as u64;

@@ -64,14 +64,20 @@ enum Label<'a> {
 fn labelled(launch: &Captured) -> BTreeMap<Label<'_>, &Reached> {
     let (mut all, mut direct, mut sizes) = (BTreeMap::new(), FxHashSet::default(), FxHashMap::default());
     for (node, dispatch) in launch.launch.dispatches().enumerate() {
-        for it in &dispatch.references {
-            direct.insert(it.memory);
-            all.extend(launch.memory(it.memory).map(|memory| (Label::Argument(node, it.argument, it.offset), memory)));
+        for reference in &dispatch.references {
+            direct.insert(reference.memory);
+            all.extend(
+                launch
+                    .memory(reference.memory)
+                    .map(|memory| (Label::Argument(node, reference.argument, reference.offset), memory)),
+            );
         }
     }
-    for it in launch.reached.iter().filter(|it| !direct.contains(&it.memory.id)) {
-        let other = || Label::Other(it.memory.size, *sizes.entry(it.memory.size).and_modify(|n| *n += 1).or_insert(0));
-        all.insert(it.memory.global.as_ref().map_or_else(other, |(_, name)| Label::Global(name)), it);
+    for reached in launch.reached.iter().filter(|reached| !direct.contains(&reached.memory.id)) {
+        let other = || {
+            Label::Other(reached.memory.size, *sizes.entry(reached.memory.size).and_modify(|n| *n += 1).or_insert(0))
+        };
+        all.insert(reached.memory.global.as_ref().map_or_else(other, |(_, name)| Label::Global(name)), reached);
     }
     all
 }
@@ -87,17 +93,21 @@ fn differs([a, b]: [&Image; 2], block: usize) -> bool {
 
 /// The first block that either launch changed, and that they left different.
 fn first_result(pair: [&Captured; 2]) -> Option<([&Reached; 2], usize)> {
-    in_common(pair).filter(|it| it.iter().any(|it| it.is_changed())).find_map(|memories| {
-        let is_changed = |block| memories.iter().any(|it| it.before.blocks.get(block) != it.after.blocks.get(block));
+    in_common(pair).filter(|both| both.iter().any(|memory| memory.is_changed())).find_map(|memories| {
+        let is_changed =
+            |block| memories.iter().any(|memory| memory.before.blocks.get(block) != memory.after.blocks.get(block));
         let mut blocks = 0..memories[0].after.blocks.len();
-        Some((memories, blocks.find(|&block| is_changed(block) && differs(memories.map(|it| &*it.after), block))?))
+        Some((
+            memories,
+            blocks.find(|&block| is_changed(block) && differs(memories.map(|memory| &*memory.after), block))?,
+        ))
     })
 }
 
 /// Stands for a launch's results, whichever launch of its kernel it was.
 fn digest(launch: &Captured) -> Vec<Hash> {
-    let changed = launch.reached.iter().filter(|it| it.is_changed());
-    changed.flat_map(|it| (0..it.after.blocks.len()).map(|block| it.after.portable(block))).collect()
+    let changed = launch.reached.iter().filter(|reached| reached.is_changed());
+    changed.flat_map(|reached| (0..reached.after.blocks.len()).map(|block| reached.after.portable(block))).collect()
 }
 
 /// Each of `ours` with the one of `theirs` that has the same key, and as many before it that have that key.
@@ -106,8 +116,8 @@ fn paired<'a, T, K: Eq + std::hash::Hash>(
     key: impl Fn(usize, &'a T) -> K,
 ) -> impl Iterator<Item = (&'a T, Option<&'a T>)> {
     let mut waiting = FxHashMap::<K, VecDeque<&T>>::default();
-    theirs.iter().for_each(|it| waiting.entry(key(1, it)).or_default().push_back(it));
-    ours.iter().map(move |it| (it, waiting.get_mut(&key(0, it)).and_then(VecDeque::pop_front)))
+    theirs.iter().for_each(|item| waiting.entry(key(1, item)).or_default().push_back(item));
+    ours.iter().map(move |item| (item, waiting.get_mut(&key(0, item)).and_then(VecDeque::pop_front)))
 }
 
 /// The id of a buffer's memory means nothing in another run.
@@ -137,7 +147,11 @@ struct Sides<'a> {
 
 impl Sides<'_> {
     fn symbols(&self, side: usize, launch: &Captured) -> Vec<&str> {
-        launch.launch.dispatches().map(|it| self.captures[side].kernels[&it.kernel].0.symbol.as_str()).collect()
+        launch
+            .launch
+            .dispatches()
+            .map(|dispatch| self.captures[side].kernels[&dispatch.kernel].0.symbol.as_str())
+            .collect()
     }
 
     fn describe(
@@ -148,7 +162,7 @@ impl Sides<'_> {
         block: usize,
         uses: &Uses,
     ) -> String {
-        let ([a, b], way) = (memories.map(|it| it.memory.size), launch.way_to(&memories[0].memory));
+        let ([a, b], way) = (memories.map(|memory| memory.memory.size), launch.way_to(&memories[0].memory));
         if a != b {
             return format!("{way} has {b} bytes, and had {a}");
         }
@@ -166,27 +180,27 @@ impl Sides<'_> {
     }
 
     fn first_argument(&self, [a, b]: [&Dispatch; 2]) -> Option<String> {
-        let [ours, theirs] = [(0, a), (1, b)].map(|(side, it)| {
+        let [ours, theirs] = [(0, a), (1, b)].map(|(side, launch)| {
             let capture = self.captures[side];
-            &capture.programs[&capture.kernels[&it.kernel].0.program].modules
+            &capture.programs[&capture.kernels[&launch.kernel].0.program].modules
         });
         let modules = || ours.iter().zip(theirs);
-        let [arguments, others] = [a, b].map(|it| it.relocated(|_| 0));
+        let [arguments, others] = [a, b].map(|dispatch| dispatch.relocated(|_| 0));
         let argument = arguments.iter().zip(&others).find(|(a, b)| a.0 != b.0 || !is_alike(&a.1, &b.1));
         let causes = [
             (a.ranges != b.ranges).then(|| "the size of the launch".into()),
             modules().any(|(a, b)| a.constants != b.constants).then(|| "the specialization constants".into()),
-            argument.map(|(it, _)| format!("argument {}", it.0)),
+            argument.map(|(differing, _)| format!("argument {}", differing.0)),
         ];
         causes.into_iter().flatten().next()
     }
 
     fn first_input(&self, pair @ [a, b]: [&Captured; 2], uses: &Uses) -> Option<String> {
         let mut dispatches = a.launch.dispatches().zip(b.launch.dispatches());
-        let mut read = in_common(pair).filter(|it| !uses.of_memory(&a.launch, it[0].memory.id).is_unread);
+        let mut read = in_common(pair).filter(|both| !uses.of_memory(&a.launch, both[0].memory.id).is_unread);
         let mut contents = || {
             read.find_map(|memories| {
-                let images = memories.map(|it| &*it.before);
+                let images = memories.map(|memory| &*memory.before);
                 let block = (0..images[0].blocks.len()).find(|&block| differs(images, block))?;
                 Some(self.describe(a, memories, images, block, uses))
             })
@@ -216,10 +230,11 @@ impl Sides<'_> {
     /// Returns the position of the first launch whose results differ.
     fn compare_launches(&self, filter: &Filter, all: &mut DataComparison) -> Result<usize> {
         let [ours, theirs] = self.captures;
-        let others = theirs.launches.iter().filter(|_| self.has_threads).map(|it| (self.symbols(1, it), digest(it)));
+        let others =
+            theirs.launches.iter().filter(|_| self.has_threads).map(|launch| (self.symbols(1, launch), digest(launch)));
         let (others, mut first, mut differing) = (others.collect::<FxHashSet<_>>(), None, 0);
         for (position, (a, b)) in
-            paired([&ours.launches, &theirs.launches], |side, it| self.symbols(side, it)).enumerate()
+            paired([&ours.launches, &theirs.launches], |side, launch| self.symbols(side, launch)).enumerate()
         {
             let Some(b) = b.filter(|b| self.is_kept(0, a, filter) && a.outcome().is_some() && b.outcome().is_some())
             else {
@@ -233,11 +248,11 @@ impl Sides<'_> {
         let Some((position, pair @ [a, _], (memories, block))) = first else { return Ok(usize::MAX) };
         let uses = Uses::of(ours)?;
         all.results.push(ResultDifference {
-            calls: pair.map(|it| it.call),
+            calls: pair.map(|launch| launch.call),
             kernel: ours.name(&a.launch),
             source: ours.process.source(a.launch.origin.source).cloned(),
             rank: ours.process.start.rank,
-            result: self.describe(a, memories, memories.map(|it| &*it.after), block, &uses),
+            result: self.describe(a, memories, memories.map(|memory| &*memory.after), block, &uses),
             input: self.first_input(pair, &uses),
             has_all_inputs: uses.knows(&a.launch) && a.launch.dispatches().all(|kernel| uses.strays(kernel).is_empty()),
             count: differing,
@@ -247,13 +262,14 @@ impl Sides<'_> {
 
     fn compare_copies(&self, first_launch: usize, all: &mut DataComparison) {
         let [ours, theirs] = self.captures;
-        let others: FxHashSet<_> = theirs.copies.iter().filter(|_| self.has_threads).flat_map(|it| it.hashes).collect();
-        let pairs = paired([&ours.copies, &theirs.copies], |_, it: &Copied| (it.size, it.is_upload));
+        let others: FxHashSet<_> =
+            theirs.copies.iter().filter(|_| self.has_threads).flat_map(|copy| copy.hashes).collect();
+        let pairs = paired([&ours.copies, &theirs.copies], |_, copy: &Copied| (copy.size, copy.is_upload));
         let is_same =
             |(a, b): &(&Copied, &Copied)| a.hashes.iter().zip(b.hashes).any(|(a, b)| *a == b || others.contains(a));
         let first = pairs.filter_map(|(a, b)| Some((a, b?))).inspect(|_| all.copies += 1).find(|pair| !is_same(pair));
         all.copied.extend(first.map(|(a, b)| CopyDifference {
-            calls: [(ours, a), (theirs, b)].map(|(capture, it)| capture.process.call_id(&it.origin).unwrap_or(0)),
+            calls: [(ours, a), (theirs, b)].map(|(capture, copy)| capture.process.call_id(&copy.origin).unwrap_or(0)),
             source: ours.process.source(a.origin.source).cloned(),
             rank: ours.process.start.rank,
             bytes: a.size,
@@ -266,7 +282,7 @@ impl Sides<'_> {
 impl DataComparison {
     /// `None` if neither recording was made with `--data`.
     pub fn of(recordings: [&Recording; 2], filter: &Filter) -> Result<Option<Self>> {
-        let [ours, theirs] = recordings.map(|it| Capture::all(it, &filter.ranks));
+        let [ours, theirs] = recordings.map(|recording| Capture::all(recording, &filter.ranks));
         let (ours, theirs, mut all) = (ours?, theirs?, Self::default());
         if ours.is_empty() && theirs.is_empty() {
             return Ok(None);
@@ -276,10 +292,14 @@ impl DataComparison {
                 .insert("data is compared only in the processes that both recordings captured with --data".into());
         }
         let mut kept = 0;
-        for (a, b) in paired([&ours, &theirs], |_, it| it.process.rank()).filter_map(|(a, b)| Some((a, b?))) {
-            let has_threads = [a, b].iter().any(|it| {
-                let origins = it.launches.iter().map(|it| it.launch.origin).chain(it.copies.iter().map(|it| it.origin));
-                origins.map(|it| it.thread).collect::<FxHashSet<_>>().len() > 1
+        for (a, b) in paired([&ours, &theirs], |_, capture| capture.process.rank()).filter_map(|(a, b)| Some((a, b?))) {
+            let has_threads = [a, b].iter().any(|capture| {
+                let origins = capture
+                    .launches
+                    .iter()
+                    .map(|launch| launch.launch.origin)
+                    .chain(capture.copies.iter().map(|copy| copy.origin));
+                origins.map(|origin| origin.thread).collect::<FxHashSet<_>>().len() > 1
             });
             let sides = Sides { recordings, captures: [a, b], has_threads };
             let first = sides.compare_launches(filter, &mut all)?;

@@ -71,8 +71,11 @@ impl Element {
 
     /// The median size of the numbers in a block that are not zero. A sum that nearly cancels errs by a share of this.
     fn scale(self, block: &[u8]) -> f64 {
-        let mut sizes: Vec<_> =
-            block.chunks_exact(self.size).map(|it| self.value(it).abs()).filter(|it| it.is_normal()).collect();
+        let mut sizes: Vec<_> = block
+            .chunks_exact(self.size)
+            .map(|bytes| self.value(bytes).abs())
+            .filter(|size| size.is_normal())
+            .collect();
         let middle = sizes.len().saturating_sub(1) / 2;
         if sizes.is_empty() { 0.0 } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 }
     }
@@ -114,7 +117,8 @@ mod tests {
     use super::*;
 
     fn between(element: &str, expected: &[f32], got: &[f32]) -> Distance {
-        let [expected, got] = [expected, got].map(|it| it.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>());
+        let [expected, got] =
+            [expected, got].map(|values| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
         let mut distance = Distance::default();
         distance.add(Element::parse(element), 16, &expected, &got);
         distance

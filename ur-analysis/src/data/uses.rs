@@ -32,7 +32,7 @@ pub struct Uses {
 
 fn agreed(mut elements: impl Iterator<Item = Option<Element>>) -> Option<Element> {
     let first = elements.next()?;
-    first.filter(|_| elements.all(|it| it == first))
+    first.filter(|_| elements.all(|element| element == first))
 }
 
 fn element(pointer: &Pointer) -> Option<Element> {
@@ -49,22 +49,26 @@ fn used_arguments(kernel: &Kernel) -> impl Iterator<Item = ((u32, u32), &Pointer
 
 impl Uses {
     pub fn of(capture: &Capture) -> Result<Self> {
-        let launched: FxHashSet<_> =
-            capture.launches.iter().flat_map(|it| it.launch.dispatches()).map(|it| it.kernel).collect();
+        let launched: FxHashSet<_> = capture
+            .launches
+            .iter()
+            .flat_map(|launch| launch.launch.dispatches())
+            .map(|dispatch| dispatch.kernel)
+            .collect();
         let mut by_module = BTreeMap::<_, Vec<_>>::new();
         for (kernel, _) in launched.iter().map(|id| &capture.kernels[id]) {
             let modules = &capture.programs[&kernel.program].modules;
             modules.iter().for_each(|module| by_module.entry(&module.blocks).or_default().push(kernel));
         }
         let read = by_module.into_par_iter().map(|(blocks, kernels)| {
-            let symbols: Vec<_> = kernels.iter().map(|it| it.symbol.as_str()).collect();
+            let symbols: Vec<_> = kernels.iter().map(|kernel| kernel.symbol.as_str()).collect();
             let found = ur_model::read_kernels(&capture.blocks.join(blocks)?, &symbols).into_iter().zip(kernels);
             Ok(found.filter_map(|(code, kernel)| Some((kernel.id, code.ok()?))).collect::<Vec<_>>())
         });
         let mut uses =
             Self { kernels: read.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect(), ..Self::default() };
         let mut elements = FxHashMap::default();
-        for (memory, pointer) in capture.launches.iter().flat_map(|it| uses.pointers(&it.launch)) {
+        for (memory, pointer) in capture.launches.iter().flat_map(|launch| uses.pointers(&launch.launch)) {
             let known = elements.entry(memory).or_insert(element(pointer));
             *known = known.filter(|&known| Some(known) == element(pointer));
         }
@@ -85,7 +89,7 @@ impl Uses {
 
     /// Whether the code of each of its kernels was read.
     pub fn knows(&self, launch: &Launch) -> bool {
-        launch.dispatches().all(|it| self.kernels.contains_key(&it.kernel))
+        launch.dispatches().all(|dispatch| self.kernels.contains_key(&dispatch.kernel))
     }
 
     /// The type of a memory's elements, if all launches agree on one.
@@ -94,7 +98,7 @@ impl Uses {
     }
 
     pub fn of_memory(&self, launch: &Launch, memory: u32) -> MemoryUse {
-        let pointers = self.pointers(launch).filter(|it| it.0 == memory);
+        let pointers = self.pointers(launch).filter(|pointer| pointer.0 == memory);
         if pointers.clone().next().is_none() {
             // It gets there through a pointer in memory, or by a copy.
             let element = self.element(memory).filter(|_| self.knows(launch));
@@ -114,7 +118,7 @@ impl Uses {
         let has_atomics = |kernel: &Kernel| {
             kernel.writes_elsewhere || kernel.pointers().iter().any(|pointer| pointer.has(Way::is_atomic))
         };
-        launch.dispatches().any(|it| self.kernels.get(&it.kernel).is_none_or(has_atomics))
+        launch.dispatches().any(|dispatch| self.kernels.get(&dispatch.kernel).is_none_or(has_atomics))
     }
 
     /// The argument and the offset of each pointer that a kernel may follow, to memory that is not in the capture.
@@ -131,15 +135,18 @@ impl Uses {
                     let is_pointer = matches!(argument, Argument::Pointer(_));
                     let offsets = (0..argument.bytes().len() as u32).step_by(8);
                     let looks_so = |&offset: &u32| {
-                        is_pointer || word(argument, offset).is_some_and(|it| HOST_ADDRESSES.contains(&it))
+                        is_pointer || word(argument, offset).is_some_and(|address| HOST_ADDRESSES.contains(&address))
                     };
                     suspects.extend(offsets.filter(looks_so).map(|offset| (*index, offset)));
                 }
             }
         }
         suspects.retain(|&(argument, offset)| {
-            dispatch.argument(argument).and_then(|it| word(it, offset)).is_some_and(|it| it != 0)
-                && dispatch.references.iter().all(|it| (it.argument, it.offset) != (argument, offset))
+            dispatch.argument(argument).and_then(|value| word(value, offset)).is_some_and(|address| address != 0)
+                && dispatch
+                    .references
+                    .iter()
+                    .all(|reference| (reference.argument, reference.offset) != (argument, offset))
         });
         suspects
     }

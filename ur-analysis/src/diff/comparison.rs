@@ -48,17 +48,17 @@ fn uneven(runs: [&Run; 2]) -> Vec<Uneven> {
 fn compare_rank(terms: &Terms, threads @ [a, b]: [&[Thread]; 2]) -> Result<Verdict> {
     let mut apart = Verdict::default();
     for pair in pair(a, b) {
-        apart.add(terms.compare(pair.map(|it| it.map_or(&[][..], std::slice::from_ref)), false)?);
+        apart.add(terms.compare(pair.map(|thread| thread.map_or(&[][..], std::slice::from_ref)), false)?);
     }
-    let [ours, theirs] = threads.map(|it| it.chunk_by(|x, y| x.process == y.process).collect::<Vec<_>>());
-    if !apart.has_other_work || ours.len() != theirs.len() || !a.iter().chain(b).any(|it| it.may_be_deferred) {
+    let [ours, theirs] = threads.map(|all| all.chunk_by(|x, y| x.process == y.process).collect::<Vec<_>>());
+    if !apart.has_other_work || ours.len() != theirs.len() || !a.iter().chain(b).any(|thread| thread.may_be_deferred) {
         return Ok(apart);
     }
     let mut merged = Verdict::default();
     for (ours, theirs) in ours.into_iter().zip(theirs) {
         merged.add(terms.compare([ours, theirs], true)?);
     }
-    let is_better = match merged.divergences.iter().any(|it| it.changed.is_none()) {
+    let is_better = match merged.divergences.iter().any(|divergence| divergence.changed.is_none()) {
         // With one thread a side, the first step that does not line up is the place to look.
         true => merged.equal > apart.equal && a.len().max(b.len()) > 1,
         false => merged.equal >= apart.equal && merged.moved > 0,
@@ -74,7 +74,7 @@ impl Comparison {
         for &rank in &ranks {
             let threads = runs.map(|run| run.threads.get(&rank).map_or(&[][..], Vec::as_slice));
             let mut verdict = compare_rank(&terms, threads)?;
-            verdict.divergences.iter_mut().for_each(|it| it.rank = (ranks.len() > 1).then_some(rank));
+            verdict.divergences.iter_mut().for_each(|divergence| divergence.rank = (ranks.len() > 1).then_some(rank));
             all.add(verdict);
         }
         let [uncompared, moved] = [all.uncompared, all.moved].map(|steps| count(steps, "step"));
@@ -95,7 +95,7 @@ impl Comparison {
             ),
         ];
         let mut limits = &runs[0].limits | &runs[1].limits;
-        limits.extend(notes.into_iter().filter(|it| it.0).map(|it| it.1));
+        limits.extend(notes.into_iter().filter(|note| note.0).map(|note| note.1));
         let steps = runs[0].threads.values().flatten().map(|thread| thread.steps).sum();
         Ok(Self { steps, divergences: all.divergences, uneven: uneven(runs), ignored: all.ignored, limits })
     }

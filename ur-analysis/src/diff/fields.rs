@@ -18,19 +18,22 @@ pub fn numbered(stem: &str, sign: &str, number: u64) -> CompactString {
     CompactString::from_iter([stem, sign, itoa::Buffer::new().format(number)])
 }
 
-pub fn object_name(it: &Object) -> CompactString {
-    numbered(it.kind, "#", it.ordinal)
+pub fn object_name(object: &Object) -> CompactString {
+    numbered(object.kind, "#", object.ordinal)
 }
 
-pub fn allocation_name(it: &Allocation) -> CompactString {
-    numbered("alloc", "#", it.ordinal)
+pub fn allocation_name(allocation: &Allocation) -> CompactString {
+    numbered("alloc", "#", allocation.ordinal)
 }
 
 /// An allocation and an offset. Its end counts too.
 fn pointer(known: &Known, address: u64) -> Option<CompactString> {
-    let it = known.memory.last_seen(address).filter(|it| it.freed.is_none() && address - it.start <= it.size)?;
-    let name = allocation_name(it);
-    Some(if address == it.start { name } else { format_compact!("{name}+{}", address - it.start) })
+    let allocation = known
+        .memory
+        .last_seen(address)
+        .filter(|allocation| allocation.freed.is_none() && address - allocation.start <= allocation.size)?;
+    let name = allocation_name(allocation);
+    Some(if address == allocation.start { name } else { format_compact!("{name}+{}", address - allocation.start) })
 }
 
 fn address(known: &Known, address: u64) -> CompactString {
@@ -38,7 +41,7 @@ fn address(known: &Known, address: u64) -> CompactString {
 }
 
 fn handle(known: &Known, kind: &str, handle: u64) -> CompactString {
-    let object = known.objects.last_seen(handle).filter(|it| it.kind == kind && NUMBERED.contains(&kind));
+    let object = known.objects.last_seen(handle).filter(|object| object.kind == kind && NUMBERED.contains(&kind));
     object.map_or_else(|| kind.into(), object_name)
 }
 
@@ -55,7 +58,7 @@ pub fn argument(known: &Known, argument: &KernelArg) -> Value {
             let pointers = words.filter_map(|(word, at)| Some((at, pointer(known, u64::from_le_bytes(*word))?)));
             return Value::Bytes(bytes.clone(), pointers.collect());
         }
-        &KernelArg::Pointer(it) => address(known, it),
+        &KernelArg::Pointer(word) => address(known, word),
         &KernelArg::Buffer(buffer) => handle(known, "mem", buffer),
         KernelArg::Local(size) => format_compact!("local[{size}]"),
         KernelArg::Other => "other".into(),
@@ -65,7 +68,7 @@ pub fn argument(known: &Known, argument: &KernelArg) -> Value {
 /// For each parameter, where it is compared, if at all.
 pub fn scopes(function: &Function) -> Vec<Option<Scope>> {
     let scope = |(at, param): (usize, &Member)| match (&param.ty, param.ty.handle()) {
-        _ if param.out || function.effects.after_nodes.as_ref().is_some_and(|it| it.index == at) => None,
+        _ if param.out || function.effects.after_nodes.as_ref().is_some_and(|nodes| nodes.index == at) => None,
         (_, Some(kind)) if IGNORED.contains(&&*kind.name) => None,
         (Type::Pointer(of) | Type::List { of, .. }, _) if matches!(**of, Type::Struct(_)) => Some(Scope::Detail),
         (Type::List { .. }, Some(kind)) if kind.name == "kernel" => Some(Scope::Detail),
@@ -101,11 +104,11 @@ impl Collector<'_> {
         match leaf {
             Leaf::Handle(_, command) if self.meaning == Some(Meaning::Command) => node(self.known, command),
             Leaf::Handle(kind, kernel) if kind.name == "kernel" => {
-                let name = self.call.process.noted(kernel, self.call.start).and_then(|it| it.name());
-                name.map_or("kernel", |it| &it.stem).into()
+                let name = self.call.process.noted(kernel, self.call.start).and_then(|noted| noted.name());
+                name.map_or("kernel", |name| &name.stem).into()
             }
-            Leaf::Handle(kind, it) => handle(self.known, &kind.name, it),
-            Leaf::Address(it) => address(self.known, it),
+            Leaf::Handle(kind, word) => handle(self.known, &kind.name, word),
+            Leaf::Address(word) => address(self.known, word),
             Leaf::Cut(_) => "cut".into(),
             Leaf::Unsigned(number) => number.to_compact_string(),
             Leaf::Null => "null".into(),

@@ -56,9 +56,9 @@ impl Recipe {
         let mut all = if is_free { freed(known, call) } else { fields::of(known, call, &self.scopes) };
         let kernel = (function.work() == Some(Work::Kernel)).then(|| add_kernel(known, call, &mut all)).flatten();
         if function.effects.action == Some(Action::Update) {
-            all.extend(call.args().settings().iter().map(|it| Field {
-                name: format_compact!("arg{} of {}", it.index, fields::node(known, it.command)),
-                value: fields::argument(known, &it.value),
+            all.extend(call.args().settings().iter().map(|setting| Field {
+                name: format_compact!("arg{} of {}", setting.index, fields::node(known, setting.command)),
+                value: fields::argument(known, &setting.value),
                 scope: Scope::Given,
             }));
         }
@@ -70,9 +70,14 @@ impl Recipe {
 
 fn freed(known: &Known, call: &CallView) -> Vec<Field> {
     let address = call.args().value(&call.declaration().effects.frees).unwrap_or(0);
-    let it = known.memory.last_seen(address).filter(|it| it.start == address && it.freed.is_none());
-    let size = Field::text("size", it.map_or("unknown".into(), |it| it.size.to_string()), Scope::Given);
-    let early = it.and_then(|it| it.pending_user(&known.order, &<_>::default()));
+    let allocation =
+        known.memory.last_seen(address).filter(|allocation| allocation.start == address && allocation.freed.is_none());
+    let size = Field::text(
+        "size",
+        allocation.map_or("unknown".into(), |allocation| allocation.size.to_string()),
+        Scope::Given,
+    );
+    let early = allocation.and_then(|allocation| allocation.pending_user(&known.order, &<_>::default()));
     let early = early.map(|_| Field::text("when", "before a wait for work that uses it", Scope::Given));
     [size].into_iter().chain(early).collect()
 }
@@ -89,16 +94,19 @@ fn add_kernel(known: &Known, call: &CallView, all: &mut Vec<Field>) -> Option<(C
     });
     let given = |name, value| Field { name, value, scope: Scope::Given };
     all.extend(
-        known.kernels.of(call).map(|(at, it)| given(fields::numbered("arg", "", *at), fields::argument(known, it))),
+        known
+            .kernels
+            .of(call)
+            .map(|(at, value)| given(fields::numbered("arg", "", *at), fields::argument(known, value))),
     );
     let constant =
         |id: u64, bytes: &Vec<u8>| given(format_compact!("constant{id}"), Value::Bytes(bytes.clone(), vec![]));
-    let kernel = call.args().value(&call.declaration().effects.runs).and_then(|it| known.objects.last_seen(it));
+    let kernel = call.args().value(&call.declaration().effects.runs).and_then(|handle| known.objects.last_seen(handle));
     // A note has them even when the compiler's cache was warm, and no call has set them.
     let noted = call.noted_kernel().map(|noted| &noted.object).filter(|noted| !noted.constants_unknown);
     if let Some(noted) = noted.filter(|_| call.process.runtime.notes_constants) {
         all.extend(noted.constants.iter().map(|(id, bytes)| constant((*id).into(), bytes)));
-    } else if let Some(State::Code(constants)) = kernel.map(|it| &it.state) {
+    } else if let Some(State::Code(constants)) = kernel.map(|object| &object.state) {
         all.extend(constants.iter().map(|(id, bytes)| constant(*id, bytes)));
     }
     named
@@ -109,7 +117,7 @@ fn add_outcome(facts: &Facts, call: &CallView, all: &mut Vec<Field>) {
     if let Some((_, after)) = &facts.node {
         add("after", format_compact!("nodes {after:?}"));
     }
-    for (_, made) in facts.objects.iter().filter(|(_, it)| NUMBERED.contains(&it.kind)) {
+    for (_, made) in facts.objects.iter().filter(|(_, object)| NUMBERED.contains(&object.kind)) {
         if let (State::Queue(queue), false) = (&made.state, made.is_shared) {
             add("order", if queue.in_order { "in-order" } else { "out-of-order" }.into());
         }

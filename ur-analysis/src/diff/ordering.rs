@@ -35,7 +35,7 @@ impl Orders {
     fn unmatched(&self, asked: [&Frontier; 2], holds: impl Fn(usize, Task) -> bool) -> Option<(&'static str, &str)> {
         [(0, 1, "no longer"), (1, 0, "now")].into_iter().find_map(|(run, other, when)| {
             let pairs = asked[run].tasks().iter().filter_map(|task| self.by_task[run].get(&task.id));
-            let latest = pairs.filter(|it| !holds(other, it.tasks[other])).max_by_key(|it| it.tasks[run].id)?;
+            let latest = pairs.filter(|pair| !holds(other, pair.tasks[other])).max_by_key(|pair| pair.tasks[run].id)?;
             Some((when, latest.label.as_str()))
         })
     }
@@ -45,16 +45,16 @@ impl Orders {
         if steps.iter().zip(&self.last_after).all(|(step, last)| Rc::ptr_eq(&step.after, last)) {
             return None;
         }
-        self.last_after = steps.map(|it| it.after.clone());
+        self.last_after = steps.map(|step| step.after.clone());
         let is_unpaired = |&task: &Task| !steps[0].ended.holds(task) && !self.by_task[0].contains_key(&task.id);
         self.uncompared += u64::from(steps[0].after.tasks().iter().any(is_unpaired));
         let holds = |run: usize, task| steps[run].after.holds(task) || steps[run].ended.holds(task);
-        let (when, earlier) = self.unmatched(steps.map(|it| &*it.after), holds)?;
+        let (when, earlier) = self.unmatched(steps.map(|step| &*step.after), holds)?;
         Some(format!("it {when} comes after {earlier}"))
     }
 
     fn wait(&self, steps: [&Placed; 2]) -> Option<String> {
-        let waited = steps.map(|it| &it.step.ordering.waited);
+        let waited = steps.map(|step| &step.step.ordering.waited);
         let (when, earlier) = self.unmatched(waited, |run, task| steps[run].ended.holds(task))?;
         Some(format!("the host {when} waits for {earlier} before it"))
     }
@@ -62,12 +62,12 @@ impl Orders {
     /// To be given each pair of steps in turn. Says how their order differs.
     pub fn compare(&mut self, steps: [&Placed; 2], label: impl FnOnce() -> String) -> Option<String> {
         let difference = self.dependency(steps).or_else(|| self.wait(steps));
-        if let [Some(a), Some(b)] = steps.map(|it| it.step.ordering.task) {
+        if let [Some(a), Some(b)] = steps.map(|step| step.step.ordering.task) {
             let is_full = self.pairs.len() == MAX_REMEMBERED;
             let (oldest, pair) =
                 (is_full.then(|| self.pairs.pop_front()), Rc::new(Pair { tasks: [a, b], label: label() }));
             for (run, by_task) in self.by_task.iter_mut().enumerate() {
-                oldest.iter().flatten().for_each(|it| _ = by_task.remove(&it.tasks[run].id));
+                oldest.iter().flatten().for_each(|oldest| _ = by_task.remove(&oldest.tasks[run].id));
                 by_task.insert(pair.tasks[run].id, pair.clone());
             }
             self.pairs.push_back(pair);

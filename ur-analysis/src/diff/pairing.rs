@@ -8,7 +8,7 @@ pub type Pair<'a> = [Option<&'a Thread>; 2];
 /// Threads that did the same are paired whichever began first, and the rest in order.
 pub fn pair<'a>(a: &'a [Thread], b: &'a [Thread]) -> Vec<Pair<'a>> {
     let (mut pairs, mut left): (Vec<Pair>, Vec<_>) =
-        (a.iter().map(|it| [Some(it), None]).collect(), b.iter().collect());
+        (a.iter().map(|item| [Some(item), None]).collect(), b.iter().collect());
     for exact in [Some(true), Some(false), None] {
         let (key, mut waiting) =
             (|thread: &Thread| exact.map(|exact| thread.key(exact)), HashMap::<_, VecDeque<_>>::new());
@@ -19,5 +19,5 @@ pub fn pair<'a>(a: &'a [Thread], b: &'a [Thread]) -> Vec<Pair<'a>> {
         left.extend(waiting.into_values().flatten());
         left.sort_by_key(|thread| thread.number);
     }
-    pairs.into_iter().chain(left.into_iter().map(|it| [None, Some(it)])).collect()
+    pairs.into_iter().chain(left.into_iter().map(|item| [None, Some(item)])).collect()
 }

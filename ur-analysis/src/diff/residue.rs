@@ -52,7 +52,7 @@ impl Residue {
         if is_high((word >> 32) as u32) {
             let (seen, around) = (self.places.entry(place).or_default(), word >> NEIGHBOURHOOD);
             seen.words += 1;
-            seen.near += u64::from((around - 1..=around + 1).any(|it| self.neighbourhoods.contains(&it)));
+            seen.near += u64::from((around - 1..=around + 1).any(|near| self.neighbourhoods.contains(&near)));
             seen.has_own_half |= self.halves.contains(&(word >> 32));
             seen.has_stray_byte |= word as u8 > 15 && word % 2 == 1;
             seen.has_unaligned_byte |= !word.is_multiple_of(8);
@@ -68,11 +68,11 @@ impl Residue {
         let seen = runs.map(|run| run.places.get(&place).copied().unwrap_or_default());
         let in_both = |holds: fn(&Seen) -> bool| seen.iter().all(holds);
         let by_remains = match () {
-            _ if in_both(|it| 2 * it.near > it.words && it.has_stray_byte) => !0,
+            _ if in_both(|seen| 2 * seen.near > seen.words && seen.has_stray_byte) => !0,
             // An empty struct can hold the first byte of an address, and randomisation changes half of that byte.
-            _ if in_both(|it| 2 * it.near > it.words && !it.has_unaligned_byte) => !0xf,
-            _ if in_both(|it| 2 * it.near > it.words) => !0xff,
-            _ if in_both(|it| it.words > 0) || seen.iter().any(|it| it.has_own_half) => UPPER_HALF,
+            _ if in_both(|seen| 2 * seen.near > seen.words && !seen.has_unaligned_byte) => !0xf,
+            _ if in_both(|seen| 2 * seen.near > seen.words) => !0xff,
+            _ if in_both(|seen| seen.words > 0) || seen.iter().any(|seen| seen.has_own_half) => UPPER_HALF,
             _ => 0,
         };
         by_remains | seen[0].unused | seen[1].unused

@@ -125,8 +125,9 @@ impl Run {
 
 impl<'a> Reader<'a> {
     pub fn new(run: &'a mut Run, process: &'a Process, filter: &'a Filter) -> Self {
-        let queues = process.objects.values().flatten().filter(|it| it.object.kind == "queue");
-        run.stack.extend(queues.filter_map(|it| it.object.backend.clone()).chain([process.runtime.release.clone()]));
+        let queues = process.objects.values().flatten().filter(|noted| noted.object.kind == "queue");
+        run.stack
+            .extend(queues.filter_map(|noted| noted.object.backend.clone()).chain([process.runtime.release.clone()]));
         run.residue.next_process();
         if process.objects.values().flatten().any(|noted| noted.object.constants_unknown) {
             run.limits
@@ -163,8 +164,10 @@ impl<'a> Reader<'a> {
                         threads.len() - 1
                     });
                     step.add_remains(&mut run.residue);
-                    let kernel = step.kernel.as_ref().and_then(|_| call.noted_kernel()).map(|it| &it.object);
-                    if let Some(kernel) = kernel.filter(|it| !it.padding.is_empty() && padded.insert(it.number)) {
+                    let kernel = step.kernel.as_ref().and_then(|_| call.noted_kernel()).map(|noted| &noted.object);
+                    if let Some(kernel) =
+                        kernel.filter(|kernel| !kernel.padding.is_empty() && padded.insert(kernel.number))
+                    {
                         kernel.padding.iter().for_each(|padding| step.add_padding(padding, &mut run.residue));
                     }
                     step.ordering = threads[at].ordering(*turns, &known.order, facts);
@@ -194,7 +197,7 @@ impl<'a> Reader<'a> {
         let unseen = (!known.sight.order).then(|| "the order of work is not compared, since calls are missing".into());
         self.run.limits.extend(known.notes().into_iter().chain(unseen));
         let (all, seen) = (self.run.threads.entry(known.process.rank()).or_default(), Arc::new(known.order.seen()));
-        let process = all.last().map_or(0, |it| it.process + 1);
+        let process = all.last().map_or(0, |thread| thread.process + 1);
         let may_be_deferred = known.process.runtime.through_sycl && self.callers.len() > 1;
         for thread in self.threads {
             let (number, seen) = (all.len() + 1, seen.clone());

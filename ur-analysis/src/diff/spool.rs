@@ -17,7 +17,7 @@ impl Slots {
         let slot = (FxBuildHasher.hash_one(&step.fields) % SLOTS) as u8;
         let new = Some(&step.fields).filter(|&fields| self.0.get(&slot) != Some(fields));
         self.0.extend(new.map(|fields| (slot, fields.clone())));
-        Ok(_ = postcard::to_io(&(step, slot, new.map(|it| &**it)), out)?)
+        Ok(_ = postcard::to_io(&(step, slot, new.map(|step| &**step)), out)?)
     }
 
     pub fn read<'a>(&mut self, bytes: &'a [u8]) -> Result<(Step, &'a [u8])> {

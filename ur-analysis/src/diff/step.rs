@@ -120,13 +120,13 @@ impl Step {
             }
         }
         let is_added = |field: &&Field| field.scope != Scope::Parameter && self.field(&field.name).is_none();
-        other.fields.iter().filter(is_compared).find(is_added).map_or(worst, |it| (Change::Real(None), &it.name))
+        other.fields.iter().filter(is_compared).find(is_added).map_or(worst, |field| (Change::Real(None), &field.name))
     }
 
     /// Whether they differ at most in the bytes of by-value arguments.
     pub fn has_texts_of(&self, other: &Self) -> bool {
-        let mut texts = self.fields.iter().filter(|it| matches!(it.value, Value::Text(_)));
-        texts.all(|it| other.field(&it.name).is_none_or(|theirs| *theirs == it.value))
+        let mut texts = self.fields.iter().filter(|field| matches!(field.value, Value::Text(_)));
+        texts.all(|field| other.field(&field.name).is_none_or(|theirs| *theirs == field.value))
     }
 
     /// Without the call's id, place or details.

@@ -38,7 +38,7 @@ pub struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     pub fn new(run: &'a Run, threads: &'a [Thread], delays_waits: bool) -> Result<Self> {
-        let threads = threads.iter().map(|it| (Box::new(run.steps(it)) as Rest, Rc::default())).collect();
+        let threads = threads.iter().map(|thread| (Box::new(run.steps(thread)) as Rest, Rc::default())).collect();
         let (heads, ended, waited, passed) = Default::default();
         let mut steps = Self { threads, heads, ended, delays_waits, waited, passed };
         (0..steps.threads.len()).try_for_each(|thread| steps.refill(thread))?;
@@ -84,7 +84,7 @@ impl<'a> Steps<'a> {
                 self.passed.push_back(step);
             }
             if is_wanted(&self.passed[at].step) {
-                return Ok(self.passed.remove(at).map(|it| (at, it)));
+                return Ok(self.passed.remove(at).map(|placed| (at, placed)));
             }
         }
         Ok(None)

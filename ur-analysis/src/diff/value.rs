@@ -53,7 +53,7 @@ impl Value {
         let (bytes, pointers) =
             if let Self::Bytes(bytes, pointers) = self { (&bytes[..], &pointers[..]) } else { (&[][..], &[][..]) };
         let suspects = words(bytes).zip((0..).step_by(8)).filter(|(word, _)| is_high((word >> 32) as u32));
-        suspects.filter(|(_, at)| pointers.binary_search_by_key(at, |it| it.0).is_err())
+        suspects.filter(|(_, at)| pointers.binary_search_by_key(at, |pointer| pointer.0).is_err())
     }
 
     /// `padding` gives the bits of a word, by its offset, that are known to be padding.
@@ -70,7 +70,7 @@ impl Value {
         let mut doubtful = None;
         for ((x, y), at) in words(a).zip(words(b)).zip((0..).step_by(8)) {
             let name = |pointers: &'_ [(usize, CompactString)]| {
-                pointers.binary_search_by_key(&at, |it| it.0).ok().map(|it| pointers[it].1.clone())
+                pointers.binary_search_by_key(&at, |pointer| pointer.0).ok().map(|index| pointers[index].1.clone())
             };
             let byte = at + (x ^ y).trailing_zeros() as usize % 64 / 8;
             match (name(pointers_a), name(pointers_b)) {
@@ -97,8 +97,9 @@ impl Value {
             return name.to_string();
         }
         let from = |width: usize| bytes.get(byte / width * width..).and_then(|rest| words(rest.get(..width)?).next());
-        let narrow = from(4).map(|it| format!(", int {}, float {:?}", it as i32, f32::from_bits(it as u32)));
-        let wide = from(8).map(|it| format!(", long {}, double {:?}", it as i64, f64::from_bits(it)));
+        let narrow =
+            from(4).map(|number| format!(", int {}, float {:?}", number as i32, f32::from_bits(number as u32)));
+        let wide = from(8).map(|number| format!(", long {}, double {:?}", number as i64, f64::from_bits(number)));
         let word = bytes.chunks(8).nth(byte / 8).unwrap_or_default().to_vec();
         format!("{}{}{}", Self::Bytes(word, Vec::new()), narrow.unwrap_or_default(), wide.unwrap_or_default())
     }
@@ -109,7 +110,7 @@ impl fmt::Display for Value {
         match self {
             Self::Text(text) => out.write_str(text),
             Self::Bytes(bytes, pointers) => {
-                let word = |(word, at): (&[u8], usize)| match pointers.iter().find(|it| it.0 == at) {
+                let word = |(word, at): (&[u8], usize)| match pointers.iter().find(|pointer| pointer.0 == at) {
                     Some((_, name)) => name.to_string(),
                     None => word.iter().map(|byte| format!("{byte:02x}")).collect(),
                 };

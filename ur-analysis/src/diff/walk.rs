@@ -50,7 +50,7 @@ struct Walk<'a> {
 }
 
 fn describe([a, b]: [&Step; 2], field: &str, byte: Option<usize>) -> String {
-    let [before, after] = [a, b].map(|step| step.field(field).map_or("nothing".into(), |it| it.around(byte)));
+    let [before, after] = [a, b].map(|step| step.field(field).map_or("nothing".into(), |value| value.around(byte)));
     let place = byte.filter(|&byte| byte >= 8).map(|byte| format!(", byte {byte}")).unwrap_or_default();
     printable(&format!("{field} of {}{place}: {before} became {after}", a.subject()))
 }
@@ -68,7 +68,7 @@ impl<'a> Terms<'a> {
     /// Each side is one thread or none, or if `is_merged` all the threads of a process.
     pub fn compare(&self, threads: [&[Thread]; 2], is_merged: bool) -> Result<Verdict> {
         // While the program waits, its own thread may submit what was held back. So a wait before work says little.
-        let delays_waits = threads.iter().any(|it| it.len() > 1);
+        let delays_waits = threads.iter().any(|thread| thread.len() > 1);
         let [a, b] = [0, 1].map(|run| Steps::new(self.runs[run], threads[run], delays_waits));
         let steps = [a?, b?];
         let (orders, position, changed, before, kinds, verdict) = Default::default();
@@ -96,11 +96,11 @@ impl Walk<'_> {
                 return Ok(Some(found));
             }
         }
-        Ok(theirs.next()?.map(|it| (0, it)))
+        Ok(theirs.next()?.map(|placed| (0, placed)))
     }
 
     fn difference(&mut self, placed: [&Placed; 2], passed: usize) -> Option<Difference> {
-        let steps @ [a, b] = placed.map(|it| &it.step);
+        let steps @ [a, b] = placed.map(|placed| &placed.step);
         let found = |field: Option<&str>, cause, has_parted| {
             Some(Difference { kind: (field.map(Into::into), a.subject().into()), cause, has_parted })
         };
@@ -111,8 +111,10 @@ impl Walk<'_> {
         self.verdict.moved += u64::from(passed > 0 || placed[0].is_of_first_thread != placed[1].is_of_first_thread);
         let order = self.orders.compare(placed, || format!("step {} ({})", self.position, a.subject()));
         let is_before = |task| placed[1].after.holds(task) && !placed[1].ended.holds(task);
-        let early = self.steps[1].passed.iter().take(passed).find(|it| it.step.ordering.task.is_some_and(is_before));
-        let order = order.or(early.map(|it| format!("it now comes after #{} ({})", it.step.call, it.step.subject())));
+        let early =
+            self.steps[1].passed.iter().take(passed).find(|placed| placed.step.ordering.task.is_some_and(is_before));
+        let order = order
+            .or(early.map(|placed| format!("it now comes after #{} ({})", placed.step.call, placed.step.subject())));
         match a.change(b, self.terms.residues, self.terms.with_details) {
             (Change::Real(byte), field) => {
                 return found(Some(field), Some(describe(steps, field, byte)), a.field("result") != b.field("result"));
@@ -132,7 +134,7 @@ impl Walk<'_> {
     fn last_wait(&mut self) -> Option<Difference> {
         let [a, b] = [self.threads[0].first()?, self.threads[1].first()?];
         self.steps.iter_mut().zip([a, b]).for_each(|(steps, thread)| steps.waited.join(&thread.waited));
-        let cause = self.orders.compare_ends(self.steps.each_ref().map(|it| &it.waited), [&a.seen, &b.seen])?;
+        let cause = self.orders.compare_ends(self.steps.each_ref().map(|steps| &steps.waited), [&a.seen, &b.seen])?;
         Some(Difference { cause: Some(printable(&cause)), ..Difference::default() })
     }
 
@@ -140,7 +142,7 @@ impl Walk<'_> {
     fn advance(&mut self) -> Result<bool> {
         self.position += 1;
         let ours = self.steps[0].next()?;
-        let theirs = self.partner(ours.as_ref().map(|it| &it.step))?;
+        let theirs = self.partner(ours.as_ref().map(|placed| &placed.step))?;
         let is_end = ours.is_none() && theirs.is_none();
         let difference = match (&ours, &theirs) {
             (Some(a), Some((passed, b))) => self.difference([a, b], *passed),
@@ -149,12 +151,12 @@ impl Walk<'_> {
         };
         let Some(difference) = difference else {
             self.verdict.equal += u64::from(self.changed == 0 && !is_end);
-            self.before.extend(ours.map(|it| it.step));
+            self.before.extend(ours.map(|placed| placed.step));
             self.before.drain(..self.before.len().saturating_sub(CONTEXT));
             return Ok(!is_end);
         };
         let has_parted = difference.has_parted;
-        self.note(difference, [ours, theirs.map(|(_, it)| it)])?;
+        self.note(difference, [ours, theirs.map(|(_, placed)| placed)])?;
         Ok(!has_parted && !is_end)
     }
 
@@ -170,13 +172,18 @@ impl Walk<'_> {
             }
             return Ok(());
         }
-        let mut sides = steps.map(|step| step.iter().map(|it| Line::from(&it.step)).collect::<Vec<_>>());
+        let mut sides = steps.map(|step| step.iter().map(|placed| Line::from(&placed.step)).collect::<Vec<_>>());
         for (side, rest) in sides.iter_mut().zip(&mut self.steps).filter(|_| has_parted) {
             for _ in 1..CONTEXT {
-                side.extend(rest.next()?.map(|it| Line::from(&it.step)));
+                side.extend(rest.next()?.map(|placed| Line::from(&placed.step)));
             }
         }
-        let thread = self.threads.iter().find_map(|it| it.first()).filter(|_| !self.is_merged).map(|it| it.number);
+        let thread = self
+            .threads
+            .iter()
+            .find_map(|thread| thread.first())
+            .filter(|_| !self.is_merged)
+            .map(|thread| thread.number);
         let (before, later) = (self.before.iter().map(Line::from).collect(), Vec::new());
         self.verdict.divergences.push(Divergence {
             thread,

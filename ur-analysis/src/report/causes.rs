@@ -136,10 +136,10 @@ fn filled(mut parts: Parts, run_ns: u64, rest: Part) -> Parts {
 
 fn copies(tallies: &[Tally]) -> Vec<CopyRow> {
     let mut rows = BTreeMap::new();
-    let whole = tallies.iter().filter(|_| tallies.iter().all(|it| !it.advisor.copies.is_partial));
-    for (&(_, bytes), stretch) in whole.flat_map(|it| &it.advisor.copies.stretches) {
+    let whole = tallies.iter().filter(|_| tallies.iter().all(|tally| !tally.advisor.copies.is_partial));
+    for (&(_, bytes), stretch) in whole.flat_map(|tally| &tally.advisor.copies.stretches) {
         for (flow, direction) in
-            stretch.flows.iter().zip(["device to host", "host to device"]).filter(|it| it.0.timed > 0)
+            stretch.flows.iter().zip(["device to host", "host to device"]).filter(|flow| flow.0.timed > 0)
         {
             let new = CopyRow { direction, host_memory: stretch.memory, calls: 0, bytes: 0, total_ns: 0 };
             let row = rows.entry((direction, stretch.memory)).or_insert(new);
@@ -148,14 +148,15 @@ fn copies(tallies: &[Tally]) -> Vec<CopyRow> {
             row.total_ns = row.total_ns.saturating_add(flow.time_of(flow.copies));
         }
     }
-    longest_first(rows.into_values(), |it| it.total_ns)
+    longest_first(rows.into_values(), |row| row.total_ns)
 }
 
 fn launch_sizes(tallies: &[Tally]) -> Vec<SizeRow> {
     let mut rows = BTreeMap::new();
     for tally in tallies {
         for &(_, shape, launches) in &tally.advisor.sizes.all {
-            let Some(kernel) = tally.process.noted(launches.first.0, launches.first.1).and_then(|it| it.name()) else {
+            let Some(kernel) = tally.process.noted(launches.first.0, launches.first.1).and_then(|noted| noted.name())
+            else {
                 continue;
             };
             let new = || SizeRow {
@@ -171,12 +172,12 @@ fn launch_sizes(tallies: &[Tally]) -> Vec<SizeRow> {
             row.min_ns = row.min_ns.min(launches.min_ns);
         }
     }
-    longest_first(rows.into_values(), |it| it.total_ns)
+    longest_first(rows.into_values(), |row| row.total_ns)
 }
 
 fn holders(tally: &Tally) -> Vec<Holder> {
     let mut rows = BTreeMap::new();
-    for (&origin, &(count, bytes)) in tally.course.lines_at_peak().iter().filter(|(_, it)| it.0 > 0) {
+    for (&origin, &(count, bytes)) in tally.course.lines_at_peak().iter().filter(|(_, held)| held.0 > 0) {
         let source = tally.process.source(origin);
         let row = rows.entry(source.map(Source::line_key)).or_insert_with(|| Holder {
             source: source.cloned(),
@@ -185,7 +186,7 @@ fn holders(tally: &Tally) -> Vec<Holder> {
         });
         (row.allocations, row.bytes) = (row.allocations + count, row.bytes.saturating_add(bytes));
     }
-    longest_first(rows.into_values(), |it| it.bytes)
+    longest_first(rows.into_values(), |row| row.bytes)
 }
 
 fn longest_first<T>(rows: impl Iterator<Item = T>, by: fn(&T) -> u64) -> Vec<T> {
@@ -203,7 +204,7 @@ impl Causes {
     pub(super) fn of(tallies: &[Tally], filter: &Filter, lives: &Lives) -> Self {
         let run_ns = lives.whole.ns_in(filter);
         let (shares, rest) =
-            (shares(tallies, filter), tallies.iter().map(|it| it.sweep.outside()).max().unwrap_or(Part::Other));
+            (shares(tallies, filter), tallies.iter().map(|tally| tally.sweep.outside()).max().unwrap_or(Part::Other));
         let (mut ranks, mut mean, mut waited) =
             (BTreeMap::<_, Parts>::new(), Parts::default(), BTreeMap::<_, f64>::new());
         let share = |tally: &Tally| if is_bystander(tally) { 0.0 } else { shares[&tally.process.rank()] };
@@ -232,9 +233,11 @@ impl Causes {
             next: name(tally, gap.next),
             source: tally.process.source(gap.origin).cloned(),
         });
-        let estimated = |it: &Tally| it.sweep.parts[Part::Tracing] as f64 * it.sweep.own.estimated_share() * weight(it);
-        let first_call = tallies.iter().filter_map(|it| it.sweep.first_call_ns).min().unwrap_or(0);
-        let busiest = tallies.iter().max_by_key(|it| (it.course.busy.values.iter().sum::<u64>(), it.course.peak));
+        let estimated =
+            |tally: &Tally| tally.sweep.parts[Part::Tracing] as f64 * tally.sweep.own.estimated_share() * weight(tally);
+        let first_call = tallies.iter().filter_map(|tally| tally.sweep.first_call_ns).min().unwrap_or(0);
+        let busiest =
+            tallies.iter().max_by_key(|tally| (tally.course.busy.values.iter().sum::<u64>(), tally.course.peak));
         let has_calls = !tallies.iter().all(is_bystander);
         let host = HostTime::of(
             &Vec::from_iter(
@@ -245,9 +248,9 @@ impl Causes {
         let advice = tallies.iter().flat_map(|tally| tally.advisor.finish(&tally.sweep.parts, &tally.weighed));
         Self {
             breakdown: Part::ALL.map(|part| Share { part, ns: parts[part] }).into(),
-            breakdown_is_rough: tallies
-                .iter()
-                .any(|it| !it.sweep.has_all_spans && it.sweep.parts[Part::Kernel] + it.sweep.parts[Part::Transfer] > 0),
+            breakdown_is_rough: tallies.iter().any(|tally| {
+                !tally.sweep.has_all_spans && tally.sweep.parts[Part::Kernel] + tally.sweep.parts[Part::Transfer] > 0
+            }),
             tracing_estimated_ns: (tallies.iter().map(estimated).sum::<f64>() as u64).min(parts[Part::Tracing]),
             before_first_call_ns: if filter.from_ns > 0 {
                 0
@@ -255,23 +258,24 @@ impl Causes {
                 first_call.saturating_sub(lives.whole.start).min(parts[Part::Host])
             },
             not_running_ns,
-            host_overlap_ns: tallies.iter().map(|it| it.sweep.overlap_ns as f64 * weight(it)).sum::<f64>() as u64,
+            host_overlap_ns: tallies.iter().map(|tally| tally.sweep.overlap_ns as f64 * weight(tally)).sum::<f64>()
+                as u64,
             waited_for: longest_first(
                 waited.into_iter().map(|((part, name), ns)| Awaited { part, name, ns: ns as u64 }),
-                |it| it.ns,
+                |waited| waited.ns,
             ),
             advice: Advice::ranked(advice.chain(host.as_ref().and_then(HostTime::advice)), run_ns),
             host,
-            device_gaps: longest_first(gaps, |it| it.ns).into_iter().take(5).collect(),
+            device_gaps: longest_first(gaps, |gap| gap.ns).into_iter().take(5).collect(),
             copies: copies(tallies),
             launch_sizes: launch_sizes(tallies),
-            memory_at_peak: tallies.iter().max_by_key(|it| it.course.peak).map(holders).unwrap_or_default(),
-            course: busiest.map(|it| (it.course.busy.clone(), it.course.memory.clone(), it.course.held)),
+            memory_at_peak: tallies.iter().max_by_key(|tally| tally.course.peak).map(holders).unwrap_or_default(),
+            course: busiest.map(|tally| (tally.course.busy.clone(), tally.course.memory.clone(), tally.course.held)),
             ranks: ranks.into_iter().map(|(rank, parts)| (rank, filled(parts, ran_ns(rank), rest))).collect(),
         }
     }
 
     pub fn ns_in(&self, part: Part) -> u64 {
-        self.breakdown.iter().find(|it| it.part == part).map_or(0, |it| it.ns)
+        self.breakdown.iter().find(|share| share.part == part).map_or(0, |share| share.ns)
     }
 }

@@ -63,17 +63,17 @@ impl KernelCounters {
 }
 
 impl CounterSum {
-    pub fn add(&mut self, it: &Counters) {
+    pub fn add(&mut self, counters: &Counters) {
         let shares = [
-            it.dram_percent,
-            it.cache_percent.unwrap_or(0.0),
-            it.compute_percent,
-            it.sm_active_percent,
-            it.occupancy_percent,
+            counters.dram_percent,
+            counters.cache_percent.unwrap_or(0.0),
+            counters.compute_percent,
+            counters.sm_active_percent,
+            counters.occupancy_percent,
         ];
-        let totals = [it.ns, it.dram_read_bytes, it.dram_written_bytes, it.instructions];
-        let shares = shares.map(|share| f64::from(share) * it.ns as f64);
-        self.merge(&Self { launches: 1, totals, shares, has_cache: it.cache_percent.is_some(), paging_ns: 0 });
+        let totals = [counters.ns, counters.dram_read_bytes, counters.dram_written_bytes, counters.instructions];
+        let shares = shares.map(|share| f64::from(share) * counters.ns as f64);
+        self.merge(&Self { launches: 1, totals, shares, has_cache: counters.cache_percent.is_some(), paging_ns: 0 });
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -84,9 +84,10 @@ impl CounterSum {
     }
 
     pub fn finish(&self) -> Option<KernelCounters> {
-        let [ns, dram_read_bytes, dram_written_bytes, instructions] = Some(self.totals).filter(|it| it[0] > 0)?;
+        let [ns, dram_read_bytes, dram_written_bytes, instructions] =
+            Some(self.totals).filter(|totals| totals[0] > 0)?;
         let [dram_percent, cache, compute_percent, sm_active_percent, occupancy_percent] =
-            self.shares.map(|it| it / ns as f64);
+            self.shares.map(|share| share / ns as f64);
         let limit = match dram_percent.max(cache) {
             _ if self.paging_ns > ns / 2 => Limit::PageMigration,
             memory if memory >= BUSY.max(compute_percent) => Limit::Memory,

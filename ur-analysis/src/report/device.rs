@@ -141,7 +141,7 @@ impl Activity {
             bytes_per_second: (sum.bytes as f64 * 1e9 / sum.times.total.max(1) as f64) as u64,
         };
         let because: BTreeSet<_> =
-            tallies.iter().filter(|tally| tally.unmeasured > 0).flat_map(|it| reasons(it.process)).collect();
+            tallies.iter().filter(|tally| tally.unmeasured > 0).flat_map(|tally| reasons(tally.process)).collect();
         Self {
             sources: tallies.iter().flat_map(|tally| tally.process.activity.clone()).collect(),
             total_ns,

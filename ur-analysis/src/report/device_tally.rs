@@ -45,7 +45,7 @@ pub struct Sum {
 impl Sum {
     pub fn merge(&mut self, other: &Self) {
         if self.sampled.or(other.sampled).is_some() {
-            let [a, b] = [&*self, other].map(|it| it.sampled.unwrap_or((it.times.calls, 0.0)));
+            let [a, b] = [&*self, other].map(|sum| sum.sampled.unwrap_or((sum.times.calls, 0.0)));
             self.sampled = Some((a.0 + b.0, a.1 + b.1));
         }
         self.times.merge(&other.times);
@@ -97,7 +97,8 @@ impl<'a> DeviceTally<'a> {
         let until = &mut self.paging_until[usize::from(span.span.to == Space::Host)];
         let ns = span.end.saturating_sub(span.start.max(*until));
         *until = span.end.max(*until);
-        let subject = migration.during.and_then(|it| self.process.subject(&it)).map_or(0, |it| it.object.number);
+        let subject =
+            migration.during.and_then(|launch| self.process.subject(&launch)).map_or(0, |noted| noted.object.number);
         if let Some(kernel) =
             self.sums.get_mut(&Key { work: Work::Kernel, subject, name: 0, direction: Default::default() })
         {
@@ -113,30 +114,30 @@ impl<'a> DeviceTally<'a> {
             return None;
         }
         self.last_ns = self.last_ns.max(span.end);
-        let (it, subject) = (span.span, span.subject().map_or(0, |it| it.object.number));
+        let (timed, subject) = (span.span, span.subject().map_or(0, |noted| noted.object.number));
         // Launches are sampled by kernel, so there is no estimate for each of its labels.
-        let name = if self.process.runtime.sampled { it.name } else { span.variant() };
-        let key = Key { work: it.work, subject, name, direction: (it.from, it.to) };
-        let ns = it.migration().map_or(span.end - span.start, |migration| self.add_migration(span, migration));
+        let name = if self.process.runtime.sampled { timed.name } else { span.variant() };
+        let key = Key { work: timed.work, subject, name, direction: (timed.from, timed.to) };
+        let ns = timed.migration().map_or(span.end - span.start, |migration| self.add_migration(span, migration));
         let sum = self.sums.entry(key).or_insert_with(|| {
             let name = span.name().into_owned();
             let full_name = span.kernel().map_or(&name, |kernel| &kernel.full).clone();
             let body = span.kernel().and_then(|kernel| kernel.source.clone());
             let label = span.kernel().and_then(|kernel| kernel.label.clone());
-            Sum { name, full_name, label, body, is_transfer: it.work.is_transfer(), ..Sum::default() }
+            Sum { name, full_name, label, body, is_transfer: timed.work.is_transfer(), ..Sum::default() }
         });
         if name != span.variant() && sum.label.take().is_some() {
             sum.name =
                 span.subject().and_then(|noted| noted.own_name()).map_or(sum.name.clone(), |own| own.short.clone());
         }
-        if let Some(origin) = (it.work == Work::Kernel && sum.body.is_none()).then(|| span.origin()).flatten() {
+        if let Some(origin) = (timed.work == Work::Kernel && sum.body.is_none()).then(|| span.origin()).flatten() {
             self.launched_from.entry(subject).or_default().add(Mark { origin, ..Mark::default() }, ns.max(1));
         }
         sum.times.add(Some(ns), false);
         sum.spread.add(span.end - span.start, span.weight().unwrap_or(1));
         sum.delays.add(span.submitted_ns().map(|submitted| span.start.saturating_sub(submitted)), false);
-        sum.bytes = sum.bytes.saturating_add(it.bytes);
-        it.counters().inspect(|counters| sum.counters.add(counters));
+        sum.bytes = sum.bytes.saturating_add(timed.bytes);
+        timed.counters().inspect(|counters| sum.counters.add(counters));
         if self.process.runtime.sampled {
             // Samples do not show when a device was idle.
             self.strata.sample(span);
@@ -174,12 +175,22 @@ impl<'a> DeviceTally<'a> {
         let mut estimates = FxHashMap::<_, Sum>::default();
         self.unmeasured = 0;
         for (stratum, estimate, launches) in self.strata.estimates(&self.strata, !self.process.ring_has_turned()) {
-            let Some(it) = estimate else {
+            let Some(estimate) = estimate else {
                 self.unmeasured += launches;
                 continue;
             };
-            let times = Times { calls: it.launches, timed: it.launches, total: it.total_ns, ..Times::default() };
-            let more = Sum { times, bytes: it.bytes, sampled: Some((it.timed, it.variance)), ..Sum::default() };
+            let times = Times {
+                calls: estimate.launches,
+                timed: estimate.launches,
+                total: estimate.total_ns,
+                ..Times::default()
+            };
+            let more = Sum {
+                times,
+                bytes: estimate.bytes,
+                sampled: Some((estimate.timed, estimate.variance)),
+                ..Sum::default()
+            };
             estimates.entry((stratum.work, stratum.subject as u32)).or_default().merge(&more);
         }
         for (key, mut sum) in std::mem::take(&mut self.sums) {
@@ -193,7 +204,7 @@ impl<'a> DeviceTally<'a> {
                 (sum.name, sum.full_name) = (key.work.name().into(), key.work.name().into());
             }
             let key = Key { direction: Default::default(), ..key };
-            let merged = self.sums.entry(key).and_modify(|it| it.merge(&sum)).or_insert(sum);
+            let merged = self.sums.entry(key).and_modify(|old| old.merge(&sum)).or_insert(sum);
             merged.times = Times { min: merged.times.min, max: merged.times.max, ..all.times };
             (merged.bytes, merged.sampled) = (all.bytes, all.sampled);
         }

@@ -123,23 +123,25 @@ impl Strata {
         wider: &Self,
         counts_unseen: bool,
     ) -> impl Iterator<Item = (Stratum, Option<Estimate>, u64)> {
-        self.0.iter().filter(move |(_, it)| it.launches > 0 || counts_unseen).map(move |(stratum, counted)| {
-            let wide = wider.0.get(stratum).map_or(counted.all, |it| it.all);
-            let (launches, bytes, own) = match counted.launches {
-                0 => ((counted.all.plain.0[0] + counted.all.weighted.0[0]) as u64, counted.all_bytes, counted.all),
-                launches => (launches, counted.bytes, counted.own),
-            };
-            let estimate = (wide.plain.0[0] > 0.0).then(|| {
-                let timed = own.plain.0[0] as u64;
-                let rest = launches.saturating_sub(timed) as f64;
-                let (ns, mut variance) = if own.are_enough() { own } else { wide }.predict(rest);
-                if counted.launches == 0 {
-                    variance += own.doubt.0[2];
-                }
-                Estimate { launches, timed, bytes, total_ns: (own.plain.0[1] + ns).round() as u64, variance }
-            });
-            (*stratum, estimate, launches)
-        })
+        self.0.iter().filter(move |(_, counted)| counted.launches > 0 || counts_unseen).map(
+            move |(stratum, counted)| {
+                let wide = wider.0.get(stratum).map_or(counted.all, |counted| counted.all);
+                let (launches, bytes, own) = match counted.launches {
+                    0 => ((counted.all.plain.0[0] + counted.all.weighted.0[0]) as u64, counted.all_bytes, counted.all),
+                    launches => (launches, counted.bytes, counted.own),
+                };
+                let estimate = (wide.plain.0[0] > 0.0).then(|| {
+                    let timed = own.plain.0[0] as u64;
+                    let rest = launches.saturating_sub(timed) as f64;
+                    let (ns, mut variance) = if own.are_enough() { own } else { wide }.predict(rest);
+                    if counted.launches == 0 {
+                        variance += own.doubt.0[2];
+                    }
+                    Estimate { launches, timed, bytes, total_ns: (own.plain.0[1] + ns).round() as u64, variance }
+                });
+                (*stratum, estimate, launches)
+            },
+        )
     }
 }
 

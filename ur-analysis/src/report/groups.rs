@@ -115,7 +115,8 @@ impl Groups {
             let device_ns = span.end - span.start;
             let other_threads_device_ns = self.if_lent(span.scope, device_ns);
             let more = Group { spans: 1, device_ns, other_threads_device_ns, ..Group::default() };
-            let add = |it: &mut Group| if span.weight().is_some() { it.strata.sample(span) } else { it.add(&more) };
+            let add =
+                |group: &mut Group| if span.weight().is_some() { group.strata.sample(span) } else { group.add(&more) };
             self.change(|| span.source(), span.scope, add);
         }
     }
@@ -123,7 +124,7 @@ impl Groups {
     /// With `--device sampled`.
     pub fn launch(&mut self, call: &CallView) {
         if self.by.is_some() {
-            self.change(|| call.source(), call.scope(), |it| it.strata.launch(call));
+            self.change(|| call.source(), call.scope(), |group| group.strata.launch(call));
         }
     }
 
@@ -131,9 +132,16 @@ impl Groups {
     pub fn settle(&mut self, process: &Process, all: &Strata) {
         let counts_unseen = !process.ring_has_turned();
         for group in self.sources.values_mut().chain(self.ranges.values_mut()) {
-            for it in std::mem::take(&mut group.strata).estimates(all, counts_unseen).filter_map(|it| it.1) {
-                let device_error_ns = Some(error_ns(it.variance));
-                group.add(&Group { spans: it.launches, device_ns: it.total_ns, device_error_ns, ..Group::default() });
+            for estimate in
+                std::mem::take(&mut group.strata).estimates(all, counts_unseen).filter_map(|estimate| estimate.1)
+            {
+                let device_error_ns = Some(error_ns(estimate.variance));
+                group.add(&Group {
+                    spans: estimate.launches,
+                    device_ns: estimate.total_ns,
+                    device_error_ns,
+                    ..Group::default()
+                });
             }
         }
     }
@@ -141,7 +149,7 @@ impl Groups {
     pub fn range(&mut self, range: &RangeView) {
         if let Some(path) = range.scope.ranges().next().filter(|_| self.by == Some(By::Range) && !range.is_mark()) {
             let more = Group { count: Some(1), total_ns: Some(range.end - range.start), ..Group::default() };
-            self.change_range(path, |it| it.add(&more));
+            self.change_range(path, |group| group.add(&more));
         }
     }
 }

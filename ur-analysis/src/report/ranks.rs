@@ -105,7 +105,8 @@ impl Job {
                 }
             }
         }
-        let slowest_rank = ranks.values().max_by_key(|it| (it.api_ns.max(it.device_ns), Reverse(it.rank)))?.rank;
+        let slowest_rank =
+            ranks.values().max_by_key(|rank| (rank.api_ns.max(rank.device_ns), Reverse(rank.rank)))?.rank;
         let spreads = |named: BTreeMap<&str, _>| {
             let mut rows: Vec<_> = named
                 .iter()
@@ -118,16 +119,16 @@ impl Job {
             rows
         };
         let total = |name, of: fn(&Rank) -> u64| {
-            Spread::new(name, &ranks.values().map(|it| (it.rank, of(it))).collect(), ranks.len())
+            Spread::new(name, &ranks.values().map(|rank| (rank.rank, of(rank))).collect(), ranks.len())
         };
         Some(Self {
             slowest_rank,
             totals: vec![
-                total("run time", |it| it.run_ns),
-                total("API time", |it| it.api_ns),
+                total("run time", |rank| rank.run_ns),
+                total("API time", |rank| rank.api_ns),
                 Spread {
-                    error_ns: ranks.values().filter_map(|it| it.device_error_ns).max(),
-                    ..total("device time", |it| it.device_ns)
+                    error_ns: ranks.values().filter_map(|rank| rank.device_error_ns).max(),
+                    ..total("device time", |rank| rank.device_ns)
                 },
             ],
             functions: spreads(functions),

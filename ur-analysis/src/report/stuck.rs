@@ -81,7 +81,7 @@ impl Stuck {
 
     pub fn sycl(&mut self, sycl: &SyclView) {
         let span = sycl.span;
-        if !sycl.node_type().is_some_and(|it| WORK.contains(&it)) {
+        if !sycl.node_type().is_some_and(|kind| WORK.contains(&kind)) {
             return;
         }
         if span.kind == SyclKind::Node {
@@ -90,7 +90,7 @@ impl Stuck {
             self.nodes.insert(span.node, (sycl.start, span.name, span.source));
         } else if self.nodes.remove(&span.node).is_none() {
             // Before 2025.1 the nodes from one line share an id, so the latest is given the tasks of them all.
-            let is_twin = |(_, it): &(&u64, &(u64, u32, u32))| (it.1, it.2) == (span.name, span.source);
+            let is_twin = |(_, entry): &(&u64, &(u64, u32, u32))| (entry.1, entry.2) == (span.name, span.source);
             if let Some((&twin, _)) = self.nodes.range(..span.node).take(MAX_LISTED).find(is_twin) {
                 self.nodes.remove(&twin);
             }

@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, convert::Infallible};
 use ur_abi::Space;
 use ur_model::Kernels;
 use ur_trace::recording::Process;
-use ur_trace::timeline::{CallView, Outcome};
+use ur_trace::timeline::{CallView, Leftovers};
 use ur_trace::{Event, Timeline};
 
 #[derive(Debug, Clone, Serialize)]
@@ -124,7 +124,7 @@ impl<'a> Tally<'a> {
     }
 
     /// Once it has seen every event.
-    pub fn finish(&mut self, timeline: &Timeline<'a>, outcome: Outcome, code: &Kernels) {
+    pub fn finish(&mut self, timeline: &Timeline<'a>, outcome: Leftovers, code: &Kernels) {
         let process = self.process;
         self.weighed = Weighed::all(process, &self.samples, code);
         self.device.settle(outcome.unmeasured);

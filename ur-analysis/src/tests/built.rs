@@ -33,7 +33,7 @@ fn encode(schema: &Schema, ty: &Type, value: &Value, words: &mut Vec<u64>) {
             for field in fields {
                 let ty = match &field.ty {
                     Type::Union { tag, cases } => {
-                        &cases.iter().find(|it| u64::from(it.when) == word(schema, &value[&tag.name])).unwrap().ty
+                        &cases.iter().find(|case| u64::from(case.when) == word(schema, &value[&tag.name])).unwrap().ty
                     }
                     ty => ty,
                 };
@@ -77,9 +77,12 @@ impl Built {
     /// It succeeds, and ends before the next one starts. `args` is by parameter, and has the outputs too.
     pub fn call(&mut self, name: &str, args: Value) -> &mut Call {
         let schema = &RELEASE.schema;
-        let at = schema.functions.iter().position(|it| it.name == name).expect(name);
+        let at = schema.functions.iter().position(|function| function.name == name).expect(name);
         let (params, mut inputs, mut outputs) = (&schema.functions[at].params, Vec::new(), Vec::new());
-        assert!(args.as_object().unwrap().keys().all(|key| params.iter().any(|it| it.name == *key)), "{name}{args}");
+        assert!(
+            args.as_object().unwrap().keys().all(|key| params.iter().any(|param| param.name == *key)),
+            "{name}{args}"
+        );
         for Member { name, ty, .. } in params {
             match ty.is_followed() {
                 true => inputs.push(u64::from(!args[name].is_null())),
@@ -191,7 +194,7 @@ impl Built {
         let mut checker = Checker::new(&self.process, &code, &filter, &others, ur_model::Pace::Thorough);
         self.for_each(|call| _ = checker.see(call));
         let ((findings, _), limits, _, checked) = checker.finish();
-        (findings.iter().map(|it| (it.rule, it.severity)).collect(), limits, checked)
+        (findings.iter().map(|finding| (finding.rule, finding.severity)).collect(), limits, checked)
     }
 
     pub fn findings(&self) -> Vec<(Rule, Severity)> {

@@ -38,7 +38,9 @@ fn other_kinds_of_pointer_beside_or_over_usm_are_no_mistake() {
         ("urIPCOpenMemHandleExp", json!({}), "ppMem"),
         ("urMemoryExportAllocExportableMemoryExp", json!({"size": 4096}), "ppMem"),
     ];
-    for ((name, mut args, output), is_reused) in kinds.into_iter().flat_map(|it| [(it.clone(), false), (it, true)]) {
+    for ((name, mut args, output), is_reused) in
+        kinds.into_iter().flat_map(|kind| [(kind.clone(), false), (kind, true)])
+    {
         let mut run = Built::new();
         let (queue, usm) = (run.queue(true), run.allocate(1020));
         let address = if is_reused { usm } else { usm + 1024 };
@@ -166,7 +168,7 @@ fn an_address_may_be_freed_during_the_call_that_returns_it_again() {
 fn what_is_not_understood_is_counted_and_shown() {
     let mut run = Built::new();
     let mut schema = run.process.release.schema.clone();
-    schema.functions.iter_mut().find(|it| it.name == "urQueueFlush").unwrap().effects.classified = false;
+    schema.functions.iter_mut().find(|function| function.name == "urQueueFlush").unwrap().effects.classified = false;
     (run.process.release, run.process.exit) = (Arc::new(Release::new(schema)), Some(Default::default()));
     run.process.runtime.through_sycl = false;
     let (queue, memory) = (run.queue(true), run.allocate(64));

@@ -13,8 +13,8 @@ fn change(program: impl Fn(&mut Built, bool)) -> String {
     });
     let comparison = a.compare(&b);
     assert_eq!(comparison.differs(), b.compare(&a).differs());
-    let causes = comparison.divergences.into_iter().map(|it| it.cause.unwrap_or("they part".into()));
-    causes.chain(comparison.uneven.into_iter().map(|it| it.step)).collect::<Vec<_>>().join("; ")
+    let causes = comparison.divergences.into_iter().map(|divergence| divergence.cause.unwrap_or("they part".into()));
+    causes.chain(comparison.uneven.into_iter().map(|thread| thread.step)).collect::<Vec<_>>().join("; ")
 }
 
 /// An out-of-order queue, and memory that a kernel is writing, with its event.
@@ -154,9 +154,11 @@ fn the_edges_and_updates_of_a_graph_differ() {
             json!({"hCommandBuffer": graph, "pUpdateKernelLaunch": updates}),
         );
     };
-    assert!(change(|run, it| update(run, 1, it.into(), 8)).ends_with("alloc#1 became alloc#2"));
-    assert!(change(|run, it| update(run, 1 + u64::from(it), 0, 8)).ends_with("became node 2 of command_buffer#1"));
-    assert!(change(|run, it| update(run, 1, 0, 8 + u64::from(it))).ends_with("8 became 9"));
+    assert!(change(|run, differs| update(run, 1, differs.into(), 8)).ends_with("alloc#1 became alloc#2"));
+    assert!(
+        change(|run, differs| update(run, 1 + u64::from(differs), 0, 8)).ends_with("became node 2 of command_buffer#1")
+    );
+    assert!(change(|run, differs| update(run, 1, 0, 8 + u64::from(differs))).ends_with("8 became 9"));
 }
 
 #[test]

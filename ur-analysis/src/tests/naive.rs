@@ -66,11 +66,12 @@ impl Program {
     /// As SYCL does, it leaves out of wait lists what `drops` says for that submission and event.
     fn build(&self, mut drops: impl FnMut(usize, usize) -> bool) -> Built {
         let mut run = Built::new();
-        let (queues, memories) = (self.in_order.map(|it| run.queue(it)), [(); ALLOCATIONS].map(|()| run.allocate(64)));
+        let (queues, memories) =
+            (self.in_order.map(|is_in_order| run.queue(is_in_order)), [(); ALLOCATIONS].map(|()| run.allocate(64)));
         let mut events = Vec::new();
         for op in &self.ops {
             let mut list = |after: &[usize]| -> Vec<_> {
-                after.iter().filter(|&&it| !drops(events.len(), it)).map(|&it| events[it]).collect()
+                after.iter().filter(|&&earlier| !drops(events.len(), earlier)).map(|&earlier| events[earlier]).collect()
             };
             let event = match *op {
                 Op::Launch { queue, memory, ref after } => run.launch(queues[queue], memories[memory], &list(after)),
@@ -80,7 +81,12 @@ impl Program {
                 }
                 Op::Marker { queue, is_barrier, ref after } => {
                     let name = if is_barrier { "urEnqueueEventsWaitWithBarrier" } else { "urEnqueueEventsWait" };
-                    run.enqueue(name, queues[queue], &after.iter().map(|&it| events[it]).collect::<Vec<_>>(), json!({}))
+                    run.enqueue(
+                        name,
+                        queues[queue],
+                        &after.iter().map(|&earlier| events[earlier]).collect::<Vec<_>>(),
+                        json!({}),
+                    )
                 }
                 _ => 0,
             };
@@ -135,40 +141,40 @@ impl Naive {
     }
 
     fn of(program: &Program) -> Self {
-        let mut it = Self::default();
+        let mut naive = Self::default();
         for op in &program.ops {
             match *op {
                 Op::Launch { queue, memory, ref after } | Op::BlockingCopy { queue, memory, ref after } => {
                     let node = Node { queue, memory: Some(memory), is_task: true, ..Node::default() };
-                    it.submit(node, program.in_order[queue], after);
-                    matches!(op, Op::BlockingCopy { .. }).then(|| it.end(it.nodes.len() - 1));
+                    naive.submit(node, program.in_order[queue], after);
+                    matches!(op, Op::BlockingCopy { .. }).then(|| naive.end(naive.nodes.len() - 1));
                 }
                 Op::Marker { queue, is_barrier, ref after } => {
-                    it.submit(Node { queue, is_barrier, ..Node::default() }, program.in_order[queue], after)
+                    naive.submit(Node { queue, is_barrier, ..Node::default() }, program.in_order[queue], after)
                 }
-                Op::Wait(node) | Op::Poll(node, true) => it.end(node),
+                Op::Wait(node) | Op::Poll(node, true) => naive.end(node),
                 Op::Poll(_, false) => {}
                 Op::Finish(queue) => {
-                    for node in 0..it.nodes.len() {
-                        (it.nodes[node].queue == queue).then(|| it.end(node));
+                    for node in 0..naive.nodes.len() {
+                        (naive.nodes[node].queue == queue).then(|| naive.end(node));
                     }
                 }
                 Op::Reallocate(memory) => {
-                    let users = it.nodes.iter_mut().enumerate().filter(|(_, node)| node.memory == Some(memory));
-                    let pending = users.map(|(at, node)| node.memory.take().is_some() && !it.ended.contains(&at));
-                    it.early_frees += usize::from(pending.filter(|&it| it).count() > 0);
+                    let users = naive.nodes.iter_mut().enumerate().filter(|(_, node)| node.memory == Some(memory));
+                    let pending = users.map(|(at, node)| node.memory.take().is_some() && !naive.ended.contains(&at));
+                    naive.early_frees += usize::from(pending.filter(|&is_pending| is_pending).count() > 0);
                 }
             }
         }
-        it
+        naive
     }
 
     /// For each task, and each task before it: whether that is sure to have ended when this one starts.
     fn order(&self) -> Vec<Vec<bool>> {
         let tasks = || self.nodes.iter().enumerate().filter(|(_, node)| node.is_task);
         let row = |(at, node): (usize, &Node)| {
-            let earlier = tasks().take_while(|it| it.0 < at);
-            earlier.map(|(it, _)| node.before.contains(&it) || node.ended.contains(&it)).collect()
+            let earlier = tasks().take_while(|task| task.0 < at);
+            earlier.map(|(earlier, _)| node.before.contains(&earlier) || node.ended.contains(&earlier)).collect()
         };
         tasks().map(row).collect()
     }
@@ -187,7 +193,10 @@ fn the_order_is_that_of_the_naive_model() {
             model.see(call, |known, facts| {
                 let Some(task) = facts.task else { return };
                 order.push(
-                    tasks.iter().map(|&it| facts.after.holds(it) || !known.order.is_pending(it)).collect::<Vec<_>>(),
+                    tasks
+                        .iter()
+                        .map(|&task| facts.after.holds(task) || !known.order.is_pending(task))
+                        .collect::<Vec<_>>(),
                 );
                 tasks.push(task);
             })
@@ -206,7 +215,7 @@ fn the_early_frees_are_those_of_the_naive_model() {
                 .build(|_, _| false)
                 .findings()
                 .into_iter()
-                .filter(|it| !matches!(it.0, Rule::Race | Rule::UninitializedRead))
+                .filter(|finding| !matches!(finding.0, Rule::Race | Rule::UninitializedRead))
                 .collect::<Vec<_>>(),
             expected,
             "{program:#?}"

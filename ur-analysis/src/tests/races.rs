@@ -18,11 +18,12 @@ fn copies_race_exactly_when_a_naive_search_says_so() {
         for at in 0..8 {
             let (start, size, writes) = (random.u64(..224), random.u64(1..32), random.bool());
             let after: Vec<_> = (0..at).filter(|_| random.u8(..4) == 0).collect();
-            let before = after.iter().fold(ended, |all, &it: &usize| all | copies[it].3 | 1 << it);
-            let beside = (0..at).filter(|it| before & 1 << it == 0).map(|it| &copies[it]);
-            has_race |= beside.into_iter().any(|it| (writes || it.1) && it.0.start < start + size && start < it.0.end);
+            let before = after.iter().fold(ended, |all, &earlier: &usize| all | copies[earlier].3 | 1 << earlier);
+            let beside = (0..at).filter(|earlier| before & 1 << earlier == 0).map(|earlier| &copies[earlier]);
+            has_race |=
+                beside.into_iter().any(|copy| (writes || copy.1) && copy.0.start < start + size && start < copy.0.end);
             let sides = [memory + start, PLAIN + 32 * at as u64];
-            let events: Vec<_> = after.iter().map(|&it| copies[it].2).collect();
+            let events: Vec<_> = after.iter().map(|&earlier| copies[earlier].2).collect();
             let event = run.copy(queue, if writes { sides } else { [sides[1], sides[0]] }, size, &events);
             copies.push((start..start + size, writes, event, before));
             if random.u8(..6) == 0 {
@@ -77,7 +78,7 @@ fn an_unknown_kernel_may_read_all_that_a_copy_writes() {
         run.copy(queue, [memory, PLAIN], size, &[]);
         run.launch(queue, memory, &[]);
         let (findings, limits) = run.check();
-        assert_eq!(limits.iter().any(|it| it.contains("not ruled out for 1 submission")), findings.is_empty());
+        assert_eq!(limits.iter().any(|limit| limit.contains("not ruled out for 1 submission")), findings.is_empty());
         assert_eq!(findings, expected);
     }
 }

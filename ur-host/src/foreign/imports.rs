@@ -93,9 +93,10 @@ impl Importer {
         let file = ElfFile64::<object::Endianness>::parse(&*self.bytes)?;
         let (symbols, endian) = (file.dynamic_symbol_table().context("it imports nothing")?, file.endian());
         // The dynamic linker has made the whole pages of this segment read-only.
-        let fixed = file.elf_program_headers().iter().find(|it| it.p_type(endian) == PT_GNU_RELRO);
-        let fixed =
-            fixed.map_or(0..0, |it| it.p_vaddr(endian)..(it.p_vaddr(endian) + it.p_memsz(endian)) / PAGE * PAGE);
+        let fixed = file.elf_program_headers().iter().find(|header| header.p_type(endian) == PT_GNU_RELRO);
+        let fixed = fixed.map_or(0..0, |header| {
+            header.p_vaddr(endian)..(header.p_vaddr(endian) + header.p_memsz(endian)) / PAGE * PAGE
+        });
         for (offset, relocation) in file.dynamic_relocations().into_iter().flatten() {
             let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
             let Some(to) = target(symbols.symbol_by_index(symbol)?.name()?) else { continue };

@@ -53,9 +53,9 @@ where
         unsafe {
             let (info, (ask, answer)) = (&*info, &mut *state.cast::<(F, Option<T>)>());
             let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let mut segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD).map(|it| {
-                let start = info.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
-                start..start + it.p_memsz as usize
+            let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
+                let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+                start..start + header.p_memsz as usize
             });
             *answer = ask(OsStr::from_bytes(CStr::from_ptr(info.dlpi_name).to_bytes()).as_ref(), &mut segments);
             answer.is_some().into()

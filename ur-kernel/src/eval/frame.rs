@@ -11,7 +11,7 @@ use crate::unread::Unread;
 /// Where the paths that have returned wait.
 const END: Label = Label::MAX - 1;
 
-pub struct Frame<'a> {
+pub struct CallFrame<'a> {
     pub function: &'a Function,
     /// Only those that are not carried are used.
     registers: Vec<Value>,
@@ -29,7 +29,7 @@ pub enum Next {
     Return(Option<Path>),
 }
 
-impl<'a> Frame<'a> {
+impl<'a> CallFrame<'a> {
     pub fn new(values: &mut Values, function: &'a Function, mut path: Path, arguments: &[Value], line: LineId) -> Self {
         values.numbers.spend(4 + function.registers as usize / 16);
         let registers = vec![Value::default(); function.registers as usize];

@@ -2,7 +2,7 @@
 
 use super::bases::{Base, NOTHING, Shared, Source, Value, Values};
 use super::cells::{Cell, Cells};
-use super::frame::{Frame, Next};
+use super::frame::{CallFrame, Next};
 use super::ids::{Ids, Scope};
 use super::machine::{Arrival, Counted, Machine, Run};
 use super::memory::Target;
@@ -10,7 +10,9 @@ use super::path::{Company, Path, SURE};
 use super::proof::{Alias, unproved};
 use crate::inputs::{Inputs, Shape, Word};
 use crate::ir::{GLOBAL_FENCE, LOCAL_FENCE};
-use crate::ir::{Instruction, Label, LineId, Meeting, NO_LINE, Op, Operand, Place, Program, Question, Register};
+use crate::ir::{
+    Instruction, Label, LineId, Meeting, MemoryOperand, NO_LINE, Op, Operand, Program, Question, Register,
+};
 use crate::numbers::{Origin, Span, Sum};
 use crate::unread::{DEEPEST, Unread};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -29,7 +31,7 @@ struct Position {
 
 /// A frame that waits for a function to return.
 struct Caller<'a> {
-    frame: Frame<'a>,
+    frame: CallFrame<'a>,
     position: Position,
     carried: Vec<Value>,
     variables: usize,
@@ -38,7 +40,7 @@ struct Caller<'a> {
 
 struct Item<'a> {
     ids: Ids,
-    frame: Frame<'a>,
+    frame: CallFrame<'a>,
     callers: Vec<Caller<'a>>,
     resumes: Option<(Position, Path)>,
 }
@@ -48,7 +50,7 @@ impl<'a> Item<'a> {
         if own == NO_LINE { self.frame.line } else { own }
     }
 
-    fn target(&self, machine: &mut Machine, path: &Path, place: &Place) -> Target {
+    fn target(&self, machine: &mut Machine, path: &Path, place: &MemoryOperand) -> Target {
         let [address, size] =
             [place.address, place.size].map(|operand| self.frame.get(&mut machine.values, path, operand));
         let (address, size) = (machine.settle(&path.facts, address), machine.values.number(size));
@@ -229,7 +231,7 @@ impl<'a> Item<'a> {
                         let (arguments, variables) = (self.all(values, &path, arguments), path.variables.len());
                         let (function, carried) =
                             (&values.program.functions[*function as usize], std::mem::take(&mut path.carried));
-                        let callee = Frame::new(values, function, path, &arguments, self.line(*line));
+                        let callee = CallFrame::new(values, function, path, &arguments, self.line(*line));
                         let frame = std::mem::replace(&mut self.frame, callee);
                         self.callers.push(Caller { frame, position, carried, variables, results });
                         continue 'blocks;
@@ -291,7 +293,7 @@ pub fn run(request: Request) -> Result<Run, Unread> {
         let ids = Ids::new(&mut values.numbers, scope, program.composes_ids);
         Some(Item {
             ids,
-            frame: Frame::new(&mut values, entry, path, &[], NO_LINE),
+            frame: CallFrame::new(&mut values, entry, path, &[], NO_LINE),
             callers: Vec::new(),
             resumes: None,
         })

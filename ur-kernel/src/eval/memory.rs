@@ -17,7 +17,7 @@ use std::{hash::BuildHasher, ops::Range, rc::Rc, sync::Arc};
 const MOST_CHOICES: i128 = 64;
 const EVERY_BYTE: Range<u32> = 0..u32::MAX;
 
-/// A [`Place`](crate::ir::Place) with its values.
+/// A [`MemoryOperand`](crate::ir::MemoryOperand) with its values.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub address: Value,

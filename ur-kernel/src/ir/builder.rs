@@ -173,12 +173,12 @@ impl Builder {
         self.make(|to| Instruction::Declare { to, size, name })
     }
 
-    pub fn place(&self, address: Operand, size: u32, way: Way, element: Option<&'static str>) -> Place {
-        Place { address, size: Operand::Number(size.into()), way, element, line: self.line }
+    pub fn place(&self, address: Operand, size: u32, way: Way, element: Option<&'static str>) -> MemoryOperand {
+        MemoryOperand { address, size: Operand::Number(size.into()), way, element, line: self.line }
     }
 
     /// Returns the pieces that have these offsets and sizes.
-    pub fn load(&mut self, place: Place, pieces: impl IntoIterator<Item = (u32, u32)>) -> Vec<Operand> {
+    pub fn load(&mut self, place: MemoryOperand, pieces: impl IntoIterator<Item = (u32, u32)>) -> Vec<Operand> {
         let piece = |(offset, size)| Piece { offset, size, value: self.register() };
         let pieces: Box<[_]> = pieces.into_iter().map(piece).collect();
         let values = pieces.iter().map(|piece| Operand::Register(piece.value)).collect();
@@ -186,7 +186,7 @@ impl Builder {
         values
     }
 
-    pub fn store(&mut self, place: Place, pieces: impl IntoIterator<Item = ((u32, u32), Operand)>) {
+    pub fn store(&mut self, place: MemoryOperand, pieces: impl IntoIterator<Item = ((u32, u32), Operand)>) {
         let known = pieces.into_iter().filter(|(_, value)| *value != Operand::Unknown);
         let pieces: Box<[_]> = known.map(|((offset, size), value)| Piece { offset, size, value }).collect();
         self.size += pieces.len();
@@ -194,12 +194,12 @@ impl Builder {
     }
 
     /// A load or a store whose values are not followed.
-    pub fn touch(&mut self, place: Place) {
+    pub fn touch(&mut self, place: MemoryOperand) {
         if place.way.writes() { self.store(place, []) } else { _ = self.load(place, []) }
     }
 
     pub fn copy(&mut self, to: Operand, from: Operand, size: Operand) {
-        let place = |address, way| Place { address, size, way, element: None, line: self.line };
+        let place = |address, way| MemoryOperand { address, size, way, element: None, line: self.line };
         self.add(Instruction::Copy { to: place(to, Way::Write), from: place(from, Way::Read) });
     }
 

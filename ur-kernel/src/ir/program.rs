@@ -96,7 +96,7 @@ pub struct Meeting {
 
 /// Where a load or a store goes.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct MemoryOperand {
     pub address: Operand,
     /// In bytes.
     pub size: Operand,
@@ -161,16 +161,16 @@ pub enum Instruction {
         name: NameId,
     },
     Load {
-        place: Place,
+        place: MemoryOperand,
         pieces: Box<[Piece<Register>]>,
     },
     Store {
-        place: Place,
+        place: MemoryOperand,
         pieces: Box<[Piece<Operand>]>,
     },
     Copy {
-        to: Place,
-        from: Place,
+        to: MemoryOperand,
+        from: MemoryOperand,
     },
     Call {
         function: u32,

@@ -81,7 +81,7 @@ impl<'a> Translator<'a> {
             };
         let code = &mut self.body.code;
         for (address, size, way) in [(from, read, Way::Read), (to, size, Way::Write)] {
-            code.touch(crate::ir::Place { size, ..code.place(address, 0, way, None) });
+            code.touch(crate::ir::MemoryOperand { size, ..code.place(address, 0, way, None) });
         }
         Some(())
     }

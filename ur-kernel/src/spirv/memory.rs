@@ -2,7 +2,7 @@
 
 use super::built_ins;
 use super::translator::{Leaf, Operands, Translator};
-use crate::ir::{Op as Math, Operand, Place, Question, Way};
+use crate::ir::{MemoryOperand, Op as Math, Operand, Question, Way};
 use smallvec::smallvec;
 use spirv::{BuiltIn, MemoryAccess, Op, OpenclStd100Op as Library};
 use ur_spirv::Instruction;
@@ -31,7 +31,7 @@ impl Translator<'_> {
         self.body.code.line = self.program.add_line(line);
     }
 
-    pub fn place(&mut self, address: Operand, ty: u32, way: Way) -> Option<Place> {
+    pub fn place(&mut self, address: Operand, ty: u32, way: Way) -> Option<MemoryOperand> {
         Some(self.body.code.place(address, self.module.stored_size(ty)?, way, self.module.element(ty)))
     }
 

@@ -166,7 +166,7 @@ impl ThreadBuffer {
         fork::notice();
         if self.at.get().addr() / CLAIM > 1 {
             self.at.set(self.at.get().wrapping_sub(CLAIM));
-            let mut later = BUFFERS.get().into_iter().flatten().skip_while(|it| !std::ptr::eq(*it, self));
+            let mut later = BUFFERS.get().into_iter().flatten().skip_while(|buffer| !std::ptr::eq(*buffer, self));
             if let Some(next) = later.nth(1) {
                 return next.claim(bytes, entry).map(|(buffer, _)| buffer);
             }
@@ -342,7 +342,7 @@ fn map_buffers() -> Option<&'static Buffers> {
     // SAFETY: the page is new and has zeros, which are valid buffers.
     unsafe {
         let page =
-            Some(libc::mmap(null_mut(), fork::PAGE, access, kind, -1, 0)).filter(|&it| it != libc::MAP_FAILED)?;
+            Some(libc::mmap(null_mut(), fork::PAGE, access, kind, -1, 0)).filter(|&page| page != libc::MAP_FAILED)?;
         fork::wipe_in_children(page.cast());
         BUFFERS.set(page.cast::<Buffers>().as_ref());
     }
@@ -371,7 +371,7 @@ fn unmap_at_thread_exit() {
             unsafe { processor::set_thread_word(std::ptr::null()) };
         };
         let unmap = || {
-            for (level, buffer) in buffers.iter().enumerate().filter(|(_, it)| !it.owned.get().is_null()) {
+            for (level, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.owned.get().is_null()) {
                 // SAFETY: it came from a box, and its buffer is not used again.
                 let mut writer = unsafe { Box::from_raw(buffer.owned.get()) }.writer;
                 if let Some(recorder) = Recorder::existing() {

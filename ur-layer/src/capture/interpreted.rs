@@ -1,13 +1,13 @@
 //! Records the calls of a build that has no generated wrappers, by walking its schema. The words are those that
-//! `build/capture.rs` would have written. What is forwarded is the caller's own [`Frame`], whatever the schema says.
+//! `build/capture.rs` would have written. What is forwarded is the caller's own [`SavedArguments`], whatever the schema says.
 
 use super::history::{followed, remembered};
 use super::signature::{Shape, Signature};
 use super::words::{Link, Words};
-use crate::sys::frame::Frame;
+use crate::sys::frame::SavedArguments;
 use crate::ur::{release::ReleaseInUse, slots, walk, walk::Sink};
 use std::mem::MaybeUninit;
-use ur_abi::{Function, MAX_HEAD, Member, Place, Schema, Type};
+use ur_abi::{Function, MAX_HEAD, Member, Schema, Type, WordSource};
 use ur_host::foreign::Address;
 
 /// How to record the calls to one function.
@@ -16,7 +16,7 @@ pub struct Recipe {
     function: &'static Function,
     shape: Shape,
     /// For each word of the head, its place and the bits of that which the caller has set.
-    places: Vec<(Place, u64)>,
+    places: Vec<(WordSource, u64)>,
     /// The inputs and the outputs that are followed.
     pointers: [Vec<&'static Member>; 2],
 }
@@ -50,11 +50,15 @@ impl Recipe {
     /// # Safety
     /// The frame is that of a call to this function.
     #[inline(always)]
-    pub unsafe fn head<'a>(&self, frame: *mut Frame, room: &'a mut [MaybeUninit<u64>; MAX_HEAD]) -> &'a mut [u64] {
+    pub unsafe fn head<'a>(
+        &self,
+        frame: *mut SavedArguments,
+        room: &'a mut [MaybeUninit<u64>; MAX_HEAD],
+    ) -> &'a mut [u64] {
         // SAFETY: as for the caller, and no head is longer than the room.
         unsafe {
             for (word, &(place, bits)) in room.iter_mut().zip(&self.places) {
-                word.write(*Frame::word(frame, place) & bits);
+                word.write(*SavedArguments::word(frame, place) & bits);
             }
             std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), self.places.len())
         }
@@ -72,7 +76,7 @@ impl Recipe {
 /// One call. It has no frame if someone else makes it.
 pub struct Interpreted<'a> {
     pub recipe: &'a Recipe,
-    pub frame: *mut Frame,
+    pub frame: *mut SavedArguments,
     /// An observer may have changed the head.
     pub is_observed: bool,
 }
@@ -100,12 +104,12 @@ impl Signature for Interpreted<'_> {
         // SAFETY: the head holds the arguments of the function at `real`.
         unsafe {
             for (&value, &(place, bits)) in head.iter().zip(&self.recipe.places).filter(|_| self.is_observed) {
-                let word = Frame::word(self.frame, place);
+                let word = SavedArguments::word(self.frame, place);
                 if *word & bits != value {
                     *word = value;
                 }
             }
-            Frame::forward(self.frame, real)
+            SavedArguments::forward(self.frame, real)
         }
     }
 }

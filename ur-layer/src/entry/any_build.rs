@@ -45,7 +45,7 @@ pub fn meet_program() -> Option<()> {
     let address = modules::in_program();
     let path = modules::file_at(address)?;
     let bytes = ur_host::map(&path).ok()?;
-    let file = LoaderFile::parse(&bytes).ok().filter(|it| it.section(".strtab").len() <= MOST_NAMES_AT_LOAD)?;
+    let file = LoaderFile::parse(&bytes).ok().filter(|file| file.section(".strtab").len() <= MOST_NAMES_AT_LOAD)?;
     file.defines("urLoaderInit").then(|| _ = meet(address, Loader { built_in: true, release: None }, &path, false))
 }
 
@@ -87,7 +87,7 @@ fn divert(
     modules::module_at(address).context("it is no longer loaded")?;
     let bias = modules::bias(address).context("it is no longer loaded")?;
     slots::name_spares(&description.schema);
-    let names = description.schema.functions.iter().map(|it| it.name.as_str());
+    let names = description.schema.functions.iter().map(|function| function.name.as_str());
     let functions = names.filter(|name| !is_shadowed || slots::exported(name).is_none()).filter_map(|name| {
         let (code, target) = (symbols.get(name)?, EXPORTS[slots::slot(name)?] as Address);
         Some(detour::Function { name, address: bias + code.address, code: code.bytes, target })
@@ -97,7 +97,7 @@ fn divert(
     let detours = DETOURS.get_or_init(|| unsafe { Detours::prepare(&functions.collect::<Vec<_>>()) });
 
     let found: HashMap<_, _> = symbols.iter().map(|(&name, code)| (name.to_owned(), bias + code.address)).collect();
-    let find = move |name: &str| found.get(name).map(|&it| it as Address);
+    let find = move |name: &str| found.get(name).map(|&address| address as Address);
     let entrance = if is_shadowed { Entrance::Symbols } else { Entrance::Detour };
     let mut in_use = ReleaseInUse::new(description, entrance, path.into(), Box::new(find.clone()));
     in_use.unseen = detours.failed.iter().map(|(name, _)| name.clone()).collect();

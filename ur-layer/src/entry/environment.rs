@@ -98,7 +98,8 @@ fn names_sanitizer() -> bool {
 /// is the stream.
 fn needs_stream(caller: Address) -> bool {
     if STATE.is_ur_unseen()
-        && let Some((loader, path)) = modules::loader_at(caller).filter(|(it, _)| it.built_in || it.release.is_none())
+        && let Some((loader, path)) =
+            modules::loader_at(caller).filter(|(loader, _)| loader.built_in || loader.release.is_none())
         && !any_build::meet(caller, loader, &path, false)
         && let Some(release) = loader.release
     {
@@ -187,9 +188,9 @@ fn subscribers(caller: Address) -> Answer {
     }
     let ours = (is_in(caller, "libxptifw") && must_trace(caller)).then(|| own_path::in_list(b','))?;
     // The user's subscribers stay asleep if they would have without us.
-    let enabled = variable("XPTI_TRACE_ENABLE").is_some_and(|it| matches!(&*it, "1" | "true"))
+    let enabled = variable("XPTI_TRACE_ENABLE").is_some_and(|value| matches!(&*value, "1" | "true"))
         && !framework::is_stale()
         || lifecycle::switch_on().sinks.xpti;
-    let theirs = std::env::var_os("XPTI_SUBSCRIBERS").filter(|it| enabled && !it.is_empty());
+    let theirs = std::env::var_os("XPTI_SUBSCRIBERS").filter(|list| enabled && !list.is_empty());
     Some(theirs.map(OsStringExt::into_vec).into_iter().chain([ours]).collect::<Vec<_>>().join(&b','))
 }

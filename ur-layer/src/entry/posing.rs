@@ -31,8 +31,9 @@ pub fn is_outer(address: Address) -> bool {
 
 /// The shared loader beside a library, if it is of the release that is built into that.
 pub fn inner_path(release: &Release, outer: &Path) -> Option<PathBuf> {
-    Some(outer.with_file_name(SHARED_LOADER))
-        .filter(|path| modules::loader_in(path).and_then(|it| it.release).is_some_and(|it| it.name == release.name))
+    Some(outer.with_file_name(SHARED_LOADER)).filter(|path| {
+        modules::loader_in(path).and_then(|loader| loader.release).is_some_and(|own| own.name == release.name)
+    })
 }
 
 /// Gets ready to pose for the built-in loader at `caller`. Posing switches its own adapters off, so it is done only
@@ -56,7 +57,8 @@ pub fn offer(caller: Address, release: &'static Release, outer: &Path) -> Result
     let mut entries = HashMap::new();
     for table in &description.schema.tables {
         // SAFETY: it is a getter.
-        let filled = inner.symbol(&table.getter).and_then(|it| unsafe { own_calls::table(it, &description.schema) });
+        let filled =
+            inner.symbol(&table.getter).and_then(|getter| unsafe { own_calls::table(getter, &description.schema) });
         entries
             .extend(table.functions.iter().cloned().zip(filled.with_context(|| format!("{} failed", table.getter))?));
     }
@@ -102,7 +104,7 @@ unsafe extern "C-unwind" fn get_table(version: u32, table: *mut Address, getter:
     }
     let fill = || {
         own_path::take_back();
-        let functions = &ReleaseInUse::get()?.schema.tables.iter().find(|it| it.getter == getter)?.functions;
+        let functions = &ReleaseInUse::get()?.schema.tables.iter().find(|table| table.getter == getter)?.functions;
         for (index, name) in functions.iter().enumerate() {
             let slot = slots::slot(name)?;
             let entry = if slots::real(slot).is_null() { std::ptr::null() } else { EXPORTS[slot] as Address };

@@ -16,7 +16,7 @@ unsafe extern "C" fn __asan_default_options() -> *const c_char {
     unsafe {
         let next = libc::dlsym(libc::RTLD_NEXT, c"__asan_default_options".as_ptr());
         let next = std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> *const c_char>>(next);
-        let Some(theirs) = next.map(|next| next()).filter(|it| !it.is_null()) else { return OURS.as_ptr() };
+        let Some(theirs) = next.map(|next| next()).filter(|text| !text.is_null()) else { return OURS.as_ptr() };
         let joined = &mut *std::ptr::addr_of_mut!(JOINED);
         let (mut at, mut from) = (0, theirs.cast::<u8>());
         // Byte by byte, since the runtime has taken `strlen` and is not ready to serve it.

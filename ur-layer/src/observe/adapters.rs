@@ -23,12 +23,12 @@ impl Adapters {
     }
 
     pub fn references(&self, adapter: u64) -> u32 {
-        self.0.iter().filter(|(handle, _)| handle.load(Relaxed) == adapter).map(|(_, it)| it.load(Relaxed)).sum()
+        self.0.iter().filter(|(handle, _)| handle.load(Relaxed) == adapter).map(|(_, count)| count.load(Relaxed)).sum()
     }
 
     fn hold(&self, adapter: u64) {
         let known = self.0.iter().find(|(handle, _)| handle.load(Relaxed) == adapter);
-        if let Some((handle, references)) = known.or(self.0.iter().find(|(_, it)| it.load(Relaxed) == 0)) {
+        if let Some((handle, references)) = known.or(self.0.iter().find(|(_, count)| count.load(Relaxed) == 0)) {
             handle.store(adapter, Relaxed);
             references.fetch_add(1, Relaxed);
         }
@@ -60,7 +60,9 @@ impl AdapterObserver {
     pub fn of(function: &'static Function, adapters: &'static Adapters) -> Option<Self> {
         let effects = &function.effects;
         let params = [&effects.finds, &effects.retains, &effects.releases];
-        let change = match params.map(|it| it.as_ref().filter(|&it| function.kind_of(Some(it)) == Some("adapter"))) {
+        let change = match params
+            .map(|param| param.as_ref().filter(|&param| function.kind_of(Some(param)) == Some("adapter")))
+        {
             [Some(found), ..] => Change::Finds(function, &function.params[found.index]),
             [_, Some(retained), _] => Change::Counts(retained.offset, 1),
             [.., Some(released)] => Change::Counts(released.offset, -1),
@@ -78,7 +80,7 @@ impl Observer for AdapterObserver {
             Change::Finds(function, output) => {
                 // SAFETY: the call has just succeeded.
                 let found = unsafe { handles(function, output, call.head) };
-                found.into_iter().filter(|&it| it != 0).for_each(|adapter| self.adapters.hold(adapter));
+                found.into_iter().filter(|&handle| handle != 0).for_each(|adapter| self.adapters.hold(adapter));
             }
             Change::Counts(word, change) => self.adapters.count(call.head[word], change),
             Change::EndsAll => self.adapters.0.iter().for_each(|(_, references)| references.store(0, Relaxed)),

@@ -40,7 +40,7 @@ impl Build {
 
     /// On the first of the devices.
     fn log(&self, objects: &ObjectTable, head: &[u64]) -> Option<String> {
-        let word = |at: Option<usize>| head.get(at?).copied().filter(|&it| it != 0);
+        let word = |at: Option<usize>| head.get(at?).copied().filter(|&word| word != 0);
         // SAFETY: the build got as far as the compiler, so the adapter has used these pointers and handles. A link sets
         // its output even when it fails.
         unsafe {

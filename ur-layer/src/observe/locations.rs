@@ -25,11 +25,11 @@ impl Location {
     /// # Safety
     /// Its strings are C strings or null.
     pub unsafe fn id(self) -> u32 {
-        let number = |number: u32| Some(number).filter(|&it| it != 0 && it != u32::MAX);
+        let number = |number: u32| Some(number).filter(|&number| number != 0 && number != u32::MAX);
         let text = |text: *const c_char| {
             // SAFETY: as for the caller.
             let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes());
-            text.filter(|it| !it.is_empty() && !it.starts_with(b"<unknown") && *it != b"unknown")
+            text.filter(|text| !text.is_empty() && !text.starts_with(b"<unknown") && *text != b"unknown")
         };
         let (file, line) = (text(self.file), number(self.line));
         if file.is_none() && line.is_none() {
@@ -122,7 +122,9 @@ impl Locations {
         unsafe {
             let location = match callback {
                 Some((callback, user_data)) => Some(callback(user_data)),
-                None if ReleaseInUse::get().is_some_and(|it| it.entrance != Entrance::Symbols) => self.ask_sycl(),
+                None if ReleaseInUse::get().is_some_and(|in_use| in_use.entrance != Entrance::Symbols) => {
+                    self.ask_sycl()
+                }
                 None => None,
             };
             location.map_or(0, |location| location.id())

@@ -87,7 +87,8 @@ impl Python {
         let number = version.split(' ').next()?;
         // Previews, debug builds and those without the GIL lay their objects out in other ways.
         let is_plain = !version.contains("free-threading") && program.symbol("_Py_RefTotal").is_none();
-        let layout = match number.trim_end_matches('+').split('.').map(|it| it.parse().ok()).collect::<Vec<_>>()[..] {
+        let layout = match number.trim_end_matches('+').split('.').map(|part| part.parse().ok()).collect::<Vec<_>>()[..]
+        {
             [Some(3_usize), Some(minor), Some(_)] if is_plain => ur_host::python::layout(minor),
             _ => None,
         };

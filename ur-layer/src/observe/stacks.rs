@@ -2,7 +2,7 @@
 
 use crate::capture::{call::LiveCall, call::Observer, own_time};
 use crate::store::Recorder;
-use crate::sys::unwind::{Frame, Rule, Stop};
+use crate::sys::unwind::{Rule, StackFrame, Stop};
 use crate::sys::{fork, modules, per_process::PerProcess, shield::guarded, trails::Trails};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, path::PathBuf, sync::RwLock};
@@ -28,6 +28,14 @@ pub fn are_taken_at(function: &Function) -> bool {
         || function.effects.waits.is_some()
 }
 
+/// A library that has been noted.
+#[derive(Clone, Copy)]
+struct Loaded {
+    id: u32,
+    /// What the dynamic linker has added to the addresses in its file.
+    bias: u64,
+}
+
 #[derive(Default)]
 pub struct StackTable {
     /// By key: its head, the ids of the sources of Python's frames, and the return addresses.
@@ -35,8 +43,8 @@ pub struct StackTable {
     libraries: FxHashMap<PathBuf, u32>,
     /// By return address.
     rules: FxHashMap<usize, Rule>,
-    /// The segments that return addresses were in. Each has its library's id and bias, unless it is ours.
-    segments: Vec<(Range<usize>, Option<(u32, u64)>)>,
+    /// The segments that return addresses were in. Each has its library, unless it is ours.
+    segments: Vec<(Range<usize>, Option<Loaded>)>,
     /// How many libraries had been unloaded when those two were last emptied.
     unloads: u64,
 }
@@ -70,11 +78,11 @@ fn begin_key(key: &mut [usize], function: Option<u16>, source: u32) -> usize {
 /// The id of this thread's stack, which stands for `source` too. `function` is a position in the schema.
 #[inline(never)]
 pub fn take(table: &RwLock<StackTable>, function: Option<u16>, source: u32) -> u32 {
-    walk(table, &Frame::here(), function, source)
+    walk(table, &StackFrame::here(), function, source)
 }
 
 /// The frame is lent, so that the function that took it cannot end first.
-fn walk(table: &RwLock<StackTable>, here: &Frame, function: Option<u16>, source: u32) -> u32 {
+fn walk(table: &RwLock<StackTable>, here: &StackFrame, function: Option<u16>, source: u32) -> u32 {
     let Some(recorder) = Recorder::get() else { return 0 };
     let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
     let (start, known) = (begin_key(&mut key, function, source), table.read().unwrap());
@@ -97,7 +105,7 @@ fn walk(table: &RwLock<StackTable>, here: &Frame, function: Option<u16>, source:
 }
 
 /// The same for a frame of this thread that a signal or a hook has stopped.
-pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
+pub fn take_from(table: &RwLock<StackTable>, frame: StackFrame) -> u32 {
     let Some(recorder) = Recorder::existing() else { return 0 };
     let mut key = [0; HEAD + MAX_SCRIPT + MAX_FRAMES];
     let start = begin_key(&mut key, None, 0);
@@ -106,8 +114,7 @@ pub fn take_from(table: &RwLock<StackTable>, frame: Frame) -> u32 {
     id_of(table, recorder, &key[..start + depth])
 }
 
-/// The id of the library that an address is in, and its bias.
-fn library_at(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<(u32, u64)> {
+fn library_at(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -> Option<Loaded> {
     if let Some((_, library)) = table.read().unwrap().segments.iter().find(|(range, _)| range.contains(&address)) {
         return *library;
     }
@@ -122,7 +129,7 @@ fn library_at(table: &RwLock<StackTable>, recorder: &Recorder, address: usize) -
             recorder.note(&Note::Library { id, library: Library::at(path) });
             id
         });
-        (*id, bias)
+        Loaded { id: *id, bias }
     });
     known.segments.push((segment, library));
     library
@@ -134,7 +141,7 @@ fn id_of(table: &RwLock<StackTable>, recorder: &Recorder, key: &[usize]) -> u32 
         return id;
     }
     let (script, addresses) = key[HEAD..].split_at(key[2]);
-    let place = |&address| library_at(table, recorder, address).map(|(id, bias)| (id, address as u64 - bias));
+    let place = |&address| library_at(table, recorder, address).map(|Loaded { id, bias }| (id, address as u64 - bias));
     let frames = addresses.iter().filter_map(place).collect();
     let mut known = table.write().unwrap();
     let id = recorder.next_source_id();
@@ -159,7 +166,7 @@ impl StackObserver {
     /// For a stack that has no trail.
     #[cold]
     #[inline(never)]
-    fn walk(&self, here: &Frame, origin: &Origin) -> u32 {
+    fn walk(&self, here: &StackFrame, origin: &Origin) -> u32 {
         let walk_and_keep = || {
             let id = walk(self.table.get(), here, Some(origin.function), origin.source);
             // A script's lines are not on the native stack.
@@ -179,7 +186,7 @@ impl Observer for StackObserver {
     #[inline(always)]
     fn before(&self, call: &mut LiveCall) {
         fork::notice();
-        let here = Frame::here();
+        let here = StackFrame::here();
         let known = self.trails.existing().and_then(|trails| trails.find(&here, kind(&call.origin)));
         call.origin.source = known.unwrap_or_else(|| self.walk(&here, &call.origin));
     }

@@ -27,7 +27,7 @@ impl Waits {
     /// Returns whether it is the queue's first. A device that has faulted fails every later wait too.
     fn keep_error(&self, queue: u64, result: u32) -> bool {
         let mut failed = self.failed.lock().unwrap();
-        let is_first = failed.iter().all(|&(it, _)| it != queue);
+        let is_first = failed.iter().all(|&(failed, _)| failed != queue);
         failed.extend(is_first.then_some((queue, result)));
         self.any_failed.store(true, Relaxed);
         is_first
@@ -35,7 +35,7 @@ impl Waits {
 
     /// The error that the program will get from its next wait for the queue, or 0.
     pub fn error(&self, queue: u64) -> u32 {
-        self.failed.lock().unwrap().iter().find(|it| it.0 == queue).map_or(0, |it| it.1)
+        self.failed.lock().unwrap().iter().find(|failure| failure.0 == queue).map_or(0, |failure| failure.1)
     }
 
     /// Waits for a queue, and returns its first error, or 0. `None` if it is recording a graph.
@@ -53,7 +53,7 @@ impl Waits {
 
     fn take_error(&self, queue: u64) -> Option<u32> {
         let mut failed = self.any_failed.load(Relaxed).then(|| self.failed.lock().unwrap())?;
-        let at = failed.iter().position(|&(it, _)| it == queue)?;
+        let at = failed.iter().position(|&(failed, _)| failed == queue)?;
         Some(failed.swap_remove(at).1)
     }
 }

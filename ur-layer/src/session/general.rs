@@ -89,7 +89,8 @@ pub(super) fn explain(failure: &Failure) -> bool {
     // With `--stacks` every failure has one.
     let [plan, _] = &tracing.plans[usize::from(slots::position(failure.slot))];
     if plan.stack.is_none() {
-        let source = plan.source.as_ref().filter(|_| STATE.locations.are_wanted()).map_or(0, |it| it.source());
+        let source =
+            plan.source.as_ref().filter(|_| STATE.locations.are_wanted()).map_or(0, |observer| observer.source());
         let (start, stack) =
             (ur_host::monotonic_ns(), stacks::take(STATE.stacks.get(), Some(slots::position(failure.slot)), source));
         failure.buffer.blob(blob::SOURCE, &[&stack.to_le_bytes()]);

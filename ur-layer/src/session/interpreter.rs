@@ -3,7 +3,7 @@
 use super::general;
 use crate::capture::interpreted::{Interpreted, Recipe};
 use crate::capture::{buffer, fast};
-use crate::sys::frame::{Frame, take_any_call};
+use crate::sys::frame::{SavedArguments, take_any_call};
 use crate::ur::slots;
 use once_cell::race::OnceBox;
 use std::mem::MaybeUninit;
@@ -29,17 +29,17 @@ pub fn recipe(position: usize) -> &'static Recipe {
 take_any_call!(fast, record);
 take_any_call!(general, observe);
 
-unsafe extern "C-unwind" fn record(slot: usize, frame: *mut Frame) {
+unsafe extern "C-unwind" fn record(slot: usize, frame: *mut SavedArguments) {
     let (recipe, mut room) = (recipe(slots::position(slot).into()), [MaybeUninit::uninit(); MAX_HEAD]);
     // SAFETY: the frame is that of a call through this slot.
     unsafe { fast::fast(&Interpreted { recipe, frame, is_observed: false }, recipe.head(frame, &mut room)) };
 }
 
-unsafe extern "C-unwind" fn observe(slot: usize, frame: *mut Frame) {
+unsafe extern "C-unwind" fn observe(slot: usize, frame: *mut SavedArguments) {
     let (recipe, mut room) = (recipe(slots::position(slot).into()), [MaybeUninit::uninit(); MAX_HEAD]);
     // SAFETY: as above.
     unsafe {
         let call = Interpreted { recipe, frame, is_observed: true };
-        Frame::set_result(frame, general::call(slot, &call, recipe.head(frame, &mut room)));
+        SavedArguments::set_result(frame, general::call(slot, &call, recipe.head(frame, &mut room)));
     }
 }

@@ -52,7 +52,7 @@ pub fn adopt(in_use: ReleaseInUse, real: impl Fn(&str) -> Address) -> bool {
         } else if config.migrations && !config.counters && config.data.is_some() {
             Recorder::tell("--migrations is ignored, since --data moves all shared memory at each launch");
         }
-        let names: Vec<_> = schema.functions.iter().map(|it| it.name.as_str()).collect();
+        let names: Vec<_> = schema.functions.iter().map(|function| function.name.as_str()).collect();
         // With `--data`, a pattern to skip may be for kernels.
         let skip = if config.data.is_some() { &[] } else { &config.skip[..] };
         for pattern in Globs::new(&config.only, skip).unmatched(&names) {
@@ -74,7 +74,7 @@ pub fn install() {
         STATE.locations.want();
     }
     store::hand_schema(HandedSchema { json: in_use.json, describe });
-    _ = words::LINK.set(generated.map_or(interpreted::LINK, |it| it.link));
+    _ = words::LINK.set(generated.map_or(interpreted::LINK, |generated| generated.link));
     _ = failure::EXPLAIN.set(general::explain);
     let tracing = Tracing::prepare(in_use, config, install);
     let follows_events = || tracing.devices.is_some_and(Devices::follows_events);
@@ -82,7 +82,9 @@ pub fn install() {
     for (position, (function, plans)) in in_use.schema.functions.iter().zip(&tracing.plans).enumerate() {
         let slot = slots::slot(&function.name).expect("each name was given a slot");
         let (real, any) = (slots::real(slot), (interpreter::fast as Address, interpreter::general as Address));
-        let (fast, general) = generated.map(|it| it.wrappers[position]).map_or(any, |it| (it.fast, it.general));
+        let (fast, general) = generated
+            .map(|generated| generated.wrappers[position])
+            .map_or(any, |generated| (generated.fast, generated.general));
         let target = |plan: &Plan| match plan.record {
             _ if plan.has_observers() => general,
             true if clock::uses_cycles() => fast,

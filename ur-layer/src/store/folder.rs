@@ -1,6 +1,6 @@
 //! This process's folder in the recording.
 
-use super::{notes::Notes, place::Place, ring::Ring, spool};
+use super::{notes::Notes, place::Destination, ring::Ring, spool};
 use crate::config::Config;
 use crate::sys::{clock, mapping::Mapping, pause, shield::with_files, stderr::say};
 use anyhow::{Context, Result};
@@ -25,7 +25,7 @@ pub fn hand_schema(schema: HandedSchema) {
 }
 
 pub struct ProcessFolder {
-    pub place: Place,
+    pub place: Destination,
     pub path: PathBuf,
     /// Holds the files that are mapped. It is `path`, unless that is on the network.
     pub(super) live: PathBuf,
@@ -44,7 +44,7 @@ impl ProcessFolder {
     pub(super) fn open(config: &Config) -> Result<Self> {
         clock::choose(config.monotonic_clock);
         let start = notes::Start { is_member: true, ..ur_host::start(clock::uses_cycles()) };
-        let place = Place::claim(config)?;
+        let place = Destination::claim(config)?;
         // An `exec` keeps the pid, so the time tells its images apart.
         let host = start.host.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         let name = format!("{host}-{}-{}.process", start.pid, start.unix_ns);
@@ -89,7 +89,7 @@ impl ProcessFolder {
                 .place
                 .recording
                 .file_name()
-                .is_some_and(|it| it.as_encoded_bytes().starts_with(format::RANK.as_bytes()));
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(format::RANK.as_bytes()));
             let shared = in_job.then(|| self.place.recording.with_file_name(format::schema_file(id)));
             if let Some(shared) = &shared {
                 _ = fs::hard_link(shared, &path);

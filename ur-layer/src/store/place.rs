@@ -8,7 +8,7 @@ use ur_trace::format::private_folder;
 use ur_trace::recording::is_process;
 use ur_trace::settings::{with_pid, with_suffix};
 
-pub struct Place {
+pub struct Destination {
     pub recording: PathBuf,
     /// The Chrome trace to write at exit.
     pub trace: Option<PathBuf>,
@@ -21,7 +21,7 @@ fn create_parent(path: &Path) -> Result<()> {
 
 /// `wanted`, and the names to try if that is taken.
 pub fn names_like(wanted: &Path) -> impl Iterator<Item = PathBuf> {
-    let extension = wanted.extension().map(|it| format!(".{}", it.display())).unwrap_or_default();
+    let extension = wanted.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
     (0..1000).map(move |attempt| match attempt {
         0 => wanted.to_owned(),
         1 => with_suffix(&wanted.with_extension(""), &format!("-{}{extension}", process::id())),
@@ -29,7 +29,7 @@ pub fn names_like(wanted: &Path) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-impl Place {
+impl Destination {
     pub fn claim(config: &Config) -> Result<Self> {
         if let Some(recording) = &config.recording {
             return Ok(Self { recording: recording.clone(), trace: None });

@@ -49,7 +49,7 @@ impl Recorder {
         };
         let opened = CURRENT.existing().and_then(OnceLock::get);
         let opened = opened.or_else(|| with_files(|| CURRENT.get().get_or_init(|| guarded(open).flatten())))?;
-        opened.as_ref().filter(|it| !it.folder.is_closed())
+        opened.as_ref().filter(|recorder| !recorder.folder.is_closed())
     }
 
     /// [`Self::get`], with no call once there is one.
@@ -67,7 +67,8 @@ impl Recorder {
     /// Whether [`Self::get`] is sure to give `None`.
     pub fn is_off() -> bool {
         let opened = CURRENT.existing().and_then(OnceLock::get);
-        CONFIG.get().is_none() || opened.is_some_and(|it| it.as_ref().is_none_or(|it| it.folder.is_closed()))
+        CONFIG.get().is_none()
+            || opened.is_some_and(|opened| opened.as_ref().is_none_or(|recorder| recorder.folder.is_closed()))
     }
 
     /// It takes no lock and allocates nothing.
@@ -128,12 +129,13 @@ impl Recorder {
 
     /// The id by which spans refer to a string.
     pub fn name(text: &str) -> u32 {
-        Self::get().map_or(0, |it| own_work::during(|| it.strings.lock().unwrap().name(&it.folder, text)))
+        Self::get()
+            .map_or(0, |recorder| own_work::during(|| recorder.strings.lock().unwrap().name(&recorder.folder, text)))
     }
 
     /// The id by which calls and spans refer to a place in the program: a file and a function, a line and a column.
     pub fn source(texts: [Option<&[u8]>; 2], numbers: [Option<u32>; 2]) -> u32 {
-        Self::get().map_or(0, |it| it.strings.lock().unwrap().source(&it.folder, texts, numbers))
+        Self::get().map_or(0, |recorder| recorder.strings.lock().unwrap().source(&recorder.folder, texts, numbers))
     }
 
     pub fn next_source_id(&self) -> u32 {

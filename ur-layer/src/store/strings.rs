@@ -28,14 +28,16 @@ impl Strings {
 
     pub fn source(&mut self, folder: &ProcessFolder, texts: [Option<&[u8]>; 2], numbers: [Option<u32>; 2]) -> u32 {
         self.key.clear();
-        let ([file, function], packed) = (texts.map(Option::unwrap_or_default), numbers.map(|it| it.unwrap_or(0)));
+        let ([file, function], packed) =
+            (texts.map(Option::unwrap_or_default), numbers.map(|number| number.unwrap_or(0)));
         [file, b"\0", function, bytemuck::bytes_of(&packed)].iter().for_each(|part| self.key.extend_from_slice(part));
         if let Some(&id) = self.sources.get(&*self.key) {
             return id;
         }
         let id = self.next_source_id();
         self.sources.insert(self.key[..].into(), id);
-        let ([file, function], [line, column]) = (texts.map(|it| Some(String::from_utf8_lossy(it?).into())), numbers);
+        let ([file, function], [line, column]) =
+            (texts.map(|text| Some(String::from_utf8_lossy(text?).into())), numbers);
         folder.note(&Note::Source { id, source: Source { file, line, column, function } });
         id
     }

@@ -163,7 +163,7 @@ impl Detours {
         match fill() {
             Ok(()) => detours,
             Err(error) => {
-                let failed = functions.iter().map(|it| (it.name.into(), error.to_string())).collect();
+                let failed = functions.iter().map(|function| (function.name.into(), error.to_string())).collect();
                 Self { ready: Vec::new(), failed }
             }
         }

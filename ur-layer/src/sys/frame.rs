@@ -2,12 +2,12 @@
 
 use super::readable::{PAGE, is_page_readable};
 use std::{arch::naked_asm, cell::Cell};
-use ur_abi::{MAX_HEAD, Place};
+use ur_abi::{MAX_HEAD, WordSource};
 use ur_host::foreign::Address;
 
 /// The registers that can hold arguments, and then those that can hold a result.
 #[repr(C)]
-pub struct Frame {
+pub struct SavedArguments {
     integers: [u64; 6],
     rax: u64,
     /// The caller's first argument on the stack, if it has any.
@@ -48,11 +48,11 @@ macro_rules! take_any_call {
 }
 pub(crate) use take_any_call;
 
-const _: () = assert!(size_of::<Frame>() == 240 && MAX_HEAD == 48);
+const _: () = assert!(size_of::<SavedArguments>() == 240 && MAX_HEAD == 48);
 
 /// Calls `function` with the frame's registers and a copy of `stack`, and keeps its result in the frame.
 #[unsafe(naked)]
-unsafe extern "C-unwind" fn call(function: Address, frame: *mut Frame, stack: *const [u64; MAX_HEAD]) {
+unsafe extern "C-unwind" fn call(function: Address, frame: *mut SavedArguments, stack: *const [u64; MAX_HEAD]) {
     naked_asm!(
         ".cfi_startproc",
         "sub rsp, 392",
@@ -83,17 +83,17 @@ thread_local! {
 }
 
 // They take pointers, since the result is not set at first, and a callee may look into a frame that is in use.
-impl Frame {
+impl SavedArguments {
     /// # Safety
     /// The frame is that of a call in progress, which has an argument in this place.
     #[inline(always)]
-    pub unsafe fn word(frame: *mut Self, place: Place) -> *mut u64 {
+    pub unsafe fn word(frame: *mut Self, place: WordSource) -> *mut u64 {
         // SAFETY: as for the caller. A function owns its arguments on the stack.
         unsafe {
             match place {
-                Place::Integer(at) => (&raw mut (*frame).integers).cast::<u64>().add(at),
-                Place::Vector(at) => (&raw mut (*frame).vectors).cast::<u64>().add(2 * at),
-                Place::Stack(at) => (*frame).stack.add(at),
+                WordSource::Integer(at) => (&raw mut (*frame).integers).cast::<u64>().add(at),
+                WordSource::Vector(at) => (&raw mut (*frame).vectors).cast::<u64>().add(2 * at),
+                WordSource::Stack(at) => (*frame).stack.add(at),
             }
         }
     }

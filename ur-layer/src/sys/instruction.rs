@@ -1,6 +1,6 @@
 //! A thread that a signal has stopped: what its next instruction does, and whether it stops again after that.
 
-use super::{faults, libc_hooks, modules, readable, unwind::Frame};
+use super::{faults, libc_hooks, modules, readable, unwind::StackFrame};
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 use libc::{REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
 use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, c_int, ucontext_t};
@@ -66,8 +66,8 @@ impl Stopped<'_> {
     }
 
     /// Its address is one further on, as a return address is.
-    pub fn frame(&self) -> Frame {
-        Frame::new(self.pc() + 1, self.sp(), self.get(REG_RBP))
+    pub fn frame(&self) -> StackFrame {
+        StackFrame::new(self.pc() + 1, self.sp(), self.get(REG_RBP))
     }
 
     pub fn set_stepping(&mut self, is_on: bool) {

@@ -11,7 +11,7 @@ fn containing(address: Address) -> Option<(usize, &'static Path)> {
     find_in_modules(|name, segments| {
         let first = segments.next()?;
         let base = first.start & !0xfff;
-        std::iter::once(first).chain(segments).any(|it| it.contains(&address.addr())).then_some((base, name))
+        std::iter::once(first).chain(segments).any(|segment| segment.contains(&address.addr())).then_some((base, name))
     })
 }
 

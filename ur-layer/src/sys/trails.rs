@@ -7,7 +7,7 @@
 //! reading them takes no lock.
 
 use super::processor::prefetch;
-use super::unwind::{Clue, Frame};
+use super::unwind::{Clue, StackFrame};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 use std::{cell::Cell, hash::BuildHasher, ptr};
@@ -82,7 +82,7 @@ impl Trails {
 
     /// The id that was [kept](Self::keep) for the stack from this frame outwards.
     #[inline(always)]
-    pub fn find(&'static self, frame: &Frame, kind: u64) -> Option<u32> {
+    pub fn find(&'static self, frame: &StackFrame, kind: u64) -> Option<u32> {
         let (root, read) = (Root { address: frame.address, kind }, frame.clue_reader());
         let last = LAST.get().filter(|last| last.owner == ptr::from_ref(self).addr());
         // SAFETY: it is null or one of our trails, which are never freed.
@@ -100,7 +100,7 @@ impl Trails {
     /// What it finds is the guess after `last` from now on.
     #[cold]
     #[inline(never)]
-    fn search(&self, frame: &Frame, root: Root, last: Option<&Trail>) -> Option<&Trail> {
+    fn search(&self, frame: &StackFrame, root: Root, last: Option<&Trail>) -> Option<&Trail> {
         let (read, mut start, mut matched) = (frame.clue_reader(), Start::Root(root), 0);
         let found = loop {
             let (slot, Some(trail)) = self.slot(start) else { return None };
@@ -120,7 +120,7 @@ impl Trails {
     }
 
     /// It keeps nothing if the clues contradict a trail, as they can once other code is in an unloaded library's place.
-    pub fn keep(&self, frame: &Frame, kind: u64, clues: Vec<Clue>, id: u32) {
+    pub fn keep(&self, frame: &StackFrame, kind: u64, clues: Vec<Clue>, id: u32) {
         let root = Root { address: frame.address, kind };
         let mut start = Start::Root(root);
         let empty = loop {

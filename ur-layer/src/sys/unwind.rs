@@ -95,13 +95,13 @@ impl Clue {
 }
 
 #[derive(Clone, Copy)]
-pub struct Frame {
+pub struct StackFrame {
     pub address: usize,
     sp: usize,
     bp: usize,
 }
 
-impl Frame {
+impl StackFrame {
     /// That of other code, whose next instruction is just before `address`.
     pub fn new(address: u64, sp: u64, bp: u64) -> Self {
         Self { address: address as usize, sp: sp as usize, bp: bp as usize }

@@ -43,16 +43,19 @@ impl Description {
 
     /// The error says why there is none, and what the user can do.
     pub fn imported(loader: &Path) -> Result<Self> {
-        let Some(command) = env::var_os(ur_host::COMMAND).filter(|it| !it.is_empty()) else {
+        let Some(command) = env::var_os(ur_host::COMMAND).filter(|path| !path.is_empty()) else {
             bail!("its header takes the urscope command to import. Set {} to the path of that", ur_host::COMMAND);
         };
         let mut import = Command::new(&command);
         import.arg("schema").arg(loader);
         // It opens the loader, which must not start the program's logs and subscribers a second time.
-        let is_withheld = |name: &[u8]| [&b"LD_PRELOAD"[..], b"UR_LOG", b"XPTI_"].iter().any(|it| name.starts_with(it));
-        env::vars_os().filter(|it| is_withheld(it.0.as_encoded_bytes())).for_each(|it| _ = import.env_remove(it.0));
+        let is_withheld =
+            |name: &[u8]| [&b"LD_PRELOAD"[..], b"UR_LOG", b"XPTI_"].iter().any(|prefix| name.starts_with(prefix));
+        env::vars_os()
+            .filter(|variable| is_withheld(variable.0.as_encoded_bytes()))
+            .for_each(|variable| _ = import.env_remove(variable.0));
         // The install that the program was built against may be where its other libraries are.
-        import.args(loaded_paths().into_iter().filter(|it| it.is_absolute()));
+        import.args(loaded_paths().into_iter().filter(|path| path.is_absolute()));
         let output = with_files(|| child::output(&mut import)).context("the import failed")?;
         let output = output.with_context(|| format!("cannot start {}", command.display()))?;
         if !output.status.success() {
@@ -62,7 +65,7 @@ impl Description {
         }
         let json = String::from_utf8(output.stdout)?.leak();
         let schema = Schema::parse(json).with_context(|| format!("{} gave no schema", command.display()))?;
-        let new = schema.functions.iter().filter(|it| slots::exported(&it.name).is_none()).count();
+        let new = schema.functions.iter().filter(|function| slots::exported(&function.name).is_none()).count();
         ensure!(new <= SPARE, "its header has {new} functions that are new, and the limit is {SPARE}");
         Ok(Self { release: None, schema, json })
     }

@@ -60,7 +60,8 @@ impl ReleaseInUse {
 
     /// Where the program's calls to a function go on to, if its signature is one that the layer was written for.
     pub fn entry_point(name: &str) -> Address {
-        let find = |in_use: &Self| in_use.locate(name).filter(|it| in_use.schema.functions[it.1].effects.classified);
+        let find =
+            |in_use: &Self| in_use.locate(name).filter(|found| in_use.schema.functions[found.1].effects.classified);
         Self::get().and_then(find).map_or(std::ptr::null(), |(slot, _)| slots::real(slot))
     }
 

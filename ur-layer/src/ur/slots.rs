@@ -49,12 +49,16 @@ pub fn exported(name: &str) -> Option<usize> {
 }
 
 pub fn slot(name: &str) -> Option<usize> {
-    exported(name).or_else(|| Some(EXPORTED + SPARE_NAMES.get()?.iter().position(|it| it == name)?))
+    exported(name).or_else(|| Some(EXPORTED + SPARE_NAMES.get()?.iter().position(|spare| spare == name)?))
 }
 
 /// Gives the spare slots to the functions that have none. The first schema keeps them.
 pub fn name_spares(schema: &Schema) {
-    let new = schema.functions.iter().filter(|it| exported(&it.name).is_none()).map(|it| it.name.clone());
+    let new = schema
+        .functions
+        .iter()
+        .filter(|function| exported(&function.name).is_none())
+        .map(|function| function.name.clone());
     SPARE_NAMES.get_or_init(|| Box::new(new.take(SPARE).collect()));
 }
 

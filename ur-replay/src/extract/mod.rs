@@ -14,10 +14,13 @@ use ur_trace::capture::Capture;
 /// Why a recording has no launch with this id, and which it has.
 fn no_such_launch(captures: &[Capture], call: u64) -> String {
     let mut nearest: Vec<_> =
-        captures.iter().flat_map(|it| it.launches.iter().map(move |launch| (it, launch))).collect();
+        captures.iter().flat_map(|capture| capture.launches.iter().map(move |launch| (capture, launch))).collect();
     nearest.sort_by_key(|(_, launch)| launch.call.abs_diff(call));
-    let nearest: Vec<_> =
-        nearest.iter().take(3).map(|(it, launch)| format!("#{} {}", launch.call, it.name(&launch.launch))).collect();
+    let nearest: Vec<_> = nearest
+        .iter()
+        .take(3)
+        .map(|(capture, launch)| format!("#{} {}", launch.call, capture.name(&launch.launch)))
+        .collect();
     match nearest.is_empty() {
         true => "the capture holds no launch".into(),
         false => format!("call #{call} is not a captured launch. The nearest are {}", nearest.join(", ")),
@@ -27,13 +30,15 @@ fn no_such_launch(captures: &[Capture], call: u64) -> String {
 /// Fills an empty folder, and returns the name of the kernel. The inner error is one of writing there.
 pub fn extract(recording: &Recording, call: u64, folder: &Path, options: &Options) -> Result<Result<String>> {
     let captures = crate::outcome::captures(recording, options)?;
-    let found = captures.iter().find_map(|it| Some((it, it.launches.iter().position(|it| it.call == call)?)));
+    let found = captures
+        .iter()
+        .find_map(|capture| Some((capture, capture.launches.iter().position(|launch| launch.call == call)?)));
     let (capture, position) = found.with_context(|| no_such_launch(&captures, call))?;
     let launch = &capture.launches[position];
     if let Some(why) = &launch.launch.lacks {
         bail!("launch #{call} could not be captured: {why}");
     }
-    let positions = with_producers(capture, |it| it == position);
+    let positions = with_producers(capture, |capture| capture == position);
     let mut runner = Runner::new(capture, &positions, options)?;
     for (at, earlier) in capture.launches[..position].iter().enumerate() {
         runner.arrive(earlier);

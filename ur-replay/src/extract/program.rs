@@ -26,7 +26,7 @@ fn literal(text: &str) -> String {
 }
 
 fn braces<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    format!("{{{}}}", items.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))
+    format!("{{{}}}", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
 }
 
 /// Even the source holds the values of the launch's arguments, so only its owner may read any of it.
@@ -61,14 +61,14 @@ impl Output<'_, '_> {
                 &module.blocks,
             )?;
             let constants = braces(module.constants.iter().map(|(id, value)| format!("{{{id}, {}}}", braces(value))));
-            let metadata = module.metadata.iter().map(|it| {
+            let metadata = module.metadata.iter().map(|metadata| {
                 format!(
                     "\n            {{{}, {}, {}, {}, {}}}",
-                    literal(&it.name),
-                    it.kind,
-                    it.size,
-                    it.is_number,
-                    braces(&it.value)
+                    literal(&metadata.name),
+                    metadata.kind,
+                    metadata.size,
+                    metadata.is_number,
+                    braces(&metadata.value)
                 )
             });
             all.push(format!(
@@ -103,8 +103,9 @@ impl Output<'_, '_> {
     fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let kernel = &self.runner.capture.kernels[&dispatch.kernel].0;
         let argument = |(index, argument): &(u32, Argument)| {
-            let references = dispatch.references.iter().filter(|it| it.argument == *index);
-            let mut addresses = references.map(|it| (it.offset, format!("memory{}.at({})", it.memory, it.at)));
+            let references = dispatch.references.iter().filter(|reference| reference.argument == *index);
+            let mut addresses = references
+                .map(|reference| (reference.offset, format!("memory{}.at({})", reference.memory, reference.at)));
             let made = match argument {
                 Argument::Value(bytes) => format!(
                     "value({index}, {}, {})",
@@ -112,7 +113,10 @@ impl Output<'_, '_> {
                     braces(addresses.map(|(offset, to)| format!("{{{offset}, {to}}}")))
                 ),
                 Argument::Pointer(address) => {
-                    format!("pointer({index}, {})", addresses.next().map_or(format!("{address:#x}"), |it| it.1))
+                    format!(
+                        "pointer({index}, {})",
+                        addresses.next().map_or(format!("{address:#x}"), |address| address.1)
+                    )
                 }
                 Argument::Buffer { memory, part: None } => format!("buffer({index}, memory{memory}.start)"),
                 Argument::Buffer { memory, part: Some((offset, size)) } => {
@@ -137,9 +141,14 @@ impl Output<'_, '_> {
             true => self.file(format!("data/memory{id}.out"), &reached.after.blocks)?,
             false => literal(&format!("data/memory{id}.in")),
         };
-        let element =
-            self.runner.uses.of_memory(&launch.launch, id).written.map(|it| it.to_string()).unwrap_or_default();
-        let hashes: Vec<_> = reached.after.blocks.iter().flat_map(|it| it.to_le_bytes()).collect();
+        let element = self
+            .runner
+            .uses
+            .of_memory(&launch.launch, id)
+            .written
+            .map(|element| element.to_string())
+            .unwrap_or_default();
+        let hashes: Vec<_> = reached.after.blocks.iter().flat_map(|hash| hash.to_le_bytes()).collect();
         let (way, digest) = (literal(&launch.way_to(&reached.memory)), ur_trace::format::capture::hash(&hashes));
         Ok(writeln!(self.body, "    run.expect(memory{id}, {way}, {}, {file}, {digest:#x}u);", literal(&element))?)
     }
@@ -177,7 +186,7 @@ pub fn write(runner: &mut Runner, launch: &Captured, folder: &Path) -> Result<()
         format!("Device:  {device}"),
         format!("Runtime: {} back end, UR {}", launch.launch.backend, capture.process.runtime.release),
     ];
-    let facts: String = facts.iter().map(|it| format!("    {}\n", printable(it))).collect();
+    let facts: String = facts.iter().map(|fact| format!("    {}\n", printable(fact))).collect();
     let sizes = format!("constexpr Word PAGE = {PAGE}, GUARD = {GUARD}, BLOCK = {BLOCK}, GPU_UNIT = {GPU_UNIT};");
     // The program's own text is in the source, and must not choose what the header holds.
     let allocators = [Space::Host, Space::Shared, Space::Device].map(|space| format!("ur::{}\n", usm_allocator(space)));

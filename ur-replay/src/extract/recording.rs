@@ -12,18 +12,19 @@ pub fn write(runner: &mut Runner, launch: &Captured, recording: &Path) -> Result
     let (process, mut writer) = (capture.process, Writer::new(folder.clone(), u64::MAX));
     ur_trace::format::private_folder().create(&folder)?;
     let (kernels, programs) = capture.code_of(&launch.launch);
-    let code = programs.iter().flat_map(|it| &it.modules).flat_map(|it| it.blocks.clone());
+    let code = programs.iter().flat_map(|program| &program.modules).flat_map(|module| module.blocks.clone());
     for hash in code.chain(launch.inputs()).chain(launch.produced()) {
         runner.block(hash)?.inspect(|bytes| _ = writer.input(hash, bytes));
         writer.flush()?;
     }
-    let memories = launch.reached.iter().map(|it| Step::Memory(Memory { allocated: None, ..(*it.memory).clone() }));
-    let inputs = launch.reached.iter().map(|it| it.before.as_change(it.memory.id)).collect();
+    let memories =
+        launch.reached.iter().map(|reached| Step::Memory(Memory { allocated: None, ..(*reached.memory).clone() }));
+    let inputs = launch.reached.iter().map(|reached| reached.before.as_change(reached.memory.id)).collect();
     let own = Step::Launch(Launch { call: Some(launch.call), inputs, ..launch.launch.clone() });
     let steps = programs.into_iter().map(Step::Program).chain(kernels.into_iter().map(Step::Kernel)).chain(memories);
     steps
         .chain([own])
-        .chain(launch.results.clone().map(|it: Results| Step::Results(it)))
+        .chain(launch.results.clone().map(|results: Results| Step::Results(results)))
         .for_each(|step| writer.step(&step));
     writer.flush()?;
 

@@ -59,10 +59,10 @@ impl Mapped {
         let unit = if device.is_cpu { PAGE } else { GPU_UNIT };
         let (mut at, end) = (wanted.start / unit * unit, wanted.end.next_multiple_of(unit));
         while at < end {
-            at = match self.0.range(..=at).next_back().filter(|it| *it.1 > at) {
+            at = match self.0.range(..=at).next_back().filter(|range| *range.1 > at) {
                 Some((_, &mapped_end)) => mapped_end,
                 None => {
-                    let gap_end = self.0.range(at..end).next().map_or(end, |it| *it.0);
+                    let gap_end = self.0.range(at..end).next().map_or(end, |range| *range.0);
                     map(device, at..gap_end)?;
                     self.0.insert(at, gap_end);
                     gap_end

@@ -29,7 +29,8 @@ pub struct Typed<T> {
 
 /// The end of the name of the constant that answers a query, such as `gpu`.
 fn answer_name(client: &Client, query: &str, answer: &[u8], after: &str) -> Option<String> {
-    let query = client.schema.enums.iter().flat_map(|it| &it.values).find(|it| it.name == query)?;
+    let query =
+        client.schema.enums.iter().flat_map(|queries| &queries.values).find(|constant| constant.name == query)?;
     let Some(ur_abi::Type::Enum(answers)) = &query.ty else { return None };
     Some(
         client.schema.enums[answers.index]
@@ -57,7 +58,7 @@ fn describe(client: &Client, device: client::Device) -> Result<Option<[String; 3
         )
     };
     let [backend, kind] = [backend, kind].map(Option::unwrap_or_default);
-    let is_hidden = backend == "opencl" && HIDDEN.iter().any(|it| platform.contains(it));
+    let is_hidden = backend == "opencl" && HIDDEN.iter().any(|name| platform.contains(name));
     Ok((!is_hidden).then_some([name, backend, kind]))
 }
 
@@ -67,7 +68,7 @@ impl Device {
         let (mut all, mut picked) = (Vec::<(String, String)>::new(), Vec::new());
         for device in client.devices()? {
             let Some([name, backend, kind]) = describe(&client, device)? else { continue };
-            let number = all.iter().filter(|it| it.0 == backend).count();
+            let number = all.iter().filter(|device| device.0 == backend).count();
             all.push((backend.clone(), format!("{backend}:{number} is {name}")));
             if picks(&selector, &Traits { backend: &backend, kind: &kind, number })?
                 && (!wanted.is_exact || name == wanted.captured_on)
@@ -78,7 +79,7 @@ impl Device {
         // As SYCL does, it would sooner take a GPU.
         let best = picked.into_iter().min_by_key(|(_, name, _, kind)| (*name != wanted.captured_on, kind != "gpu"));
         let Some((handle, device, backend, kind)) = best else {
-            let all: Vec<_> = all.into_iter().map(|it| it.1).collect();
+            let all: Vec<_> = all.into_iter().map(|device| device.1).collect();
             match () {
                 () if wanted.is_exact => bail!("{}, on which it was captured, is not here", wanted.captured_on),
                 () if selector.trim().is_empty() => {

@@ -32,7 +32,7 @@ fn with_log(device: &Device, program: u64, error: anyhow::Error) -> anyhow::Erro
     let log = (program != 0)
         .then(|| unsafe { device.client.ask("urProgramGetBuildInfo", &subject, "UR_PROGRAM_BUILD_INFO_LOG") });
     let log = text(&log.and_then(Result::ok).unwrap_or_default());
-    match log.lines().find(|it| it.to_lowercase().contains("error")).or(log.lines().next()) {
+    match log.lines().find(|line| line.to_lowercase().contains("error")).or(log.lines().next()) {
         Some(line) => anyhow!("{error}: {line:.300}"),
         None => error,
     }
@@ -42,12 +42,12 @@ fn load(device: &Device, module: &Module, source: Source) -> Result<u64> {
     let code = module.blocks.iter().map(|&hash| source(hash)).collect::<Result<Vec<_>>>()?.concat();
     let (start, len) = (kept(&code), code.len() as u64);
     // `ur_program_metadata_t`, `ur_program_properties_t` and `ur_specialization_constant_info_t`.
-    let metadata = module.metadata.iter().map(|it| {
+    let metadata = module.metadata.iter().map(|metadata| {
         [
-            kept(it.name.as_bytes()),
-            it.kind.into(),
-            it.size,
-            if it.is_number { number(&it.value) } else { kept(&it.value) },
+            kept(metadata.name.as_bytes()),
+            metadata.kind.into(),
+            metadata.size,
+            if metadata.is_number { number(&metadata.value) } else { kept(&metadata.value) },
         ]
     });
     let metadata: Vec<_> = metadata.collect();
@@ -99,11 +99,11 @@ fn build(device: &Device, program: &Program, source: Source) -> Result<u64> {
 impl Kernels {
     pub fn prepare(&mut self, device: &Device, programs: &[Program], kernels: &[Kernel], source: Source) -> Result<()> {
         for program in programs {
-            let kind = if program.modules.iter().any(|it| it.is_binary) { "a binary" } else { "SPIR-V" };
+            let kind = if program.modules.iter().any(|module| module.is_binary) { "a binary" } else { "SPIR-V" };
             let explain = |error| format!("{CANNOT_RUN}, which is {kind}: {error}");
             self.programs.entry(program.id).or_insert_with(|| build(device, program, source).map_err(explain));
         }
-        for kernel in kernels.iter().filter(|it| !self.kernels.contains_key(&it.id)).collect::<Vec<_>>() {
+        for kernel in kernels.iter().filter(|kernel| !self.kernels.contains_key(&kernel.id)).collect::<Vec<_>>() {
             let (program, name) = (self.program(kernel.program)?, CString::new(kernel.symbol.as_str())?);
             let indirect =
                 [("propName", device.client.constant("UR_KERNEL_EXEC_INFO_USM_INDIRECT_ACCESS")?), ("propSize", 1)];

@@ -78,7 +78,7 @@ pub fn launch(device: &Device, kernel: u64, dispatch: &Dispatch, start: &dyn Fn(
             ("workDim", size.len() as u64),
             ("pGlobalWorkOffset", at(offset.as_ptr())),
             ("pGlobalWorkSize", at(size.as_ptr())),
-            ("pLocalWorkSize", if group.iter().all(|&it| it == 0) { 0 } else { at(group.as_ptr()) }),
+            ("pLocalWorkSize", if group.iter().all(|&side| side == 0) { 0 } else { at(group.as_ptr()) }),
             ("numArgs", list.len() as u64),
             ("pArgs", if list.is_empty() { 0 } else { at(list.as_ptr()) }),
             ("phEvent", at(&raw mut event)),
@@ -88,7 +88,11 @@ pub fn launch(device: &Device, kernel: u64, dispatch: &Dispatch, start: &dyn Fn(
             .context("the device refuses the launch")?;
         device.call("urQueueFinish", &[]).context(Faulted)?;
         let time = |query| {
-            device.client.ask("urEventGetProfilingInfo", &[("hEvent", event)], query).ok().map(|it| number(&it[..8]))
+            device
+                .client
+                .ask("urEventGetProfilingInfo", &[("hEvent", event)], query)
+                .ok()
+                .map(|bytes| number(&bytes[..8]))
         };
         let ns = time("UR_PROFILING_INFO_COMMAND_END")
             .zip(time("UR_PROFILING_INFO_COMMAND_START"))

@@ -15,13 +15,13 @@ pub struct Traits<'a> {
 /// Whether a selector such as `opencl:gpu,0;!cuda:*` picks the device.
 pub fn picks(selector: &str, device: &Traits) -> Result<bool> {
     let (mut is_picked, mut has_positive) = (false, false);
-    for term in selector.to_lowercase().split(';').map(str::trim).filter(|it| !it.is_empty()) {
+    for term in selector.to_lowercase().split(';').map(str::trim).filter(|term| !term.is_empty()) {
         let example =
             || format!("ONEAPI_DEVICE_SELECTOR has {term:?}, where a term such as opencl:cpu or cuda:0 belongs");
         let (backend, devices) = term.trim_start_matches('!').split_once(':').with_context(example)?;
         let mut is_named = false;
         // A replay takes a whole device for any of its parts.
-        for name in devices.split(',').filter_map(|it| it.trim().split('.').next()) {
+        for name in devices.split(',').filter_map(|device| device.trim().split('.').next()) {
             ensure!(["*", "cpu", "gpu", "fpga"].contains(&name) || name.parse::<usize>().is_ok(), example());
             is_named |= name == "*" || name == device.kind || name.parse() == Ok(device.number);
         }

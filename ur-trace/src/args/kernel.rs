@@ -58,21 +58,24 @@ impl Settings {
         let value = match (meaning, leaf) {
             (Some(Meaning::Command), _) => return self.command = leaf.word().unwrap_or(0),
             (Some(Meaning::ArgumentKind), Leaf::Enum(kinds, kind)) => {
-                let is_local = kinds.constant(kind).is_some_and(|it| it.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
+                let is_local =
+                    kinds.constant(kind).is_some_and(|constant| constant.name == "UR_EXP_KERNEL_ARG_TYPE_LOCAL");
                 return self.has_other_kind = !is_local;
             }
             (Some(Meaning::ArgumentIndex), Leaf::Unsigned(index)) => {
                 return all.push(Setting { command, index, value: KernelArg::Other, access: 0 });
             }
             (Some(Meaning::ArgumentAccess), Leaf::Flags(_, flags)) => {
-                return all.last_mut().into_iter().for_each(|it| it.access = flags);
+                return all.last_mut().into_iter().for_each(|setting| setting.access = flags);
             }
             // A value that follows takes its place.
             (Some(Meaning::ArgumentSize), Leaf::Unsigned(size)) if !self.has_other_kind => KernelArg::Local(size),
             (Some(Meaning::Argument), Leaf::Bytes(bytes)) => KernelArg::Value(bytes.to_vec()),
             (Some(Meaning::Argument), Leaf::Address(address)) => KernelArg::Pointer(address),
             (Some(Meaning::Argument), Leaf::Handle(kind, buffer)) if kind.name == "mem" => KernelArg::Buffer(buffer),
-            (Some(Meaning::Argument), Leaf::Null) if all.last().is_some_and(|it| it.value == KernelArg::Other) => {
+            (Some(Meaning::Argument), Leaf::Null)
+                if all.last().is_some_and(|setting| setting.value == KernelArg::Other) =>
+            {
                 KernelArg::Pointer(0)
             }
             (Some(Meaning::Argument), Leaf::Cut(_)) => KernelArg::Other,
@@ -147,7 +150,7 @@ impl KernelArgs {
 
     /// Those of the kernel that this call takes, with their indices.
     pub fn of(&self, call: &CallView) -> impl Iterator<Item = (&u64, &KernelArg)> + use<'_> {
-        self.settings(call).map(|it| (&it.index, &it.value))
+        self.settings(call).map(|setting| (&setting.index, &setting.value))
     }
 
     /// It is the same for two launches of a kernel with equal arguments.
@@ -161,6 +164,6 @@ impl KernelArgs {
     /// The same as [`Self::of`], with all that is known of each.
     pub fn settings(&self, call: &CallView) -> impl Iterator<Item = &Setting> + use<'_> {
         let kernel = call.process.release.roles[call.function].kernel.map(|word| call.args().word(word));
-        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|it| it.by_index.values())
+        kernel.and_then(|kernel| self.0.get(&kernel)).into_iter().flat_map(|kernel| kernel.by_index.values())
     }
 }

@@ -24,7 +24,7 @@ impl Blocks {
             file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
         };
         let (mut index, mut at) = (FxHashMap::default(), 0);
-        let len = file.as_ref().map_or(Ok(0), |file| file.metadata().map(|it| it.len()))?;
+        let len = file.as_ref().map_or(Ok(0), |file| file.metadata().map(|status| status.len()))?;
         let mut header = BlockHeader { hash: 0, len: 0, packed_len: 0 };
         while file.as_ref().is_some_and(|file| file.read_exact_at(bytemuck::bytes_of_mut(&mut header), at).is_ok()) {
             let start = at + size_of::<BlockHeader>() as u64;
@@ -63,7 +63,7 @@ impl Blocks {
     }
 
     pub(super) fn verify(&self) -> Result<()> {
-        let mut in_order: Vec<_> = self.index.iter().map(|(hash, it)| (it.1, *hash)).collect();
+        let mut in_order: Vec<_> = self.index.iter().map(|(hash, place)| (place.1, *hash)).collect();
         in_order.sort_unstable();
         in_order.into_iter().try_for_each(|(_, hash)| self.get(hash).map(drop))
     }

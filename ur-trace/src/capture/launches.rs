@@ -87,15 +87,15 @@ impl Reached {
 impl Captured {
     /// Its results, if it ran to its end without an error.
     pub fn outcome(&self) -> Option<&Results> {
-        self.results.as_ref().filter(|it| it.result == 0)
+        self.results.as_ref().filter(|results| results.result == 0)
     }
 
     pub fn memory(&self, id: u32) -> Option<&Reached> {
-        self.reached.iter().find(|it| it.memory.id == id)
+        self.reached.iter().find(|reached| reached.memory.id == id)
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Hash> {
-        self.reached.iter().flat_map(|it| it.before.blocks.iter().copied())
+        self.reached.iter().flat_map(|reached| reached.before.blocks.iter().copied())
     }
 
     pub fn produced(&self) -> impl Iterator<Item = Hash> {
@@ -104,9 +104,14 @@ impl Captured {
 
     /// For people: how the launch gets to a memory, such as `argument 2`.
     pub fn way_to(&self, memory: &Memory) -> String {
-        let references = self.launch.dispatches().flat_map(|it| it.references.iter().map(move |found| (it, found)));
-        match (references.into_iter().find(|it| it.1.memory == memory.id), &memory.global) {
-            (Some((dispatch, it)), _) if dispatch.argument(it.argument).is_some_and(|it| it.bytes().len() > 8) => {
+        let references = self
+            .launch
+            .dispatches()
+            .flat_map(|dispatch| dispatch.references.iter().map(move |found| (dispatch, found)));
+        match (references.into_iter().find(|reference| reference.1.memory == memory.id), &memory.global) {
+            (Some((dispatch, it)), _)
+                if dispatch.argument(it.argument).is_some_and(|argument| argument.bytes().len() > 8) =>
+            {
                 format!("the pointer at byte {} of argument {}", it.offset, it.argument)
             }
             (Some((_, it)), _) => format!("argument {}", it.argument),

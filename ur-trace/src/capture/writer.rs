@@ -31,7 +31,7 @@ impl Writer {
         if self.known.get(&hash) == Some(&true) {
             return Some(0);
         }
-        let packed = (room > 0).then(|| lz4_flex::block::compress(bytes)).filter(|it| it.len() as u64 <= room);
+        let packed = (room > 0).then(|| lz4_flex::block::compress(bytes)).filter(|packed| packed.len() as u64 <= room);
         self.known.insert(hash, packed.is_some());
         let packed = packed?;
         let header = BlockHeader { hash, len: bytes.len() as u32, packed_len: packed.len() as u32 };
@@ -53,7 +53,7 @@ impl Writer {
     /// Stores all of it, and returns the hashes of its blocks.
     pub fn whole(&mut self, bytes: &[u8]) -> Vec<Hash> {
         let blocks = bytes.chunks(BLOCK).map(|block| (hash(block), block));
-        blocks.inspect(|&(hash, block)| _ = self.store(hash, block, u64::MAX)).map(|it| it.0).collect()
+        blocks.inspect(|&(hash, block)| _ = self.store(hash, block, u64::MAX)).map(|block| block.0).collect()
     }
 
     pub fn step(&mut self, step: &Step) {

@@ -103,7 +103,7 @@ impl Args<'_> {
         });
         let (bytes, is_whole_pixel) = channel?;
         let pixel = if is_whole_pixel { bytes } else { bytes * channels? };
-        Some(sides.into_iter().zip(used).filter(|it| it.1).fold(pixel, |all, (side, _)| all.saturating_mul(side)))
+        Some(sides.into_iter().zip(used).filter(|side| side.1).fold(pixel, |all, (side, _)| all.saturating_mul(side)))
     }
 }
 

@@ -70,8 +70,9 @@ impl<'a> Args<'a> {
             (false, _) if !self.torn => self.walk(self.inputs, self.schema.head_len(self.function)),
             _ => return,
         };
-        let before = self.function.params[..index].iter().filter(|it| it.out == param.out && it.ty.is_followed());
-        before.for_each(|it| walk.value(&it.ty, &mut |_: Leaf| {}));
+        let before =
+            self.function.params[..index].iter().filter(|earlier| earlier.out == param.out && earlier.ty.is_followed());
+        before.for_each(|earlier| walk.value(&earlier.ty, &mut |_: Leaf| {}));
         self.pointee(&mut walk, &param.ty, visitor);
     }
 

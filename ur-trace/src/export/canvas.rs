@@ -78,7 +78,8 @@ fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
     let (track, launch) = ((tracks.pid(span.process_index), lane.id), span.call().filter(|_| span.call_is_shown));
     lane.name.inspect(|name| canvas.thread(track, name));
     // Slices that share an id are drawn as a chain, so where a call has several spans, each gets an arrow of its own.
-    let is_alone = span.span.submitted.is_some_and(|it| it.work == span.span.work && span.span.appended.is_none());
+    let is_alone =
+        span.span.submitted.is_some_and(|operation| operation.work == span.span.work && span.span.appended.is_none());
     let slice = Slice {
         track,
         category: "device",
@@ -91,7 +92,11 @@ fn device(canvas: &mut impl Canvas, tracks: &mut Tracks, span: &DeviceView) {
         details::device(out, span);
         origins::of_span(out, span);
     });
-    let thread = span.span.submitted.filter(|_| launch.is_some()).and_then(|it| span.process.thread(it.origin.thread));
+    let thread = span
+        .span
+        .submitted
+        .filter(|_| launch.is_some())
+        .and_then(|operation| span.process.thread(operation.origin.thread));
     if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
         let (from, to) = (((track.0, thread.tid), at), (track, span.start));
         if is_alone { canvas.launch_arrow(from, to) } else { canvas.arrow("launch", from, to) }
@@ -119,25 +124,25 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
         Slice { track, category, name, start, end, launch: None }
     };
     match event {
-        Event::Call(it) => call(canvas, tracks, &it),
-        Event::Device(it) => device(canvas, tracks, &it),
-        Event::Driver(it) => {
+        Event::Call(view) => call(canvas, tracks, &view),
+        Event::Device(view) => device(canvas, tracks, &view),
+        Event::Driver(view) => {
             canvas.slice(
-                on_thread(it.process_index, it.span.tid, "driver", it.name(), it.start, Some(it.end)),
+                on_thread(view.process_index, view.span.tid, "driver", view.name(), view.start, Some(view.end)),
                 |out| {
-                    out.count("call", it.call());
-                    out.count("result", u64::from(it.span.result));
-                    details::driver_args(out, &it);
+                    out.count("call", view.call());
+                    out.count("result", u64::from(view.span.result));
+                    details::driver_args(out, &view);
                 },
             );
         }
-        Event::Sycl(it) => {
-            let slice = on_thread(it.process_index, it.span.tid, "sycl", "", it.start, Some(it.end));
-            canvas.slice(Slice { name: &it.name(), ..slice }, |out| details::sycl(out, &it));
+        Event::Sycl(view) => {
+            let slice = on_thread(view.process_index, view.span.tid, "sycl", "", view.start, Some(view.end));
+            canvas.slice(Slice { name: &view.name(), ..slice }, |out| details::sycl(out, &view));
         }
-        Event::OpenWait(it) => {
-            let slice = on_thread(it.process_index, it.span.tid, "sycl", "wait", it.start, None);
-            canvas.slice(slice, |out| details::open_wait(out, &it));
+        Event::OpenWait(view) => {
+            let slice = on_thread(view.process_index, view.span.tid, "sycl", "wait", view.start, None);
+            canvas.slice(slice, |out| details::open_wait(out, &view));
         }
         Event::Range(view) => range(canvas, tracks, &view),
         Event::Edge(edge) => {
@@ -147,9 +152,12 @@ fn event(canvas: &mut impl Canvas, tracks: &mut Tracks, event: Event) {
             }
         }
         Event::Block(_) | Event::Touch(_) | Event::Named(_) => {}
-        Event::Memory(it) => {
-            canvas.counter(tracks.pid(it.process_index), &format!("{} memory", it.space.name()), it.at, it.bytes)
-        }
+        Event::Memory(view) => canvas.counter(
+            tracks.pid(view.process_index),
+            &format!("{} memory", view.space.name()),
+            view.at,
+            view.bytes,
+        ),
     }
 }
 

@@ -76,17 +76,17 @@ pub fn call(out: &mut impl Visitor, call: &CallView) {
     }
 }
 
-fn counters(out: &mut impl Visitor, it: &Counters) {
-    out.count("dram_read_bytes", it.dram_read_bytes);
-    out.count("dram_written_bytes", it.dram_written_bytes);
-    out.count("dram_bytes_per_second", it.dram_bytes_per_second());
-    out.count("instructions", it.instructions);
+fn counters(out: &mut impl Visitor, counted: &Counters) {
+    out.count("dram_read_bytes", counted.dram_read_bytes);
+    out.count("dram_written_bytes", counted.dram_written_bytes);
+    out.count("dram_bytes_per_second", counted.dram_bytes_per_second());
+    out.count("instructions", counted.instructions);
     let shares = [
-        ("dram_percent", Some(it.dram_percent)),
-        ("cache_percent", it.cache_percent),
-        ("compute_percent", Some(it.compute_percent)),
-        ("sm_active_percent", Some(it.sm_active_percent)),
-        ("occupancy_percent", Some(it.occupancy_percent)),
+        ("dram_percent", Some(counted.dram_percent)),
+        ("cache_percent", counted.cache_percent),
+        ("compute_percent", Some(counted.compute_percent)),
+        ("sm_active_percent", Some(counted.sm_active_percent)),
+        ("occupancy_percent", Some(counted.occupancy_percent)),
     ];
     for (name, percent) in shares {
         out.field(name);
@@ -113,7 +113,7 @@ pub fn device(out: &mut impl Visitor, span: &DeviceView) {
         out.count("launch", span.held_up());
         out.count("faults", migration.faults);
     }
-    span.span.counters().inspect(|it| out.group(Some("counters"), Group::Struct, |out| counters(out, it)));
+    span.span.counters().inspect(|counted| out.group(Some("counters"), Group::Struct, |out| counters(out, counted)));
     span.weight().inspect(|&weight| out.count("weight", weight));
     span.direction().inspect(|direction| out.text("direction", direction));
     if span.span.bytes > 0 {

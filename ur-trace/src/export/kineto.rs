@@ -52,16 +52,22 @@ fn device(out: &mut Chrome, tracks: &mut Tracks, span: &DeviceView, shape: Optio
             out.leaf(Leaf::Float(span.span.bytes as f32 / (span.end - span.start) as f32));
         }
         // Where the driver chose the size of a group, the grid counts single items.
-        let block = shape.map(|it| it.local.unwrap_or([1; 3]));
-        let grid = shape.zip(block).map(|(it, block)| [0, 1, 2].map(|at| it.global[at].div_ceil(block[at].max(1))));
-        for (name, sizes) in [("grid", grid), ("block", block)].into_iter().filter_map(|(name, it)| Some((name, it?))) {
+        let block = shape.map(|shape| shape.local.unwrap_or([1; 3]));
+        let grid =
+            shape.zip(block).map(|(shape, block)| [0, 1, 2].map(|at| shape.global[at].div_ceil(block[at].max(1))));
+        for (name, sizes) in
+            [("grid", grid), ("block", block)].into_iter().filter_map(|(name, sides)| Some((name, sides?)))
+        {
             out.group(Some(name), Group::List, |out| sizes.into_iter().for_each(|size| out.leaf(Leaf::Unsigned(size))));
         }
         details::device(out, span);
         origins::of_span(out, span);
     });
-    let thread =
-        span.span.submitted.filter(|_| span.call_is_shown).and_then(|it| span.process.thread(it.origin.thread));
+    let thread = span
+        .span
+        .submitted
+        .filter(|_| span.call_is_shown)
+        .and_then(|operation| span.process.thread(operation.origin.thread));
     if let Some((thread, at)) = thread.zip(span.submitted_ns()) {
         out.arrow("ac2g", ((track.0, thread.tid), at), (track, span.start));
     }
@@ -79,17 +85,24 @@ pub fn write(timeline: &Timeline, rank: u32, ranks: usize, out: &mut dyn Write) 
     let mut shapes = FxHashMap::<_, Shapes>::default();
     timeline.for_each(|event| {
         match event {
-            Event::Call(it) => {
-                shapes.entry(it.process_index).or_default().see(&it);
-                call(&mut out, &mut tracks, &it)
+            Event::Call(view) => {
+                shapes.entry(view.process_index).or_default().see(&view);
+                call(&mut out, &mut tracks, &view)
             }
-            Event::Device(it) if it.suspect.is_none() => {
-                device(&mut out, &mut tracks, &it, shapes.get(&it.process_index).and_then(|all| all.of(&it)))
+            Event::Device(view) if view.suspect.is_none() => {
+                device(&mut out, &mut tracks, &view, shapes.get(&view.process_index).and_then(|all| all.of(&view)))
             }
-            Event::Range(it) => {
-                let (track, end) = tracks.on_thread(it.process_index, it.span.tid, it.start, Some(it.end));
+            Event::Range(view) => {
+                let (track, end) = tracks.on_thread(view.process_index, view.span.tid, view.start, Some(view.end));
                 out.slice(
-                    Slice { track, category: "user_annotation", name: it.name(), start: it.start, end, launch: None },
+                    Slice {
+                        track,
+                        category: "user_annotation",
+                        name: view.name(),
+                        start: view.start,
+                        end,
+                        launch: None,
+                    },
                     |_| {},
                 );
             }

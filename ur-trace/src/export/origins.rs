@@ -10,7 +10,7 @@ fn source(out: &mut impl Visitor, process: &Process, origin: u32) {
     if process.stack(origin).is_empty() {
         return details::source(out, process.source(origin));
     }
-    if let Some((file, line)) = process.source(origin).and_then(|it| Some((it.file.as_deref()?, it.line))) {
+    if let Some((file, line)) = process.source(origin).and_then(|source| Some((source.file.as_deref()?, source.line))) {
         out.group(Some("source"), Group::Struct, |out| {
             out.text("file", file.rsplit('/').next().unwrap_or(file));
             line.inspect(|&line| out.count("line", u64::from(line)));

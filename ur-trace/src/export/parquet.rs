@@ -122,11 +122,12 @@ impl Table {
     }
 
     fn counters(&mut self, all: Option<&Counters>) -> &mut Self {
-        self.number(all.map(|it| it.dram_read_bytes)).number(all.map(|it| it.dram_written_bytes));
-        self.number(all.map(Counters::dram_bytes_per_second)).number(all.map(|it| it.instructions));
-        self.float(all.map(|it| it.dram_percent)).float(all.and_then(|it| it.cache_percent));
-        self.float(all.map(|it| it.compute_percent)).float(all.map(|it| it.sm_active_percent));
-        self.float(all.map(|it| it.occupancy_percent))
+        self.number(all.map(|counters| counters.dram_read_bytes))
+            .number(all.map(|counters| counters.dram_written_bytes));
+        self.number(all.map(Counters::dram_bytes_per_second)).number(all.map(|counters| counters.instructions));
+        self.float(all.map(|counters| counters.dram_percent)).float(all.and_then(|counters| counters.cache_percent));
+        self.float(all.map(|counters| counters.compute_percent)).float(all.map(|counters| counters.sm_active_percent));
+        self.float(all.map(|counters| counters.occupancy_percent))
     }
 
     fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
@@ -150,8 +151,9 @@ impl Table {
     }
 
     fn place(&mut self, source: Option<&Source>, scope: Scope) -> &mut Self {
-        self.text(source.and_then(|it| it.file.as_deref())).number(source.and_then(|it| it.line).map(u64::from));
-        self.text(source.and_then(|it| it.function.as_deref())).text(scope.ranges().next());
+        self.text(source.and_then(|source| source.file.as_deref()))
+            .number(source.and_then(|source| source.line).map(u64::from));
+        self.text(source.and_then(|source| source.function.as_deref())).text(scope.ranges().next());
         self.number(scope.range_thread.map(u64::from)).number(scope.correlation)
     }
 
@@ -162,7 +164,8 @@ impl Table {
             match kind {
                 b'$' => {
                     let text = ByteArray::from(column.text);
-                    let texts: Vec<_> = column.texts.into_iter().map(|it| text.slice(it.start, it.len())).collect();
+                    let texts: Vec<_> =
+                        column.texts.into_iter().map(|range| text.slice(range.start, range.len())).collect();
                     out.typed::<ByteArrayType>().write_batch(&texts, Some(&column.present), None)?
                 }
                 b'%' => out.typed::<FloatType>().write_batch(&column.floats, Some(&column.present), None)?,
@@ -196,9 +199,10 @@ fn write_tables(timeline: &Timeline, files: [Output; 4]) -> Result<()> {
                     .number(call.id)
                     .number(u64::from(call.tid));
                 row.text(call.result_name().as_deref()).number(call.depth as u64);
-                row.text(call.backend().map(|it| &*call.process.backends[it])).text(call.kernel().map(|it| &*it.short));
+                row.text(call.backend().map(|backend| &*call.process.backends[backend]))
+                    .text(call.kernel().map(|kernel| &*kernel.short));
                 row.number(Some(call.bytes(call.process)).filter(|&bytes| bytes > 0));
-                row.text(call.said.as_ref().and_then(|it| it.message.as_deref().or(it.build_log.as_deref())));
+                row.text(call.said.as_ref().and_then(|said| said.message.as_deref().or(said.build_log.as_deref())));
                 row.text(Some(str::from_utf8(&args)?).filter(|_| !call.declaration().opaque))
                     .place(call.source(), call.scope())
                     .number(Some(call.own_inside).filter(|&ns| ns > 0))
@@ -208,16 +212,17 @@ fn write_tables(timeline: &Timeline, files: [Output; 4]) -> Result<()> {
                 row.number(span.call())
                     .number(span.appended_by())
                     .text(span.span.work.name())
-                    .text(span.kernel().map(|it| &*it.full));
+                    .text(span.kernel().map(|kernel| &*kernel.full));
                 row.text(span.place().as_deref());
-                row.text(span.device().and_then(|it| it.object.name.as_deref())).text(span.direction().as_deref());
+                row.text(span.device().and_then(|device| device.object.name.as_deref()))
+                    .text(span.direction().as_deref());
                 row.number(Some(span.span.bytes).filter(|&bytes| bytes > 0))
                     .text(span.suspect)
                     .place(span.source(), span.scope)
                     .number(span.weight());
                 row.number(span.allocated_by())
                     .number(span.held_up())
-                    .number(span.span.migration().map(|it| it.faults));
+                    .number(span.span.migration().map(|migration| migration.faults));
                 row.counters(span.span.counters())
             }
             Event::Range(range) => {

@@ -10,7 +10,7 @@ pub(super) const PERFETTO: &[u8] = b"\x0a\x0d\x8a\x02\x0a\xb2\x01\x07urscope";
 const PARQUET: &[u8] = b"\x07urscope";
 
 fn has(bytes: &[u8], part: &[u8]) -> bool {
-    bytes.windows(part.len()).any(|it| it == part)
+    bytes.windows(part.len()).any(|window| window == part)
 }
 
 fn is_signed(file: &File) -> io::Result<bool> {

@@ -36,14 +36,16 @@ pub struct Lane {
 impl Tracks {
     pub fn new(timeline: &Timeline) -> Self {
         let (processes, mut taken) = (&timeline.recording().processes, HashSet::new());
-        let pids = timeline.processes().map(|(index, it)| {
-            (index, if taken.insert(it.start.pid) { it.start.pid } else { SPARE_IDS + index as u32 })
+        let pids = timeline.processes().map(|(index, process)| {
+            (index, if taken.insert(process.start.pid) { process.start.pid } else { SPARE_IDS + index as u32 })
         });
         // Ranges of two interfaces, or of two domains, need not nest in one another.
         let has_ranges = |process: &Process| process.spans.iter().any(|chunk| chunk.header.flags & OF_RANGES != 0);
         let (next_id, nests) = (
             SPARE_IDS + processes.len() as u32,
-            timeline.processes().any(|(_, it)| it.runtime.driver || it.runtime.sycl || has_ranges(it)),
+            timeline
+                .processes()
+                .any(|(_, process)| process.runtime.driver || process.runtime.sycl || has_ranges(process)),
         );
         let (lanes, open, stacks) = Default::default();
         Self { pids: pids.collect(), lanes, next_id, open, nests, stacks }
@@ -94,8 +96,9 @@ impl Tracks {
     pub fn device(&mut self, span: &DeviceView) -> Lane {
         let name = || {
             let Some(place) = span.place() else { return "device work from outside UR".into() };
-            let device = span.device().and_then(|it| it.object.name.as_deref()).map(printable);
-            let device = device.or_else(|| span.span.stream.map(|it| format!("the driver's device {}", it.device)));
+            let device = span.device().and_then(|device| device.object.name.as_deref()).map(printable);
+            let device =
+                device.or_else(|| span.span.stream.map(|stream| format!("the driver's device {}", stream.device)));
             let remark = match () {
                 _ if span.span.migration().is_some() => "",
                 _ if span.span.stream.is_some() => ", from outside UR",
@@ -104,7 +107,7 @@ impl Tracks {
             };
             format!("{place}{}{remark}", device.map(|name| format!(" on {name}")).unwrap_or_default())
         };
-        let stream = span.span.stream.map_or(0, |it| (u64::from(it.device) + 1) << 32 | u64::from(it.id));
+        let stream = span.span.stream.map_or(0, |stream| (u64::from(stream.device) + 1) << 32 | u64::from(stream.id));
         // A span of no length still needs its own place for its arrow.
         let group = span.queue().map_or(stream, |queue| queue.object.number.into());
         self.lane(span.process_index, group, span.start, span.end.max(span.start.saturating_add(1)), name)

@@ -130,14 +130,14 @@ pub struct Launch {
 }
 
 /// An offset in the memory that has this id.
-pub type Place = (u32, u64);
+pub type MemoryOffset = (u32, u64);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Node {
     Kernel(Dispatch),
-    Copy { from: Place, to: Place, size: u64 },
-    Fill { to: Place, size: u64, pattern: Vec<u8> },
+    Copy { from: MemoryOffset, to: MemoryOffset, size: u64 },
+    Fill { to: MemoryOffset, size: u64, pattern: Vec<u8> },
 }
 
 /// A kernel with its sizes and arguments.
@@ -242,18 +242,18 @@ impl Argument {
 
 impl Dispatch {
     pub fn argument(&self, index: u32) -> Option<&Argument> {
-        self.arguments.iter().find(|it| it.0 == index).map(|it| &it.1)
+        self.arguments.iter().find(|argument| argument.0 == index).map(|argument| &argument.1)
     }
 
     /// Its arguments, if each memory started at the address that `start` gives for its id.
     pub fn relocated(&self, start: impl Fn(u32) -> u64) -> Vec<(u32, Argument)> {
         let mut arguments = self.arguments.clone();
-        for it in &self.references {
-            let argument = arguments.iter_mut().find(|(index, _)| *index == it.argument);
-            let word =
-                argument.and_then(|(_, value)| value.bytes_mut().get_mut(it.offset as usize..)?.first_chunk_mut());
+        for reference in &self.references {
+            let argument = arguments.iter_mut().find(|(index, _)| *index == reference.argument);
+            let word = argument
+                .and_then(|(_, value)| value.bytes_mut().get_mut(reference.offset as usize..)?.first_chunk_mut());
             if let Some(word) = word {
-                *word = start(it.memory).wrapping_add_signed(it.at).to_le_bytes();
+                *word = start(reference.memory).wrapping_add_signed(reference.at).to_le_bytes();
             }
         }
         arguments
@@ -262,7 +262,7 @@ impl Dispatch {
 
 impl Launch {
     pub fn dispatches(&self) -> impl Iterator<Item = &Dispatch> + Clone {
-        self.nodes.iter().filter_map(|node| if let Node::Kernel(it) = node { Some(it) } else { None })
+        self.nodes.iter().filter_map(|node| if let Node::Kernel(dispatch) = node { Some(dispatch) } else { None })
     }
 }
 
@@ -278,8 +278,8 @@ impl Memory {
 
     /// What has changed in the guard that starts at `start`, whose bytes are now these.
     pub fn overrun(&self, start: i64, bytes: &[u8]) -> Option<Overrun> {
-        let changed = || (start..start + bytes.len() as i64).zip(bytes).filter(|it| Some(*it.1) != self.guard);
-        let offset = changed().map(|it| it.0).min_by_key(|offset| offset.abs())?;
+        let changed = || (start..start + bytes.len() as i64).zip(bytes).filter(|byte| Some(*byte.1) != self.guard);
+        let offset = changed().map(|byte| byte.0).min_by_key(|offset| offset.abs())?;
         Some(Overrun { memory: self.id, offset, bytes: changed().count() as u32 })
     }
 }

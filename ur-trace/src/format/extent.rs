@@ -81,7 +81,7 @@ impl Header {
 /// Precedes an extent's ops, as one LZ4 block, in the packed file.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
-pub struct Frame {
+pub struct PackedFrame {
     pub header: Header,
     /// Bytes in the block.
     pub stored: u64,
@@ -90,7 +90,7 @@ pub struct Frame {
     pub frame_crc: u32,
 }
 
-impl Frame {
+impl PackedFrame {
     pub const SIZE: usize = size_of::<Self>();
 
     fn crc(&self) -> u32 {

@@ -112,12 +112,12 @@ impl Counters {
 impl Device {
     #[inline]
     pub fn migration(&self) -> Option<&Migration> {
-        if let Extra::Migration(it) = self.extra.as_deref()? { Some(it) } else { None }
+        if let Extra::Migration(migration) = self.extra.as_deref()? { Some(migration) } else { None }
     }
 
     #[inline]
     pub fn counters(&self) -> Option<&Counters> {
-        if let Extra::Counters(it) = self.extra.as_deref()? { Some(it) } else { None }
+        if let Extra::Counters(counters) = self.extra.as_deref()? { Some(counters) } else { None }
     }
 }
 

@@ -119,6 +119,9 @@ impl Touches {
             Term::Unknown | Term::Number(_) | Term::SubGroupSize => true,
         };
         self.terms.iter().zip(0..).all(is_sound)
-            && self.uses.iter().all(|it| it.at.max(it.when) < terms && it.through.iter().all(|&it| it < pointers))
+            && self
+                .uses
+                .iter()
+                .all(|used| used.at.max(used.when) < terms && used.through.iter().all(|&pointer| pointer < pointers))
     }
 }

@@ -70,7 +70,7 @@ mod tests {
         ];
         let mut names = symbols.map(|(symbol, _)| KernelName::new(symbol));
         tell_apart(&mut names);
-        assert_eq!(names.map(|it| it.short), symbols.map(|it| it.1));
+        assert_eq!(names.map(|name| name.short), symbols.map(|symbol| symbol.1));
     }
 
     #[test]

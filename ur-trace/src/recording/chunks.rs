@@ -2,7 +2,7 @@
 
 use super::damage::Damage;
 use super::folders::{check_version, entries, is_hidden};
-use crate::format::extent::{Frame, Header, IN_RING, MAGIC, MAX_SIZE};
+use crate::format::extent::{Header, IN_RING, MAGIC, MAX_SIZE, PackedFrame};
 use crate::format::{PACKED, RAW, SPOOL};
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
@@ -14,11 +14,11 @@ use std::{os::unix::fs::FileExt, path::Path, path::PathBuf};
 #[derive(Debug, Clone)]
 pub struct Chunk {
     pub header: Header,
-    place: Place,
+    place: Storage,
 }
 
 #[derive(Debug, Clone)]
-enum Place {
+enum Storage {
     Raw(PathBuf),
     /// The offset of its frame.
     Packed(u64),
@@ -35,7 +35,7 @@ pub(super) fn raw_files(folder: &Path) -> io::Result<impl Iterator<Item = PathBu
     Ok(entries(folder)?
         .into_iter()
         .chain(spooled)
-        .filter(|path| path.extension().is_some_and(|it| it == RAW) && !is_hidden(path)))
+        .filter(|path| path.extension().is_some_and(|extension| extension == RAW) && !is_hidden(path)))
 }
 
 /// The layer locks an extent before it writes the header, and its mapping holds the lock until it is done or dead.
@@ -57,7 +57,7 @@ fn resynchronise(file: &File, from: u64) -> io::Result<Option<u64>> {
             0 => return Ok(None),
             skipped => at += skipped as u64,
         }
-        if read_at::<Frame>(file, at - 1).is_ok_and(|frame| frame.header.is_readable() && frame.is_intact()) {
+        if read_at::<PackedFrame>(file, at - 1).is_ok_and(|frame| frame.header.is_readable() && frame.is_intact()) {
             return Ok(Some(at - 1));
         }
     }
@@ -72,7 +72,7 @@ fn packed(folder: &Path, damage: &Damage) -> Result<(Vec<Chunk>, Option<u64>)> {
     };
     let (len, mut at, mut chunks) = (file.metadata()?.len(), 0, Vec::new());
     while at < len {
-        let Ok(frame) = read_at::<Frame>(&file, at) else { break };
+        let Ok(frame) = read_at::<PackedFrame>(&file, at) else { break };
         if frame.is_intact() {
             check_version(frame.header.version().unwrap_or(0))?;
         }
@@ -82,11 +82,11 @@ fn packed(folder: &Path, damage: &Damage) -> Result<(Vec<Chunk>, Option<u64>)> {
             at = next;
             continue;
         }
-        let end = frame.stored.saturating_add(at + Frame::SIZE as u64);
+        let end = frame.stored.saturating_add(at + PackedFrame::SIZE as u64);
         if end > len {
             break;
         }
-        chunks.push(Chunk { header: frame.header, place: Place::Packed(at) });
+        chunks.push(Chunk { header: frame.header, place: Storage::Packed(at) });
         at = end;
     }
     Ok((chunks, (at < len).then_some(at)))
@@ -104,7 +104,7 @@ pub(super) fn index(folder: &Path, damage: &Damage) -> Result<Vec<Chunk>> {
         let (len, header) = (file.metadata()?.len(), read_at::<Header>(&file, 0).unwrap_or_default());
         check_version(header.version().unwrap_or(0))?;
         if header.is_sound() {
-            raw.push(Chunk { header, place: Place::Raw(path) });
+            raw.push(Chunk { header, place: Storage::Raw(path) });
         } else if (1..Header::SIZE as u64).contains(&len) || (header.magic != [0; 8] && header.commit != 0) {
             // With either still zero, the layer had not begun to use it.
             damage.add(&path, "its header is damaged");
@@ -128,8 +128,8 @@ impl Chunk {
 
     pub fn path(&self, folder: &Path) -> PathBuf {
         match &self.place {
-            Place::Raw(path) => path.clone(),
-            Place::Packed(_) => folder.join(PACKED),
+            Storage::Raw(path) => path.clone(),
+            Storage::Packed(_) => folder.join(PACKED),
         }
     }
 
@@ -150,13 +150,13 @@ impl Chunk {
         let len = self.header.used() - Header::SIZE;
         let in_ring = self.header.flags & IN_RING != 0;
         match (&self.place, File::open(self.path(folder))) {
-            (Place::Raw(_), Err(error)) if error.kind() == ErrorKind::NotFound => {
+            (Storage::Raw(_), Err(error)) if error.kind() == ErrorKind::NotFound => {
                 let twin = packed(folder, &Damage::default())?.0.into_iter().find(|twin| twin.key() == self.key());
                 let Some(twin) = twin else { return if in_ring { Ok(false) } else { Err(error.into()) } };
                 twin.read(folder, ops)?;
                 ops.truncate(len);
             }
-            (Place::Raw(_), file) => {
+            (Storage::Raw(_), file) => {
                 let file = file?;
                 ops.resize(len.min((file.metadata()?.len() as usize).saturating_sub(Header::SIZE)), 0);
                 file.read_exact_at(ops, Header::SIZE as u64)?;
@@ -168,11 +168,11 @@ impl Chunk {
                 }
                 ensure!(ops.len() == len, "it is cut short");
             }
-            (&Place::Packed(at), file) => {
+            (&Storage::Packed(at), file) => {
                 let file = file?;
-                let frame: Frame = read_at(&file, at)?;
+                let frame: PackedFrame = read_at(&file, at)?;
                 let mut block = vec![0; (frame.stored as usize).min(2 * MAX_SIZE)];
-                file.read_exact_at(&mut block, at + Frame::SIZE as u64)?;
+                file.read_exact_at(&mut block, at + PackedFrame::SIZE as u64)?;
                 ensure!(crc32fast::hash(&block) == frame.block_crc, "its checksum is wrong");
                 ops.resize(len, 0);
                 lz4_flex::decompress_into(&block, ops).inspect_err(|_| ops.clear())?;

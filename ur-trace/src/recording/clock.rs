@@ -27,7 +27,7 @@ impl Clock {
         let last = pairs.iter().max_by_key(|pair| pair.ns).unwrap_or(&anchor);
         let rate = (u128::from(last.ns - anchor.ns) << SHIFT).checked_div(last.ticks.wrapping_sub(anchor.ticks).into());
         let offset_ns = anchor.ns.wrapping_add(unix_offset) as i64;
-        Self { anchor, offset_ns, rate: rate.and_then(|it| it.try_into().ok()).unwrap_or(1 << SHIFT) }
+        Self { anchor, offset_ns, rate: rate.and_then(|rate| rate.try_into().ok()).unwrap_or(1 << SHIFT) }
     }
 
     #[inline]

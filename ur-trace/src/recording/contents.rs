@@ -44,7 +44,7 @@ fn is_locked(path: &Path) -> bool {
 pub fn is_process(path: &Path) -> bool {
     let has_proof = || match first_note(path) {
         Some(note) => matches!(note, Note::Process(_)),
-        None => fs::metadata(path.join(NOTES)).map_or(0, |it| it.len()) == 0,
+        None => fs::metadata(path.join(NOTES)).map_or(0, |file| file.len()) == 0,
     };
     name(path).strip_suffix(".process").is_some_and(ends_in_numbers) && path.is_dir() && has_proof()
 }
@@ -55,7 +55,8 @@ pub fn is_packed_module(path: &Path) -> bool {
 }
 
 pub(crate) fn is_part_of_process(path: &Path) -> bool {
-    let is_extent = path.extension().is_some_and(|it| it == RAW) && ends_in_numbers(name(&path.with_extension("")));
+    let is_extent =
+        path.extension().is_some_and(|extension| extension == RAW) && ends_in_numbers(name(&path.with_extension("")));
     // The last four are files that were not yet whole.
     let names = [NOTES, STATUS, PACKED, TOUCHES, STEPS, BLOCKS, PARTIAL_CODE, "schema", "compacted", "gathered"];
     let is_named = names.contains(&name(path)) || module_in(name(path)).is_some();
@@ -86,7 +87,9 @@ impl Contents {
                 self.is_live |= path.is_file() && is_locked(path);
                 matches!(first_note(folder), Some(Note::Run(_) | Note::Member { .. }))
             }
-            PAUSED => return Ok(Some(path.is_file() && fs::read(path).is_ok_and(|it| it == b"0" || it == b"1"))),
+            PAUSED => {
+                return Ok(Some(path.is_file() && fs::read(path).is_ok_and(|bytes| bytes == b"0" || bytes == b"1")));
+            }
             name if name.starts_with("schema-") && path.is_file() => {
                 let is_ours = fs::read_to_string(path).is_ok_and(|json| schema_file(schema_id(&json)) == name);
                 return Ok(is_ours.then_some(true));
@@ -96,9 +99,11 @@ impl Contents {
                 return Ok((path.is_file() && is_sampled(folder)).then_some(true));
             }
             name if name.ends_with(".process") => {
-                self.is_live |= [path.join(STATUS), path.join(SPOOL).join(STATUS)].iter().any(|it| is_locked(it));
+                self.is_live |=
+                    [path.join(STATUS), path.join(SPOOL).join(STATUS)].iter().any(|status| is_locked(status));
                 let is_ours = is_process(path);
-                let other = if is_ours { entries(path)?.into_iter().find(|it| !is_part_of_process(it)) } else { None };
+                let other =
+                    if is_ours { entries(path)?.into_iter().find(|entry| !is_part_of_process(entry)) } else { None };
                 self.in_the_way = self.in_the_way.take().or(other);
                 is_ours
             }

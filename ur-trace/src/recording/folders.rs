@@ -49,7 +49,8 @@ pub(super) fn is_hidden(path: &Path) -> bool {
 
 /// The folders of the processes that recorded into `folder`.
 pub fn process_folders(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let is_process = |path: &PathBuf| path.extension().is_some_and(|it| it == "process") && !is_hidden(path);
+    let is_process =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension == "process") && !is_hidden(path);
     Ok(entries(folder)?.into_iter().filter(is_process).collect())
 }
 

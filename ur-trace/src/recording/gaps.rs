@@ -61,7 +61,7 @@ impl Recording {
             }
             let missing = process.missing.get().copied().unwrap_or_default();
             unmeasured += if process.is_live { 0 } else { missing.launches };
-            if let Some(why) = process.capture.as_ref().and_then(|it| it.stopped.as_ref()) {
+            if let Some(why) = process.capture.as_ref().and_then(|capture| capture.stopped.as_ref()) {
                 gaps.push(format!("the capture of process {pid}'s data ends early, because {why}"));
             }
             if process.objects.values().flatten().any(|noted| noted.object.no_code == Some(NoCode::NotWritten)) {

@@ -91,7 +91,7 @@ impl Recording {
         }
         let (mut recording, releases) = (Self { folder: folder.to_owned(), ..Self::default() }, Default::default());
         let folders: Vec<_> =
-            [folder.to_owned()].into_iter().chain(rank_folders(folder).into_iter().map(|it| it.1)).collect();
+            [folder.to_owned()].into_iter().chain(rank_folders(folder).into_iter().map(|rank| rank.1)).collect();
         let read = |folder: &PathBuf| {
             let (mut runs, mut members) = (Vec::<Run>::new(), BTreeSet::new());
             // Before the notes are read, since the command holds its lock until it has written the last.
@@ -120,8 +120,8 @@ impl Recording {
             }
             processes.iter().for_each(|process| _ = members.remove(&process.folder));
             members.iter().for_each(|lost| recording.damage.add(lost, "the folder of this process is missing"));
-            if processes.iter().any(|it| it.start.is_member)
-                && fs::metadata(folder.join(NOTES)).map_or(0, |it| it.len()) == 0
+            if processes.iter().any(|process| process.start.is_member)
+                && fs::metadata(folder.join(NOTES)).map_or(0, |file| file.len()) == 0
             {
                 recording
                     .damage
@@ -153,8 +153,13 @@ impl Recording {
 
     /// Where a launcher does not say how many ranks there are, `--force` cannot know which to remove.
     fn leave_out_earlier_ranks(&mut self) {
-        let Some(latest) =
-            self.runs.iter().map(|run| &run.start).filter(|it| it.rank.is_some()).max_by_key(|it| it.unix_ns).cloned()
+        let Some(latest) = self
+            .runs
+            .iter()
+            .map(|run| &run.start)
+            .filter(|start| start.rank.is_some())
+            .max_by_key(|start| start.unix_ns)
+            .cloned()
         else {
             return;
         };
@@ -164,15 +169,15 @@ impl Recording {
                 let ended = run
                     .ending
                     .as_ref()
-                    .map(|it| run.start.unix_ns.saturating_add(it.at.ns.saturating_sub(run.start.at.ns)));
+                    .map(|ending| run.start.unix_ns.saturating_add(ending.at.ns.saturating_sub(run.start.at.ns)));
                 latest.ranks.is_none()
                     && run.start.replaced < latest.replaced
-                    && ended.is_some_and(|it| it < latest.unix_ns)
+                    && ended.is_some_and(|ended_ns| ended_ns < latest.unix_ns)
             }
         };
         let earlier: HashMap<_, _> =
             self.runs.extract_if(.., is_earlier).map(|run| (run.folder, run.start.rank)).collect();
-        self.processes.retain(|process| process.folder.parent().is_none_or(|it| !earlier.contains_key(it)));
+        self.processes.retain(|process| process.folder.parent().is_none_or(|folder| !earlier.contains_key(folder)));
         self.earlier_ranks = earlier.into_values().flatten().collect();
         self.earlier_ranks.sort_unstable();
     }

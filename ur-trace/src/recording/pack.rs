@@ -3,7 +3,7 @@
 
 use super::chunks::{is_mapped, raw_files, read_at};
 use super::folders::{entries, process_folders};
-use crate::format::extent::{Frame, Header, IN_RING};
+use crate::format::extent::{Header, IN_RING, PackedFrame};
 use crate::format::{PACKED, RAW, SPOOL, STATUS, notes::Note, private_file};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, fs::File, io, io::Write, os::unix::fs::FileExt, path::Path, path::PathBuf, time::Instant};
@@ -49,7 +49,7 @@ impl Packer {
         let mut ops = vec![0; header.used() - Header::SIZE];
         file.read_exact_at(&mut ops, Header::SIZE as u64)?;
         let (frame, mut packed) =
-            (Frame::pack(header, &ops), private_file().append(true).create(true).open(process.join(PACKED))?);
+            (PackedFrame::pack(header, &ops), private_file().append(true).create(true).open(process.join(PACKED))?);
         let length = self.lengths.entry(process.to_owned()).or_insert(packed.metadata()?.len());
         if let Err(error) = packed.write_all(&frame) {
             packed.set_len(*length)?;
@@ -74,7 +74,9 @@ impl Packer {
 /// Moves what is in a process's spool into its folder. Each file is whole in one place or the other at every step.
 pub fn gather(process: &Path) -> io::Result<()> {
     let (spool, partial) = (fs::read_link(process.join(SPOOL))?, process.join("gathered"));
-    for file in entries(&spool)?.iter().filter(|it| it.ends_with(STATUS) || it.extension().is_some_and(|it| it == RAW))
+    for file in entries(&spool)?
+        .iter()
+        .filter(|file| file.ends_with(STATUS) || file.extension().is_some_and(|extension| extension == RAW))
     {
         fs::copy(file, &partial)?;
         fs::rename(&partial, process.join(file.file_name().unwrap_or_default()))?;

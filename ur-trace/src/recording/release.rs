@@ -71,7 +71,8 @@ impl Release {
     pub fn new(schema: Schema) -> Self {
         let long_lived: Vec<_> = schema.handles.iter().map(|kind| LONG_LIVED.contains(&kind.as_str())).collect();
         let role = |function: &Function| Role {
-            creates_short_lived: function.creates() && function.returned_handles().any(|(_, it)| !long_lived[it.index]),
+            creates_short_lived: function.creates()
+                && function.returned_handles().any(|(_, kind)| !long_lived[kind.index]),
             subject: match function.subject() {
                 None => Subject::None,
                 Some(param) if matches!(param.ty, Type::Handle(_)) => Subject::Word(param.offset),

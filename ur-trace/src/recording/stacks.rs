@@ -18,7 +18,8 @@ impl Process {
     /// Writes the functions and lines of its stacks into the recording, where a rebuild cannot change them.
     pub fn keep_symbols(&self) -> std::io::Result<()> {
         let frames: BTreeSet<_> = self.stacks.values().flat_map(|stack| stack.noted.frames.iter().copied()).collect();
-        let named = frames.into_iter().filter_map(|it| Some((it, look_up(self.libraries.get(&it.0)?, it.1))));
+        let named =
+            frames.into_iter().filter_map(|frame| Some((frame, look_up(self.libraries.get(&frame.0)?, frame.1))));
         let named: Vec<_> = named.filter(|(_, sources)| !sources.is_empty()).collect();
         named.chunks(64).try_for_each(|frames| Note::Symbols { frames: frames.to_vec() }.append(&self.folder))
     }
@@ -29,7 +30,7 @@ impl Process {
         let expand = |&frame @ (library, address): &(u32, u64)| {
             let library = self.libraries.get(&library).cloned().unwrap_or_default();
             let sources = self.symbols.get(&frame).cloned().unwrap_or_else(|| look_up(&library, address));
-            let sources = Some(sources).filter(|it| !it.is_empty()).unwrap_or(vec![Source::default()]);
+            let sources = Some(sources).filter(|sources| !sources.is_empty()).unwrap_or(vec![Source::default()]);
             sources.into_iter().map(move |source| Frame { source, library: library.path.clone(), address })
         };
         // The script's frames stand for the interpreter's, and for all that called it.

@@ -21,9 +21,12 @@ impl File {
         (Library::at(library.path.as_ref()) == *library).then_some(())?;
         let bytes = object::ReadCache::new(fs::File::open(&library.path).ok()?);
         let file = object::File::parse(&bytes).ok()?;
-        let symbols = file.dynamic_symbols().chain(file.symbols()).filter(|it| it.is_definition() && it.size() > 0);
+        let symbols =
+            file.dynamic_symbols().chain(file.symbols()).filter(|symbol| symbol.is_definition() && symbol.size() > 0);
         Some(Self {
-            symbols: symbols.filter_map(|it| Some((it.address(), (it.size(), it.name().ok()?.into())))).collect(),
+            symbols: symbols
+                .filter_map(|symbol| Some((symbol.address(), (symbol.size(), symbol.name().ok()?.into()))))
+                .collect(),
             path: library.path.clone(),
             lines: OnceCell::new(),
             found: HashMap::new(),
@@ -41,16 +44,16 @@ impl File {
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
             let place = frame.location.as_ref();
             sources.push(Source {
-                file: place.and_then(|it| it.file).map(Into::into),
-                line: place.and_then(|it| it.line),
-                column: place.and_then(|it| it.column).filter(|&column| column > 0),
-                function: frame.function.and_then(|it| Some(full_function(&it.raw_name().ok()?))),
+                file: place.and_then(|place| place.file).map(Into::into),
+                line: place.and_then(|place| place.line),
+                column: place.and_then(|place| place.column).filter(|&column| column > 0),
+                function: frame.function.and_then(|function| Some(full_function(&function.raw_name().ok()?))),
             });
         }
         if sources.is_empty() {
             sources.push(Source::default());
         }
-        if let Some(outermost) = sources.last_mut().filter(|it| it.function.is_none()) {
+        if let Some(outermost) = sources.last_mut().filter(|source| source.function.is_none()) {
             outermost.function = self.function(address);
         }
         sources

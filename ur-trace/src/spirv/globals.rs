@@ -22,26 +22,32 @@ fn size(types: &Types, variable: Instruction) -> Option<u64> {
 /// By the name of each kernel that has some. An operand that only looks like a variable's id counts too.
 pub fn globals(code: &[u8]) -> FxHashMap<String, Vec<Global>> {
     let all = instructions(code).unwrap_or_default();
-    let decorations =
-        all.iter().filter(|it| it.op() == Some(Op::Decorate) && it.get(1).is_some_and(|it| HOST_ACCESS.contains(&it)));
-    let global = |it: &Instruction| Global { name: String::from_utf8_lossy(it.text(3)).into(), size: None };
-    let mut globals: FxHashMap<_, _> = decorations.filter_map(|it| Some((it.get(0)?, global(it)))).collect();
+    let decorations = all.iter().filter(|instruction| {
+        instruction.op() == Some(Op::Decorate)
+            && instruction.get(1).is_some_and(|decoration| HOST_ACCESS.contains(&decoration))
+    });
+    let global =
+        |decoration: &Instruction| Global { name: String::from_utf8_lossy(decoration.text(3)).into(), size: None };
+    let mut globals: FxHashMap<_, _> =
+        decorations.filter_map(|decoration| Some((decoration.get(0)?, global(decoration)))).collect();
     if globals.is_empty() {
         return FxHashMap::default();
     }
     // By function or constant, its operands.
     let (mut types, mut operands, mut function) = (Types::default(), FxHashMap::<u32, FxHashSet<u32>>::default(), None);
-    for &it in &all {
-        match (it.op(), function) {
-            (Some(Op::Function), _) => function = it.get(1),
-            (_, Some(function)) => operands.entry(function).or_default().extend(it.from(0)),
-            (Some(Op::SpecConstantOp), _) => operands.entry(it.get(1).unwrap_or(0)).or_default().extend(it.from(3)),
+    for &instruction in &all {
+        match (instruction.op(), function) {
+            (Some(Op::Function), _) => function = instruction.get(1),
+            (_, Some(function)) => operands.entry(function).or_default().extend(instruction.from(0)),
+            (Some(Op::SpecConstantOp), _) => {
+                operands.entry(instruction.get(1).unwrap_or(0)).or_default().extend(instruction.from(3))
+            }
             (Some(Op::Variable), _) => {
-                if let Some(global) = it.get(1).and_then(|id| globals.get_mut(&id)) {
-                    global.size = size(&types, it);
+                if let Some(global) = instruction.get(1).and_then(|id| globals.get_mut(&id)) {
+                    global.size = size(&types, instruction);
                 }
             }
-            _ => _ = types.read(it),
+            _ => _ = types.read(instruction),
         }
     }
     let of_kernel = |entry: &Instruction| {
@@ -49,9 +55,10 @@ pub fn globals(code: &[u8]) -> FxHashMap<String, Vec<Global>> {
         while let Some(id) = next.pop() {
             next.extend(operands.get(&id).into_iter().flatten().filter(|&&operand| seen.insert(operand)));
         }
-        let mut used: Vec<_> = globals.iter().filter(|it| seen.contains(it.0)).map(|it| it.1.clone()).collect();
+        let mut used: Vec<_> =
+            globals.iter().filter(|global| seen.contains(global.0)).map(|global| global.1.clone()).collect();
         used.sort_by(|a, b| a.name.cmp(&b.name));
         (!used.is_empty()).then(|| (String::from_utf8_lossy(entry.text(2)).into_owned(), used))
     };
-    all.iter().filter(|it| it.op() == Some(Op::EntryPoint)).filter_map(of_kernel).collect()
+    all.iter().filter(|instruction| instruction.op() == Some(Op::EntryPoint)).filter_map(of_kernel).collect()
 }

@@ -17,21 +17,23 @@ struct Module {
 }
 
 impl Module {
-    fn read(&mut self, it: Instruction) -> Option<()> {
-        match it.op()? {
-            Op::EntryPoint => _ = self.entry_points.insert(it.get(1)?, String::from_utf8_lossy(it.text(2)).into()),
-            Op::Function => self.function = (it.get(1)?, 0),
+    fn read(&mut self, instruction: Instruction) -> Option<()> {
+        match instruction.op()? {
+            Op::EntryPoint => {
+                _ = self.entry_points.insert(instruction.get(1)?, String::from_utf8_lossy(instruction.text(2)).into())
+            }
+            Op::Function => self.function = (instruction.get(1)?, 0),
             Op::FunctionParameter => {
                 let (function, argument) = self.function;
                 self.function.1 = argument.checked_add(1)?;
-                let Kind::Pointer { storage: FUNCTION_STORAGE, to } = self.types.get(it.get(0)?)?.kind else {
+                let Kind::Pointer { storage: FUNCTION_STORAGE, to } = self.types.get(instruction.get(0)?)?.kind else {
                     return None;
                 };
-                let layout = self.types.get(to?).filter(|it| !it.gaps.is_empty())?;
+                let layout = self.types.get(to?).filter(|layout| !layout.gaps.is_empty())?;
                 let padding = Padding { argument, size: layout.size, gaps: layout.gaps.clone() };
                 self.found.entry(self.entry_points.get(&function)?.clone()).or_default().push(padding);
             }
-            _ => self.types.read(it)?,
+            _ => self.types.read(instruction)?,
         }
         Some(())
     }
@@ -40,7 +42,7 @@ impl Module {
 /// By the name of each kernel that has some. Code that is not SPIR-V, or is cut short, has none.
 pub fn padding(code: &[u8]) -> FxHashMap<String, Vec<Padding>> {
     let mut module = Module::default();
-    instructions(code).into_iter().flatten().for_each(|it| _ = module.read(it));
+    instructions(code).into_iter().flatten().for_each(|instruction| _ = module.read(instruction));
     module.found
 }
 

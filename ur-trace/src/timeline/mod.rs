@@ -38,7 +38,7 @@ use thread::ThreadReader;
 
 /// What is known once a timeline has been read.
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct Leftovers {
     /// Launches that succeeded while a source of device activity was on, and have no span.
     pub unmeasured: u64,
 }
@@ -90,7 +90,8 @@ impl<'a> Timeline<'a> {
         let empty = || Self { processes: Vec::new(), ..*self };
         let kept = self.recording.ranks().into_iter().filter(|&rank| self.filter.ranks.holds(rank));
         let mut ranks: BTreeMap<_, _> = kept.map(|rank| (rank, empty())).collect();
-        self.processes().for_each(|(index, it)| ranks.entry(it.rank()).or_insert_with(empty).processes.push(index));
+        self.processes()
+            .for_each(|(index, process)| ranks.entry(process.rank()).or_insert_with(empty).processes.push(index));
         ranks
     }
 
@@ -141,7 +142,7 @@ impl<'a> Timeline<'a> {
         counts.chain(samples).fold(0, u64::saturating_add)
     }
 
-    pub fn for_each<E>(&self, visit: impl FnMut(Event) -> Result<(), E>) -> Result<Outcome, E> {
+    pub fn for_each<E>(&self, visit: impl FnMut(Event) -> Result<(), E>) -> Result<Leftovers, E> {
         self.read(None, visit)
     }
 
@@ -164,7 +165,7 @@ impl<'a> Timeline<'a> {
         &self,
         bookmark: Option<&mut Bookmark>,
         visit: impl FnMut(Event) -> Result<(), E>,
-    ) -> Result<Outcome, E> {
+    ) -> Result<Leftovers, E> {
         // The layer reads too, and must start no thread for that.
         let may_spawn = cfg!(feature = "tools") && self.processes.len() == 1;
         std::thread::scope(|scope| self.merge(may_spawn.then_some(scope), bookmark, visit))
@@ -175,21 +176,26 @@ impl<'a> Timeline<'a> {
         scope: Option<&'scope std::thread::Scope<'scope, '_>>,
         mut bookmark: Option<&mut Bookmark>,
         mut visit: impl FnMut(Event) -> Result<(), E>,
-    ) -> Result<Outcome, E> {
+    ) -> Result<Leftovers, E> {
         let (mut states, mut readers, mut queue) = (Vec::new(), Vec::new(), BinaryHeap::new());
         for (index, process) in self.processes() {
-            let mut mark = bookmark.as_mut().and_then(|it| it.processes.remove(&process.folder)).unwrap_or_default();
+            let mut mark =
+                bookmark.as_mut().and_then(|bookmark| bookmark.processes.remove(&process.folder)).unwrap_or_default();
             let first_wanted = |thread: &Thread| match self.skips_ahead {
                 true => {
-                    let begun =
-                        thread.chunks.iter().rfind(|it| process.clock.at(it.header.earliest) <= self.filter.from_ns);
+                    let begun = thread
+                        .chunks
+                        .iter()
+                        .rfind(|chunk| process.clock.at(chunk.header.earliest) <= self.filter.from_ns);
                     begun.map_or(0, |chunk| chunk.header.calls + 1)
                 }
                 false => mark.threads.get(&thread.number).map_or(0, |thread| thread.first_wanted()),
             };
             // A stream is first queued by its first extent's time, and holds no memory before then.
-            let threads =
-                process.threads.iter().map(|it| ThreadReader::new(self.recording, process, it, first_wanted(it)));
+            let threads = process
+                .threads
+                .iter()
+                .map(|thread| ThreadReader::new(self.recording, process, thread, first_wanted(thread)));
             let mut spans = SpanReader::new(self.recording, process, &mark.spans);
             scope.inspect(|scope| spans.load_ahead(scope));
             let threads = threads.map(|reader| (Some(reader.earliest()), Reader::Calls(reader)));
@@ -227,7 +233,9 @@ impl<'a> Timeline<'a> {
                 Reader::Spans(reader) => reader.read_until(until, |span| state.span(span, &mut visit))?,
             };
             first = match (later.map(|start| Reverse((start, at))), queue.peek()) {
-                (Some(again), Some(&other)) if other > again => queue.peek_mut().map(|mut it| replace(&mut *it, again)),
+                (Some(again), Some(&other)) if other > again => {
+                    queue.peek_mut().map(|mut top| replace(&mut *top, again))
+                }
                 (again, _) => again.or_else(|| queue.pop()),
             };
         }
@@ -246,6 +254,6 @@ impl<'a> Timeline<'a> {
                 .map(|(state, mark)| (state.process.folder.clone(), ProcessMark { objects: state.objects, ..mark }));
             bookmark.processes.extend(marks);
         }
-        Ok(Outcome { unmeasured })
+        Ok(Leftovers { unmeasured })
     }
 }

@@ -72,7 +72,7 @@ impl Objects {
         self.counts.resize(release.long_lived.len(), 0);
         call.args(release).visit_outputs(&mut |leaf: Leaf| {
             let Leaf::Handle(kind, handle) = leaf else { return };
-            let is_reused = |it: &Address| it.now.is_reusable && it.now.kind == kind.index;
+            let is_reused = |address: &Address| address.now.is_reusable && address.now.kind == kind.index;
             if effects.reuses && self.addresses.get(&handle).is_some_and(is_reused) {
                 return;
             }

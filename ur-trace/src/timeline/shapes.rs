@@ -36,7 +36,7 @@ pub struct SizeParams {
 impl SizeParams {
     pub fn of(function: &Function) -> Option<Self> {
         let find = |name: &str| {
-            let (index, param) = function.params.iter().enumerate().find(|(_, it)| it.name == name)?;
+            let (index, param) = function.params.iter().enumerate().find(|(_, param)| param.name == name)?;
             Some(Ref { name: name.into(), index, offset: param.offset })
         };
         Some(Self { sizes: [find("pGlobalWorkSize")?, find("pLocalWorkSize")?], offset: find("pGlobalWorkOffset") })
@@ -92,7 +92,7 @@ impl Shapes {
     pub fn of(&self, span: &DeviceView) -> Option<Shape> {
         let launch = span.span.appended.or(span.span.submitted.filter(|_| span.call_is_shown))?;
         let (known, at) = (self.kernels.get(&launch.subject)?, span.process.clock.at(launch.origin.ticks));
-        let (_, shape) = known.get(known.partition_point(|it| it.0 <= at).checked_sub(1)?)?;
+        let (_, shape) = known.get(known.partition_point(|entry| entry.0 <= at).checked_sub(1)?)?;
         (launch.work == Work::Kernel).then_some(*shape)
     }
 }

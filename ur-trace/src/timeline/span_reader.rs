@@ -26,7 +26,7 @@ pub struct Placed {
 
 fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
     let (raw_end, origin) = match &span {
-        Span::Device(device) => (device.end, device.submitted.map(|it| it.origin)),
+        Span::Device(device) => (device.end, device.submitted.map(|operation| operation.origin)),
         Span::Driver(driver) => (driver.end, driver.inside),
         Span::Sycl(sycl) => (sycl.end, None),
         Span::Edge(edge) => (edge.to.ns, None),
@@ -50,7 +50,9 @@ fn place(span: Span, process: &Process, run_end: Option<u64>) -> Placed {
     let limit = run_end.unwrap_or(A_YEAR_NS).saturating_add(SKEW_NS);
     let suspect = match () {
         _ if raw_end < span.start() => Some("it ends before it starts"),
-        _ if duration == 0 && matches!(&span, Span::Device(it) if !it.work.may_be_empty()) => Some("it took no time"),
+        _ if duration == 0 && matches!(&span, Span::Device(device) if !device.work.may_be_empty()) => {
+            Some("it took no time")
+        }
         _ if duration > limit => Some("it is longer than the run"),
         _ if start.saturating_add(duration) > limit => Some("it ends after the run"),
         _ if start.saturating_add(SKEW_NS) < earliest => Some("it starts before its call"),
@@ -193,7 +195,7 @@ impl<'a> SpanReader<'a> {
 
     /// Nothing that is still to come starts before this.
     pub fn earliest(&self) -> Option<u64> {
-        self.waiting.peek().map(|it| it.spans[it.next].start).into_iter().chain(self.next_chunk()).min()
+        self.waiting.peek().map(|batch| batch.spans[batch.next].start).into_iter().chain(self.next_chunk()).min()
     }
 
     /// Visits the spans that start by `until`. Returns the earliest that the next can start.
@@ -206,7 +208,7 @@ impl<'a> SpanReader<'a> {
             let next_chunk = self.next_chunk();
             while let Some(mut batch) = self.waiting.peek_mut() {
                 let placed = &batch.spans[batch.next];
-                if next_chunk.is_some_and(|it| it <= placed.start) {
+                if next_chunk.is_some_and(|start| start <= placed.start) {
                     break;
                 }
                 if placed.start > until {

@@ -71,13 +71,14 @@ impl<'a> DeviceView<'a> {
     /// The id of its source: that of its append, for a node of a graph that has one, and for a migration that of its
     /// allocation.
     pub fn origin(&self) -> Option<u32> {
-        let calls = [self.span.appended, self.span.submitted].map(|it| it.map(|it| it.origin));
-        let allocated = self.span.migration().and_then(|it| it.allocated);
+        let calls =
+            [self.span.appended, self.span.submitted].map(|operation| operation.map(|operation| operation.origin));
+        let allocated = self.span.migration().and_then(|migration| migration.allocated);
         calls
             .into_iter()
             .chain([allocated])
             .flatten()
-            .map(|it| it.source)
+            .map(|origin| origin.source)
             .find(|&id| id != 0 && self.process.source(id).is_some())
     }
 
@@ -98,7 +99,7 @@ impl<'a> DeviceView<'a> {
     /// Whether a device worked or waited throughout. Between the pages that the host takes back, the host's code runs.
     #[inline]
     pub fn occupies_device(&self) -> bool {
-        self.span.migration().is_none_or(|it| it.is_prefetch || self.span.to == Space::Device)
+        self.span.migration().is_none_or(|migration| migration.is_prefetch || self.span.to == Space::Device)
     }
 
     #[inline]
@@ -131,7 +132,7 @@ impl<'a> DeviceView<'a> {
     /// See [`CallView::stratum`](super::CallView::stratum).
     pub fn stratum(&self) -> Option<spans::Stratum> {
         let operation = self.span.submitted?;
-        let number = self.process.subject(&operation).map_or(0, |it| it.object.number.into());
+        let number = self.process.subject(&operation).map_or(0, |noted| noted.object.number.into());
         Some(spans::Stratum::new(operation.work, number, self.span.bytes))
     }
 

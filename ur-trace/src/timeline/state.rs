@@ -75,8 +75,8 @@ pub(super) struct State<'a> {
 impl<'a> State<'a> {
     pub fn new(process: &'a Process, process_index: usize, filter: &'a Filter, objects: Objects) -> Self {
         let functions = process.release.schema.functions.iter().zip(&process.release.roles);
-        let kept = functions.map(|(it, role)| {
-            (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&it.name]))
+        let kept = functions.map(|(function, role)| {
+            (role.kernel.is_none() || filter.names.keeps_all()).then(|| filter.names.keeps(&[&function.name]))
         });
         let (memory, scopes, awaited, has_launches, has_sycl_spans) = Default::default();
         Self {
@@ -132,7 +132,9 @@ impl<'a> State<'a> {
                 // No span was asked for.
             } else if !process.runtime.sampled {
                 self.awaited.insert(call.id);
-            } else if let Some(Some(count)) = view.stratum().map(|it| self.unsampled.entry(it).or_insert(Some(0))) {
+            } else if let Some(Some(count)) =
+                view.stratum().map(|stratum| self.unsampled.entry(stratum).or_insert(Some(0)))
+            {
                 *count += 1;
             }
         }
@@ -175,8 +177,8 @@ impl<'a> State<'a> {
 
     fn function(&self, origin: Option<Origin>) -> &'a str {
         origin
-            .and_then(|it| self.process.release.schema.functions.get(usize::from(it.function)))
-            .map_or("", |it| &it.name)
+            .and_then(|origin| self.process.release.schema.functions.get(usize::from(origin.function)))
+            .map_or("", |function| &function.name)
     }
 
     /// Ticks off the launch that it belongs to.
@@ -201,10 +203,11 @@ impl<'a> State<'a> {
                 .filter(|_| matches!(span.work, Work::Kernel | Work::Graph))
                 .map(|launch| (placed.end, Operation { subject: span.appended.unwrap_or(launch).subject, ..launch })),
         );
-        let Some(&migration) = span.migration().filter(|it| !it.is_prefetch && span.to == Space::Device) else {
+        let Some(&migration) = span.migration().filter(|migration| !migration.is_prefetch && span.to == Space::Device)
+        else {
             return span;
         };
-        let migration = Migration { during: self.running.last().map(|it| it.1), ..migration };
+        let migration = Migration { during: self.running.last().map(|launch| launch.1), ..migration };
         tied.insert(Device { extra: Some(Extra::Migration(migration).into()), ..span.clone() })
     }
 
@@ -216,11 +219,13 @@ impl<'a> State<'a> {
         let (kept, event) = match &placed.span {
             Span::Device(span) => {
                 let span = if self.process.has_migrations { self.tie(placed, span, &mut tied) } else { span };
-                let (mut view, origin) = (self.view(placed, span), span.submitted.map(|it| it.origin));
+                let (mut view, origin) = (self.view(placed, span), span.submitted.map(|operation| operation.origin));
                 if self.process.is_paused_at(view.submitted_ns().unwrap_or(view.start)) {
                     return Ok(());
                 }
-                if let Some((origin, thread)) = origin.and_then(|it| Some((it, self.process.thread(it.thread)?))) {
+                if let Some((origin, thread)) =
+                    origin.and_then(|origin| Some((origin, self.process.thread(origin.thread)?)))
+                {
                     let at = self.process.clock.at(origin.ticks);
                     let own_kernel = || view.kernel().filter(|_| span.appended.is_none());
                     let is_named =

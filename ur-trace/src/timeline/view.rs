@@ -77,7 +77,7 @@ impl<'a> CallView<'a> {
         let has_launched = self.process.release.roles[self.function].launches && self.result == Some(0);
         let work = has_launched.then(|| self.declaration().work())??;
         let bytes = if work.is_transfer() { self.bytes(self.process) } else { 0 };
-        Some(Stratum::new(work, self.runs().map_or(0, |it| it.object.number.into()), bytes))
+        Some(Stratum::new(work, self.runs().map_or(0, |noted| noted.object.number.into()), bytes))
     }
 
     #[inline]
@@ -103,7 +103,7 @@ impl<'a> CallView<'a> {
         let function = self.declaration();
         let is_open_question = function.effects.action == Some(Action::Probe);
         let is_answer = |name: Cow<str>| {
-            answers.iter().any(|it| name.contains(it))
+            answers.iter().any(|answer| name.contains(answer))
                 || (is_open_question && !name.contains("NULL") && !name.contains("SIZE"))
         };
         // SYCL tries the experimental form of a build first, and then the usual one.

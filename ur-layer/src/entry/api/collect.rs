@@ -94,7 +94,7 @@ pub unsafe extern "C" fn collect(from_ns: u64, to_ns: u64, visit: Option<Visit>,
         let to_ns = (to_ns != 0).then(|| to_ns.saturating_sub(origin));
         let (filter, mut count) = (Filter { from_ns: from_ns.saturating_sub(origin), to_ns, ..Filter::default() }, 0);
         _ = Timeline::new(&recording, &filter).skipping_ahead().for_each(|event| {
-            let Some((item, name)) = item(&event).filter(|(it, _)| it.start_ns >= filter.from_ns) else {
+            let Some((item, name)) = item(&event).filter(|(item, _)| item.start_ns >= filter.from_ns) else {
                 return Ok(());
             };
             let (name, size) = (CString::new(name).unwrap_or_default(), size_of::<Item>() as u32);

@@ -44,7 +44,7 @@ impl Addresses {
     }
 
     pub fn remove(&mut self, memory: &Memory) {
-        if self.by_start.get(&extent(memory).0).is_some_and(|it| it.memory == memory.id) {
+        if self.by_start.get(&extent(memory).0).is_some_and(|entry| entry.memory == memory.id) {
             self.by_start.remove(&extent(memory).0);
         }
     }
@@ -52,13 +52,13 @@ impl Addresses {
     /// The memories that were where this one is.
     pub fn under(&self, memory: &Memory) -> Vec<u32> {
         let (start, end) = extent(memory);
-        self.by_start.range(..end).rev().take_while(|it| it.1.last > start).map(|it| it.1.memory).collect()
+        self.by_start.range(..end).rev().take_while(|entry| entry.1.last > start).map(|entry| entry.1.memory).collect()
     }
 
     /// The memory, and the offset in it. With a context, only that one's memories count.
     pub fn find(&self, address: u64, context: Option<u64>) -> Option<(u32, i64)> {
         let (_, entry) = self.by_start.range(..=address).next_back()?;
-        let is_inside = address <= entry.last && context.is_none_or(|it| it == entry.context);
+        let is_inside = address <= entry.last && context.is_none_or(|own| own == entry.context);
         is_inside.then(|| (entry.memory, address.wrapping_sub(entry.address) as i64))
     }
 

@@ -23,19 +23,22 @@ pub struct Allocator {
 impl Allocator {
     pub fn of(schema: &Schema, function: &'static Function) -> Option<Self> {
         let effects = &function.effects;
-        let space =
-            effects.allocates.as_ref().and(effects.space).filter(|it| !matches!(it, Space::Image | Space::Physical))?;
+        let space = effects
+            .allocates
+            .as_ref()
+            .and(effects.space)
+            .filter(|space| !matches!(space, Space::Image | Space::Physical))?;
         let describes_usm = |ty: &Type| {
             let Type::Pointer(of) = ty else { return false };
             let Type::Struct(item) = &**of else { return false };
-            schema.structs[item.index].fields.iter().any(|it| it.meaning == Some(Meaning::Alignment))
+            schema.structs[item.index].fields.iter().any(|field| field.meaning == Some(Meaning::Alignment))
         };
-        let can_guard = effects.rows.is_none() && function.params.iter().any(|it| describes_usm(&it.ty));
+        let can_guard = effects.rows.is_none() && function.params.iter().any(|param| describes_usm(&param.ty));
         // The address of a device global is its program's, and is captured by its name.
         (!effects.query).then(|| Self {
             function,
             space,
-            guarded_size: effects.size.as_ref().filter(|_| can_guard).map(|it| it.offset),
+            guarded_size: effects.size.as_ref().filter(|_| can_guard).map(|size| size.offset),
         })
     }
 
@@ -65,8 +68,8 @@ impl Allocator {
         let (function, effects) = (self.function, &self.function.effects);
         // SAFETY: as for the caller.
         unsafe {
-            let value = |it: &ur_abi::Ref| {
-                if function.params[it.index].out { load::<u64>(head[it.offset]) } else { head[it.offset] }
+            let value = |param: &ur_abi::Ref| {
+                if function.params[param.index].out { load::<u64>(head[param.offset]) } else { head[param.offset] }
             };
             let output = effects.allocates.as_ref()?;
             let made = Some(value(output)).filter(|&made| made != 0)? + shift;

@@ -3,7 +3,7 @@
 use super::{addresses::Addresses, scan::Scan};
 use rustc_hash::FxHashMap;
 use ur_abi::Space;
-use ur_trace::format::capture::{Memory, Nans, Place};
+use ur_trace::format::capture::{Memory, MemoryOffset, Nans};
 use ur_trace::format::spans::Origin;
 
 const REMEMBERED_WRITES: usize = 64;
@@ -92,7 +92,7 @@ impl Memories {
 
     /// For a context whose handle now belongs to a new one.
     pub fn remove_context(&mut self, context: u64) {
-        let old: Vec<_> = self.all.iter().filter(|it| it.1.context == context).map(|it| *it.0).collect();
+        let old: Vec<_> = self.all.iter().filter(|entry| entry.1.context == context).map(|entry| *entry.0).collect();
         old.into_iter().for_each(|id| self.remove(id));
     }
 
@@ -110,7 +110,7 @@ impl Memories {
     pub fn partition(&mut self, parent: u64, handle: u64, offset: u64, size: u64) {
         match self.buffers.get(&parent).copied() {
             Some(Buffer { memory, part, .. }) => {
-                let part = Some((part.map_or(0, |it| it.0) + offset, size));
+                let part = Some((part.map_or(0, |part| part.0) + offset, size));
                 self.buffers.insert(handle, Buffer { memory, part, references: 1 })
             }
             None => self.buffers.remove(&handle),
@@ -127,9 +127,9 @@ impl Memories {
     }
 
     /// Where these bytes are, if they lie within an allocation or a buffer.
-    pub fn place(&self, side: Side, size: u64) -> Option<Place> {
+    pub fn place(&self, side: Side, size: u64) -> Option<MemoryOffset> {
         let (id, start) = match side.is_buffer {
-            true => self.buffers.get(&side.at).map(|it| (it.memory, it.part.map_or(0, |part| part.0)))?,
+            true => self.buffers.get(&side.at).map(|buffer| (buffer.memory, buffer.part.map_or(0, |part| part.0)))?,
             false => self.addresses.find(side.at, None).and_then(|(id, at)| Some((id, at.try_into().ok()?)))?,
         };
         let offset = start.checked_add(side.offset)?;
@@ -141,7 +141,7 @@ impl Memories {
         let (id, offset) = self.place(to?, size).filter(|_| nans != Nans::default())?;
         let writes = &mut self.all.get_mut(&id)?.nan_writes;
         writes.drain(..writes.len().saturating_sub(REMEMBERED_WRITES - 1));
-        writes.push((nans.map(|it| Some(offset + it?)), origin));
+        writes.push((nans.map(|nan| Some(offset + nan?)), origin));
         Some(())
     }
 }

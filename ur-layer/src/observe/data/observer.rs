@@ -65,7 +65,7 @@ impl DataObserver {
     }
 
     fn handle(&self, head: &[u64], kind: &str) -> Option<u64> {
-        self.function.handle(kind).map(|it| head[it.offset])
+        self.function.handle(kind).map(|param| head[param.offset])
     }
 
     #[inline(never)]
@@ -80,7 +80,8 @@ impl DataObserver {
             &Role::Counts(word, change) => {
                 let (turn, result) = (guarded(|| self.turn()).flatten(), next(call));
                 guarded(|| {
-                    turn.filter(|_| result == 0).map(|mut it| it.0.memories.count_reference(call.head[word], change))
+                    turn.filter(|_| result == 0)
+                        .map(|mut turn| turn.0.memories.count_reference(call.head[word], change))
                 });
                 result
             }
@@ -102,9 +103,9 @@ impl DataObserver {
             .effects
             .creates
             .as_ref()
-            .filter(|it| head[it.offset] != 0)
+            .filter(|param| head[param.offset] != 0)
             // SAFETY: the adapter has just written the handle there.
-            .map(|it| unsafe { load::<u64>(head[it.offset]) });
+            .map(|param| unsafe { load::<u64>(head[param.offset]) });
         match &self.role {
             Role::Asks(inquiry) => {
                 let guarded = |address| state.memories.around(address).filter(|tracked| tracked.shift > 0);
@@ -116,7 +117,7 @@ impl DataObserver {
             Role::Partitions => {
                 let [offset, size] =
                     // SAFETY: the adapter has just read this region.
-                    [Meaning::RegionOrigin, Meaning::RegionSize].map(|it| unsafe { inputs::meant(function, head, it) });
+                    [Meaning::RegionOrigin, Meaning::RegionSize].map(|meaning| unsafe { inputs::meant(function, head, meaning) });
                 state.memories.partition(self.handle(head, "mem")?, made?, offset?, size?);
             }
             Role::MakesOtherMemory => _ = state.memories.buffers.remove(&made?),
@@ -152,7 +153,7 @@ impl DataObserver {
             Role::UpdatesGraph => {
                 // Older releases name only the node.
                 let updated = self.handle(head, "command_buffer");
-                let graphs = state.graphs.iter_mut().filter(|(handle, _)| updated.is_none_or(|it| it == **handle));
+                let graphs = state.graphs.iter_mut().filter(|(handle, _)| updated.is_none_or(|own| own == **handle));
                 graphs.for_each(|(_, graph)| graph.lacks = Some("the graph was updated after it was made"));
             }
             _ => {}
@@ -162,13 +163,13 @@ impl DataObserver {
 
     fn padding(&self, head: &[u64]) -> Vec<ur_trace::format::notes::Padding> {
         self.handle(head, "kernel")
-            .and_then(|it| self.lent.objects.get().get(it))
-            .map(|it| it.padding)
+            .and_then(|handle| self.lent.objects.get().get(handle))
+            .map(|kernel| kernel.padding)
             .unwrap_or_default()
     }
 
     fn allocate(&self, allocator: &Allocator, call: &mut LiveCall, next: Next) -> u32 {
-        if guarded(|| self.turn().is_some_and(|it| it.0.sink.is_on())) != Some(true) {
+        if guarded(|| self.turn().is_some_and(|turn| turn.0.sink.is_on())) != Some(true) {
             return next(call);
         }
         // SAFETY: the call is to this observer's function, and is in progress.
@@ -187,7 +188,7 @@ impl DataObserver {
                 self.handle(head, "context").or_else(|| state.contexts.get(&self.handle(head, "queue")?).copied())?;
             let device = self
                 .handle(head, "device")
-                .filter(|&it| it != 0)
+                .filter(|&handle| handle != 0)
                 .or_else(|| self.lent.objects.get().get(context)?.device);
             // SAFETY: the allocation has just succeeded, so its outputs are set.
             unsafe {
@@ -234,8 +235,8 @@ impl DataObserver {
             .after
             .as_ref()
             // SAFETY: as for the caller.
-            .map(|it| unsafe { inputs::handles(self.function, &self.function.params[it.index], head) });
-        if let Some(events) = events.filter(|it| !it.is_empty() && !it.contains(&0)) {
+            .map(|param| unsafe { inputs::handles(self.function, &self.function.params[param.index], head) });
+        if let Some(events) = events.filter(|events| !events.is_empty() && !events.contains(&0)) {
             let arguments = [events.len() as u64, transfers::at(events.as_ptr())];
             // SAFETY: the call in progress keeps its events alive.
             _ = crate::sys::own_work::outside(|| unsafe { transfers::call("urEventWait", &arguments) });
@@ -259,7 +260,7 @@ impl DataObserver {
 
     fn launch(&self, reader: &Reader, call: &mut LiveCall, next: Next) -> u32 {
         let (Lent { objects, waits, settings, .. }, effects) = (self.lent, &self.function.effects);
-        let queue = effects.queue.as_ref().map_or(0, |it| call.head[it.offset]);
+        let queue = effects.queue.as_ref().map_or(0, |param| call.head[param.offset]);
         // SAFETY: the call is to this observer's function, and is in progress.
         let begun = guarded(|| unsafe {
             let (mut turn, head) = (self.turn_for_work(call.head)?, &*call.head);

@@ -129,7 +129,7 @@ unsafe fn native_binary(program: u64) -> Option<Vec<u8>> {
         let mut binaries: Vec<_> = sizes.iter().map(|&size| vec![0_u8; size as usize]).collect();
         let mut places: Vec<_> = binaries.iter_mut().map(Vec::as_mut_ptr).collect();
         call("urProgramGetInfo", &[program, query("UR_PROGRAM_INFO_BINARIES")?, len, at(places.as_mut_ptr())]).ok()?;
-        binaries.into_iter().find(|it| !it.is_empty())
+        binaries.into_iter().find(|binary| !binary.is_empty())
     }
 }
 
@@ -154,14 +154,14 @@ impl Programs {
                 self.programs.insert(made, Program { code: vec![code], ..Program::default() });
             }
             (Some(made), _) => {
-                let parts = programs
-                    .iter()
-                    .map(|it| self.programs.get(it).map(|it| it.code.clone()).filter(|it| !it.is_empty()));
+                let parts = programs.iter().map(|handle| {
+                    self.programs.get(handle).map(|program| program.code.clone()).filter(|code| !code.is_empty())
+                });
                 let code = parts.collect::<Option<Vec<_>>>().unwrap_or_default().concat();
                 self.programs.insert(made, Program { id: None, code, link: Some(module.options) });
             }
             (None, _) => {
-                let Some(program) = programs.first().and_then(|it| self.programs.get_mut(it)) else { return };
+                let Some(program) = programs.first().and_then(|handle| self.programs.get_mut(handle)) else { return };
                 program.id = None;
                 for Code { module: own, .. } in &mut program.code {
                     own.constants.retain(|old| module.constants.iter().all(|new| new.0 != old.0));
@@ -189,7 +189,8 @@ impl Programs {
             let name = || own_calls::text(OwnCall::KernelGetInfo, &[handle], "UR_KERNEL_INFO_FUNCTION_NAME");
             let ask = || own_calls::query(OwnCall::KernelGetInfo, &[handle], "UR_KERNEL_INFO_PROGRAM");
             // No call has made a program that the adapter has wrapped by itself, so its address may have had another.
-            let wrapped = || ask().map(|it| ur_trace::args::number(&it)).inspect(|it| _ = self.programs.remove(it));
+            let wrapped =
+                || ask().map(|bytes| ur_trace::args::number(&bytes)).inspect(|handle| _ = self.programs.remove(handle));
             (
                 given.symbol.or_else(name).unwrap_or_default(),
                 given.programs.first().copied().or_else(wrapped).unwrap_or(0),
@@ -211,14 +212,14 @@ impl Programs {
         }
         let id = *program.id.get_or_insert_with(|| {
             self.last_id += 1;
-            let modules = program.code.iter().map(|it| it.module.clone()).collect();
+            let modules = program.code.iter().map(|code| code.module.clone()).collect();
             writer.step(&Step::Program(capture::Program { id: self.last_id, modules, link: program.link.clone() }));
             self.last_id
         });
-        let used = program.code.iter().flat_map(|it| it.globals.get(&symbol)).flatten().cloned();
-        let mapped = program.code.iter().flat_map(|it| &it.module.metadata);
-        let mapped =
-            mapped.filter_map(|it| Some(Global { name: it.name.strip_suffix(GLOBAL_SUFFIX)?.into(), size: None }));
+        let used = program.code.iter().flat_map(|code| code.globals.get(&symbol)).flatten().cloned();
+        let mapped = program.code.iter().flat_map(|code| &code.module.metadata);
+        let mapped = mapped
+            .filter_map(|entry| Some(Global { name: entry.name.strip_suffix(GLOBAL_SUFFIX)?.into(), size: None }));
         let globals = used.chain(mapped).collect();
         let lacks =
             program.code.is_empty().then_some("its code was built outside UR, and the adapter does not give it");

@@ -57,29 +57,32 @@ struct Given {
 fn is_special(property: Leaf) -> bool {
     let matters = |name: &str| !name.ends_with(HARMLESS);
     match property {
-        Leaf::Enum(ids, id) => id != 0 && ids.constant(id).is_none_or(|it| matters(&it.name)),
-        Leaf::Flags(all, set) => all.values.iter().any(|it| it.value & set != 0 && matters(&it.name)),
+        Leaf::Enum(ids, id) => id != 0 && ids.constant(id).is_none_or(|constant| matters(&constant.name)),
+        Leaf::Flags(all, set) => all.values.iter().any(|flag| flag.value & set != 0 && matters(&flag.name)),
         Leaf::Signed(number) => number != 0,
-        other => other.word().is_some_and(|it| it != 0),
+        other => other.word().is_some_and(|word| word != 0),
     }
 }
 
 impl Reader {
     pub fn of(function: &'static Function) -> Self {
-        let position = |name| function.params.iter().position(|it| it.name == name);
+        let position = |name| function.params.iter().position(|param| param.name == name);
         let ranges = ["pGlobalWorkOffset", "pGlobalWorkSize", "pLocalWorkSize"].map(position);
         Self { function, ranges, is_cooperative: function.name == "urEnqueueCooperativeKernelLaunchExp" }
     }
 
     unsafe fn given(&self, head: &[u64]) -> Given {
         let mut given = Given::default();
-        let see =
-            |param, meaning, leaf: Leaf| match (self.ranges.iter().position(|&it| it == Some(param)), meaning, leaf) {
-                (Some(range), _, Leaf::Unsigned(number)) => given.ranges[range].push(number),
-                (_, Some(Meaning::LaunchProperty), _) => given.has_properties |= is_special(leaf),
-                (_, None, Leaf::Bytes(bytes)) => given.pattern = bytes.into(),
-                _ => given.settings.see(meaning, leaf),
-            };
+        let see = |param, meaning, leaf: Leaf| match (
+            self.ranges.iter().position(|&range| range == Some(param)),
+            meaning,
+            leaf,
+        ) {
+            (Some(range), _, Leaf::Unsigned(number)) => given.ranges[range].push(number),
+            (_, Some(Meaning::LaunchProperty), _) => given.has_properties |= is_special(leaf),
+            (_, None, Leaf::Bytes(bytes)) => given.pattern = bytes.into(),
+            _ => given.settings.see(meaning, leaf),
+        };
         // SAFETY: as for the caller.
         unsafe { inputs::each(self.function, head, see) };
         given
@@ -90,9 +93,9 @@ impl Reader {
     pub unsafe fn set_arguments(&self, head: &[u64], programs: &mut Programs) -> Option<()> {
         let kernel = programs.kernels.get_mut(&head[self.function.handle("kernel")?.offset])?;
         // SAFETY: as for the caller.
-        kernel
-            .arguments
-            .extend(unsafe { self.given(head) }.settings.all.into_iter().map(|it| (it.index as u32, it.value)));
+        kernel.arguments.extend(
+            unsafe { self.given(head) }.settings.all.into_iter().map(|setting| (setting.index as u32, setting.value)),
+        );
         Some(())
     }
 
@@ -108,7 +111,7 @@ impl Reader {
     /// Where a copy or a fill reads and writes, and how many bytes. `None` if they are not in one row.
     pub fn sides(&self, head: &[u64]) -> Option<([Option<Side>; 2], u64)> {
         let (function, effects) = (self.function, &self.function.effects);
-        let number = |it: &Ref| matches!(function.params[it.index].ty, Type::U64).then(|| head[it.offset]);
+        let number = |param: &Ref| matches!(function.params[param.index].ty, Type::U64).then(|| head[param.offset]);
         let side = |region: &Option<Region>| {
             let Region { at, offset, .. } = region.as_ref()?;
             let offset = offset.as_ref().map_or(Some(0), number)?;
@@ -125,10 +128,11 @@ impl Reader {
     pub unsafe fn add(&self, head: &[u64], programs: &mut Programs, padding: &[Padding], to: &mut Requests) {
         // SAFETY: as for the caller.
         let Given { settings, mut ranges, has_properties, pattern } = unsafe { self.given(head) };
-        let kernel = self.function.effects.runs.as_ref().and_then(|it| programs.kernels.get_mut(&head[it.offset]));
+        let kernel =
+            self.function.effects.runs.as_ref().and_then(|param| programs.kernels.get_mut(&head[param.offset]));
         let lacks = match (self.function.work(), kernel, self.sides(head)) {
             (Some(Work::Kernel), Some(kernel), _) => {
-                kernel.arguments.extend(settings.all.into_iter().map(|it| (it.index as u32, it.value)));
+                kernel.arguments.extend(settings.all.into_iter().map(|setting| (setting.index as u32, setting.value)));
                 let mut arguments = kernel.arguments.clone();
                 for Padding { argument, size, gaps } in padding {
                     if let Some(KernelArg::Value(bytes)) = arguments.get_mut(argument)

@@ -6,7 +6,7 @@ use super::transfers::{at, call};
 use std::ffi::CString;
 use ur_abi::Space;
 use ur_trace::args::KernelArg;
-use ur_trace::format::capture::{Argument, Dispatch, Launch, Memory, Node, Place, Reference};
+use ur_trace::format::capture::{Argument, Dispatch, Launch, Memory, MemoryOffset, Node, Reference};
 use ur_trace::spirv::Global;
 
 /// Why a launch cannot be run again.
@@ -23,7 +23,7 @@ pub struct Resolver<'a> {
 
 impl Resolver<'_> {
     fn reach(&mut self, id: u32) -> Result<u32, Lack> {
-        match self.memories.all.get(&id).map(|it| it.memory.space) {
+        match self.memories.all.get(&id).map(|tracked| tracked.memory.space) {
             None => return Err("it uses a part of a buffer that has been released"),
             Some(Space::Borrowed) => return Err("it uses memory that was mapped, imported or registered"),
             Some(_) => self.launch.memories.push(id),
@@ -31,7 +31,7 @@ impl Resolver<'_> {
         Ok(id)
     }
 
-    fn place(&mut self, side: Side, size: u64) -> Result<Place, Lack> {
+    fn place(&mut self, side: Side, size: u64) -> Result<MemoryOffset, Lack> {
         const UNKNOWN: Lack = "it copies past the end of its memory, or overlapping parts of the host's";
         let memories = &mut *self.memories;
         let (id, offset) = match memories.place(side, size) {
@@ -43,7 +43,13 @@ impl Resolver<'_> {
                     [] => (memories.add(Tracked { memory, ..Tracked::default() }), 0),
                     [id] => {
                         let known = &memories.all[&id].memory;
-                        (id, side.at.checked_sub(known.address).filter(|it| it + size <= known.size).ok_or(UNKNOWN)?)
+                        (
+                            id,
+                            side.at
+                                .checked_sub(known.address)
+                                .filter(|offset| offset + size <= known.size)
+                                .ok_or(UNKNOWN)?,
+                        )
                     }
                     _ => return Err(UNKNOWN),
                 }
@@ -78,7 +84,7 @@ impl Resolver<'_> {
                 KernelArg::Local(size) => Argument::Local(size),
                 KernelArg::Buffer(handle) => {
                     let buffer = *self.memories.buffers.get(&handle).ok_or("it uses an image, or a native buffer")?;
-                    let (memory, at) = (self.reach(buffer.memory)?, buffer.part.map_or(0, |it| it.0 as i64));
+                    let (memory, at) = (self.reach(buffer.memory)?, buffer.part.map_or(0, |part| part.0 as i64));
                     dispatch.references.push(Reference { argument: index, offset: 0, memory, at });
                     Argument::Buffer { memory, part: buffer.part }
                 }
@@ -86,9 +92,14 @@ impl Resolver<'_> {
             };
             let (found, _) = self.memories.addresses.search(argument.bytes(), 1, Some(self.context));
             self.has_stray_pointer |= found.is_empty() && matches!(argument, Argument::Pointer(1..));
-            for it in found {
-                let memory = self.reach(it.memory)?;
-                dispatch.references.push(Reference { argument: index, offset: it.offset as u32, memory, at: it.at });
+            for pointer in found {
+                let memory = self.reach(pointer.memory)?;
+                dispatch.references.push(Reference {
+                    argument: index,
+                    offset: pointer.offset as u32,
+                    memory,
+                    at: pointer.at,
+                });
             }
             dispatch.arguments.push((index, argument));
         }

@@ -32,13 +32,13 @@ pub enum Role {
 impl Role {
     pub fn of(schema: &Schema, function: &'static Function) -> Option<Self> {
         let effects = &function.effects;
-        let buffer = |it: &Option<ur_abi::Ref>| {
-            it.as_ref().filter(|it| function.kind_of(Some(it)) == Some("mem")).map(|it| it.offset)
+        let buffer = |param: &Option<ur_abi::Ref>| {
+            param.as_ref().filter(|param| function.kind_of(Some(param)) == Some("mem")).map(|param| param.offset)
         };
         let is_address_freed = matches!(effects.space, None | Some(Space::Borrowed));
         let by_parameter = [
             Allocator::of(schema, function).map(Self::Allocates),
-            effects.frees.as_ref().filter(|_| is_address_freed).map(|it| Self::Frees(it.offset)),
+            effects.frees.as_ref().filter(|_| is_address_freed).map(|param| Self::Frees(param.offset)),
             Inquiry::of(schema, function).map(Self::Asks),
             buffer(&effects.retains).map(|word| Self::Counts(word, 1)),
             buffer(&effects.releases).map(|word| Self::Counts(word, -1)),

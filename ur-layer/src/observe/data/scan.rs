@@ -35,7 +35,7 @@ impl Scan {
     /// In blocks that follow one another.
     pub fn first_nans(blocks: &[Self]) -> Nans {
         let nan = |size: usize, (at, block): (usize, &Self)| Some((at * BLOCK + usize::from(block.nans[size]?)) as u64);
-        [0, 1, 2].map(|size| blocks.iter().enumerate().find_map(|it| nan(size, it)))
+        [0, 1, 2].map(|size| blocks.iter().enumerate().find_map(|block| nan(size, block)))
     }
 
     /// `step` is the alignment of the pointers to look for.
@@ -43,7 +43,7 @@ impl Scan {
         let (found, is_near) = addresses.search(bytes, step, context);
         let portable = (!found.is_empty()).then(|| {
             let mut bytes = bytes.to_vec();
-            found.iter().for_each(|it| bytes[it.offset..][..8].copy_from_slice(&it.at.to_le_bytes()));
+            found.iter().for_each(|pointer| bytes[pointer.offset..][..8].copy_from_slice(&pointer.at.to_le_bytes()));
             hash(&bytes)
         });
         let mut seen = rustc_hash::FxHashSet::default();
@@ -54,7 +54,7 @@ impl Scan {
                 first_nan!(bytes, u32, 0x7fc0_0000, 0x7fa0_0000),
                 first_nan!(bytes, u64, 0x7ff8 << 48, 0x7ff4 << 48),
             ],
-            targets: found.iter().map(|it| it.memory).filter(|&memory| seen.insert(memory)).collect(),
+            targets: found.iter().map(|pointer| pointer.memory).filter(|&memory| seen.insert(memory)).collect(),
             portable,
             epoch: is_near.then_some(addresses.epoch),
         }

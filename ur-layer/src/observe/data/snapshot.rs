@@ -1,7 +1,7 @@
 //! Reads the memory that a launch can reach, before and after it runs, and stores what no replay could make again.
 
 use super::memories::{Memories, Tracked};
-use super::transfers::{Access, Outcome};
+use super::transfers::{Access, UrResult};
 use super::{addresses::Addresses, scan::Scan, sink::Sink};
 use crate::ur::ERROR_UNKNOWN;
 use rustc_hash::FxHashSet;
@@ -69,7 +69,7 @@ impl Snapshots {
 
 impl Look<'_> {
     /// Brings the scans of a memory up to date. Returns what has changed, if anything.
-    unsafe fn at(&mut self, tracked: &mut Tracked, addresses: &Addresses, phase: Phase) -> Outcome<Option<Change>> {
+    unsafe fn at(&mut self, tracked: &mut Tracked, addresses: &Addresses, phase: Phase) -> UrResult<Option<Change>> {
         // After an error, the next look starts from nothing.
         let (mut blocks, memory) = (std::mem::take(&mut tracked.blocks), &tracked.memory);
         let access = Access { queue: self.queue, memory, handle: tracked.handle };
@@ -83,20 +83,21 @@ impl Look<'_> {
             let writer = self.sink.writer.as_mut().ok_or(ERROR_UNKNOWN)?;
             for (at, bytes) in (start as usize / BLOCK..).zip(piece.chunks(BLOCK)) {
                 let (hash, old) = (hash(bytes), blocks.get(at));
-                let is_fresh = |it: &&Scan| it.hash == hash && it.epoch.is_none_or(|it| it == addresses.epoch);
+                let is_fresh =
+                    |scan: &&Scan| scan.hash == hash && scan.epoch.is_none_or(|epoch| epoch == addresses.epoch);
                 if old.filter(is_fresh).is_some() {
                     continue;
                 }
                 // The host may pack a pointer anywhere. Kernels write far more, and seldom do.
-                let step = if phase == Phase::Inputs || old.is_some_and(|it| it.portable.is_some()) { 1 } else { 4 };
+                let step = if phase == Phase::Inputs || old.is_some_and(|old| old.portable.is_some()) { 1 } else { 4 };
                 let twin = at.checked_sub(1).and_then(|before| blocks.get(before)).filter(is_fresh).cloned();
                 let new = twin.unwrap_or_else(|| Scan::of(bytes, hash, addresses, step, Some(self.context)));
-                has_moved |= old.is_some_and(|it| it.portable != new.portable);
-                if old.is_none_or(|it| it.hash != hash) {
+                has_moved |= old.is_some_and(|old| old.portable != new.portable);
+                if old.is_none_or(|old| old.hash != hash) {
                     change.add(at as u32, hash);
                     self.snapshots.keep(writer, phase, memory.size, hash, bytes);
                     for (size, first) in change.new_nans.iter_mut().enumerate() {
-                        let nan = new.nans[size].filter(|_| old.is_none_or(|it| it.nans[size].is_none()));
+                        let nan = new.nans[size].filter(|_| old.is_none_or(|old| old.nans[size].is_none()));
                         *first = first.or(nan.map(|offset| (at * BLOCK + usize::from(offset)) as u64));
                     }
                 }
@@ -105,7 +106,7 @@ impl Look<'_> {
             self.sink.flush();
         }
         self.snapshots.piece = piece;
-        change.pointers = (0..).zip(&blocks).filter_map(|(at, it)| Some((at, it.portable?))).collect();
+        change.pointers = (0..).zip(&blocks).filter_map(|(at, scan)| Some((at, scan.portable?))).collect();
         change.nans = Scan::first_nans(&blocks);
         let writes = std::mem::take(&mut tracked.nan_writes);
         change.by = [0, 1, 2].map(|size| {
@@ -117,7 +118,7 @@ impl Look<'_> {
     }
 
     /// Follows pointers from the memories that the launch lists, and adds those that they lead to.
-    pub unsafe fn before(&mut self, memories: &mut Memories, launch: &mut Launch) -> Outcome {
+    pub unsafe fn before(&mut self, memories: &mut Memories, launch: &mut Launch) -> UrResult {
         let (mut seen, mut next) = (FxHashSet::default(), 0);
         launch.memories.retain(|&id| seen.insert(id));
         while let Some(id) = launch.memories.get(next) {
@@ -133,16 +134,17 @@ impl Look<'_> {
                 // SAFETY: the guard lies within what was allocated.
                 unsafe { access.write(start, &[pattern; GUARD as usize]) }?;
             }
-            let targets: Vec<_> = tracked.blocks.iter().flat_map(|it| &it.targets).copied().collect();
+            let targets: Vec<_> = tracked.blocks.iter().flat_map(|scan| &scan.targets).copied().collect();
             // Borrowed addresses may have nothing behind them.
-            let is_readable = |id: &u32| memories.all.get(id).is_some_and(|it| it.memory.space != Space::Borrowed);
+            let is_readable =
+                |id: &u32| memories.all.get(id).is_some_and(|tracked| tracked.memory.space != Space::Borrowed);
             launch.memories.extend(targets.into_iter().filter(|id| is_readable(id) && seen.insert(*id)));
             next += 1;
         }
         Ok(())
     }
 
-    pub unsafe fn after(&mut self, memories: &mut Memories, reached: &[u32], keeps_all: bool) -> Outcome<Results> {
+    pub unsafe fn after(&mut self, memories: &mut Memories, reached: &[u32], keeps_all: bool) -> UrResult<Results> {
         let mut results = Results::default();
         self.snapshots.allowance = Some(ALLOWANCE);
         for id in reached {

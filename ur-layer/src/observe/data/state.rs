@@ -47,10 +47,10 @@ impl CaptureState {
         if !settings.names.keeps_all() {
             names = ranges::names();
             for request in &requests.all {
-                if let Request::Kernel(it) = request {
-                    let name = self.names.entry(it.kernel).or_insert_with(|| {
-                        let kernel = self.programs.kernels.values().find(|kernel| kernel.id == it.kernel);
-                        let mut name = KernelName::new(&it.symbol);
+                if let Request::Kernel(dispatch) = request {
+                    let name = self.names.entry(dispatch.kernel).or_insert_with(|| {
+                        let kernel = self.programs.kernels.values().find(|kernel| kernel.id == dispatch.kernel);
+                        let mut name = KernelName::new(&dispatch.symbol);
                         name.source = kernel.and_then(|kernel| kernel.body.clone());
                         name
                     });
@@ -61,7 +61,7 @@ impl CaptureState {
         }
         let names: Vec<_> = names.iter().map(String::as_str).collect();
         let is_chosen =
-            settings.launches.as_ref().is_none_or(|it| it.holds(self.launches)) && settings.names.keeps(&names);
+            settings.launches.as_ref().is_none_or(|chosen| chosen.holds(self.launches)) && settings.names.keeps(&names);
         self.chosen += u32::from(is_chosen);
         is_chosen
     }
@@ -83,21 +83,25 @@ impl CaptureState {
         objects: &ObjectTable,
         settings: &Data,
     ) -> Option<Begun> {
-        let device = objects.get(queue).and_then(|it| objects.get(it.device?)).unwrap_or_default();
+        let device = objects.get(queue).and_then(|object| objects.get(object.device?)).unwrap_or_default();
         (launch.device, launch.backend) = (device.name.unwrap_or_default(), device.backend.unwrap_or_default());
         let (mut look, memories) = self.look(queue);
         let (context, device) = (look.context, device.handle);
         let mut resolver = Resolver { memories, launch: &mut launch, context, device, has_stray_pointer: false };
         // SAFETY: as for the caller.
-        let lacks = requests.lacks.or_else(|| requests.all.iter().try_for_each(|it| unsafe { resolver.add(it) }).err());
+        let lacks = requests
+            .lacks
+            .or_else(|| requests.all.iter().try_for_each(|request| unsafe { resolver.add(request) }).err());
         // A replay will not run a launch with a stray pointer, so it cannot make its results for the next.
         let keeps_results = settings.keeps_results || resolver.has_stray_pointer;
         // SAFETY: as for the caller.
         let lacks = lacks
             .or_else(|| unsafe { look.before(memories, &mut launch) }.err().map(|_| "its memory could not be read"));
         if let Some(lacks) = lacks {
-            let named = |it: &Request| match it {
-                Request::Kernel(it) => Some(Node::Kernel(Dispatch { kernel: it.kernel, ..Dispatch::default() })),
+            let named = |request: &Request| match request {
+                Request::Kernel(request) => {
+                    Some(Node::Kernel(Dispatch { kernel: request.kernel, ..Dispatch::default() }))
+                }
                 _ => None,
             };
             let nodes = requests.all.iter().filter_map(named).collect();
@@ -137,8 +141,9 @@ impl CaptureState {
 
     /// After a copy that has finished. `is_kept` asks for a step with the data that the host gave or got.
     pub fn copied(&mut self, origin: Origin, sides: [Option<Side>; 2], size: u64, is_kept: bool) -> Option<()> {
-        let is_host =
-            |it: &Side| !it.is_buffer && self.memories.around(it.at).is_none_or(|it| it.memory.space == Space::Host);
+        let is_host = |side: &Side| {
+            !side.is_buffer && self.memories.around(side.at).is_none_or(|tracked| tracked.memory.space == Space::Host)
+        };
         let (host, is_upload) = match sides.map(|side| side.filter(is_host)) {
             [Some(from), _] => (from, true),
             [None, Some(to)] if is_kept => (to, false),
@@ -150,7 +155,7 @@ impl CaptureState {
         let scans = self.scans(unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) });
         self.memories.note_write(sides[1], size, Scan::first_nans(&scans), origin);
         let joined = |of: fn(&Scan) -> u64| hash(bytemuck::cast_slice(&scans.iter().map(of).collect::<Vec<_>>()));
-        let hashes = [joined(|it| it.hash), joined(|it| it.portable.unwrap_or(it.hash))];
+        let hashes = [joined(|scan| scan.hash), joined(|scan| scan.portable.unwrap_or(scan.hash))];
         self.sink.writer.as_mut().filter(|_| is_kept)?.step(&Step::Copied { origin, size, is_upload, hashes });
         self.sink.flush()
     }

@@ -8,7 +8,7 @@ use ur_host::foreign::invoke_long;
 use ur_trace::format::capture::Memory;
 
 /// UR's result, if that is not success.
-pub type Outcome<T = ()> = Result<T, u32>;
+pub type UrResult<T = ()> = Result<T, u32>;
 
 pub fn at<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
@@ -18,7 +18,7 @@ pub fn at<T: ?Sized>(pointer: *const T) -> u64 {
 ///
 /// # Safety
 /// The arguments are valid for the function.
-pub unsafe fn call(name: &str, arguments: &[u64]) -> Outcome {
+pub unsafe fn call(name: &str, arguments: &[u64]) -> UrResult {
     // SAFETY: as for the caller.
     match ur_adapters::unrecorded(|| unsafe { invoke_long(ReleaseInUse::entry_point(name), arguments) }) {
         Some(0) => Ok(()),
@@ -36,7 +36,7 @@ pub struct Access<'a> {
 
 impl Access<'_> {
     /// An offset in a guard may be below zero.
-    pub unsafe fn read(&self, offset: i64, into: &mut [u8]) -> Outcome {
+    pub unsafe fn read(&self, offset: i64, into: &mut [u8]) -> UrResult {
         let Self { queue, memory, handle } = *self;
         let (from, to, len) = (memory.address.wrapping_add_signed(offset), into.as_mut_ptr(), into.len() as u64);
         // SAFETY: the caller vouches for the memory, and each copy returns only when it has finished.
@@ -59,7 +59,7 @@ impl Access<'_> {
     }
 
     /// For USM alone.
-    pub unsafe fn write(&self, offset: i64, bytes: &[u8]) -> Outcome {
+    pub unsafe fn write(&self, offset: i64, bytes: &[u8]) -> UrResult {
         let to = self.memory.address.wrapping_add_signed(offset);
         // SAFETY: the caller vouches for the memory, and the copy returns only when it has finished.
         unsafe { call("urEnqueueUSMMemcpy", &[self.queue, 1, to, at(bytes.as_ptr()), bytes.len() as u64]) }
@@ -70,7 +70,7 @@ impl Access<'_> {
 ///
 /// # Safety
 /// The memory, the context and the device are alive.
-pub unsafe fn zero(memory: &Memory, buffer: u64, context: u64, device: u64) -> Outcome {
+pub unsafe fn zero(memory: &Memory, buffer: u64, context: u64, device: u64) -> UrResult {
     let (mut queue, pattern) = (0_u64, at(&0_u8));
     // SAFETY: as for the caller.
     unsafe {

@@ -5,7 +5,7 @@ use super::record::Moment;
 use super::state::{self, Watch};
 use crate::sys::libc_hooks::{self, Hook, hook};
 use crate::sys::readable::{read_bytes, read_word};
-use crate::sys::{own_work, shield::guarded, unwind::Frame};
+use crate::sys::{own_work, shield::guarded, unwind::StackFrame};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -69,7 +69,7 @@ pub fn prepare(is_in_call: fn() -> bool) {
 /// Runs `change`, for a call that the program makes now.
 #[inline(always)]
 fn seeing<T>(change: impl FnOnce(&mut Watch, bool) -> T) -> Option<T> {
-    let frame = (IS_NEEDED.load(Relaxed) && !own_work::is_on() && !state::is_out_of_reach()).then(Frame::here)?;
+    let frame = (IS_NEEDED.load(Relaxed) && !own_work::is_on() && !state::is_out_of_reach()).then(StackFrame::here)?;
     let is_hosts = IS_IN_CALL.get().is_some_and(|is_in_call| !is_in_call());
     guarded(|| state::recording(Some(frame), Moment::now(), |watch| change(watch, is_hosts)))
 }
@@ -153,7 +153,7 @@ pub fn given_to_mpi(registers: &[u64; 6], stack: u64, used: Option<MpiUse>) {
         return;
     }
     guarded(|| {
-        let frame = read_word(stack - size_of::<Address>() as u64).map(|caller| Frame::new(caller, stack, 0));
+        let frame = read_word(stack - size_of::<Address>() as u64).map(|caller| StackFrame::new(caller, stack, 0));
         state::recording(frame, Moment::now(), |watch| {
             if let Some(MpiUse { writes, .. }) = used.filter(|used| registers[used.count] as i32 > 0) {
                 watch.areas.see(

@@ -3,7 +3,7 @@
 use super::area::Sighting;
 use crate::observe::stacks::{self, StackTable};
 use crate::store::Recorder;
-use crate::sys::{clock, fork, per_process::PerProcess, unwind::Frame};
+use crate::sys::{clock, fork, per_process::PerProcess, unwind::StackFrame};
 use std::sync::{OnceLock, RwLock};
 use ur_trace::format::spans::{SLACK_NS, Span};
 use ur_trace::format::watch::{Deed, Touch};
@@ -23,12 +23,12 @@ impl Moment {
     }
 }
 
-pub fn stack(frame: Frame) -> u32 {
+pub fn stack(frame: StackFrame) -> u32 {
     STACKS.get().map_or(0, |table| stacks::take_from(table.get(), frame))
 }
 
 /// `frame` is that of the code that was seen. No lock may be held.
-pub fn write(sightings: Vec<Sighting>, is_device_idle: bool, frame: Option<Frame>, Moment { ns, ticks }: Moment) {
+pub fn write(sightings: Vec<Sighting>, is_device_idle: bool, frame: Option<StackFrame>, Moment { ns, ticks }: Moment) {
     let has_statement = |deed| !matches!(deed, Deed::Changed | Deed::Unseen { .. });
     let source = frame.filter(|_| sightings.iter().any(|sighting| has_statement(sighting.deed))).map_or(0, stack);
     for Sighting { deed, bytes, buffer } in sightings {

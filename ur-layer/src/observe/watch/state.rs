@@ -2,7 +2,7 @@
 
 use super::record::{self, Moment};
 use super::{allocations::Allocations, areas::Areas, arguments::Arguments, events::Held, pending::Pending};
-use crate::sys::{faults, own_work, readable::read_bytes, unwind::Frame};
+use crate::sys::{faults, own_work, readable::read_bytes, unwind::StackFrame};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -81,7 +81,7 @@ pub fn quietly<T>(change: impl FnOnce(&mut Watch) -> T) -> T {
 }
 
 /// `frame` is that of the code whose deeds it sees.
-pub fn recording<T>(frame: Option<Frame>, moment: Moment, change: impl FnOnce(&mut Watch) -> T) -> T {
+pub fn recording<T>(frame: Option<StackFrame>, moment: Moment, change: impl FnOnce(&mut Watch) -> T) -> T {
     let (outcome, sightings, is_idle) =
         quietly(|watch| (change(watch), std::mem::take(&mut watch.areas.sightings), watch.is_idle()));
     record::write(sightings, is_idle, frame, moment);

@@ -153,7 +153,7 @@ impl Entries {
                 next = link.next.as_ref();
             }
         }
-        self.latest.sort_unstable_by_key(|it| it.key);
+        self.latest.sort_unstable_by_key(|entry| entry.key);
         &self.latest
     }
 }

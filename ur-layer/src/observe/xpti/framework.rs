@@ -58,7 +58,7 @@ pub fn dispatcher() -> PathBuf {
     let beside = named("libsycl")
         .chain(named("libur_loader"))
         .map(|path| path.with_file_name("libxptifw.so"))
-        .find(|it| it.exists());
+        .find(|path| path.exists());
     chosen().filter(|_| !is_stale()).or(named("libxptifw").next().cloned()).or(beside).unwrap_or("libxptifw.so".into())
 }
 

@@ -29,7 +29,7 @@ impl<V: Copy> Recent<V> {
     fn positions(&mut self, id: u64) -> Option<(usize, Option<usize>)> {
         let from = self.indexed.max(self.dropped);
         for (&(id, _), at) in self.log.range(from - self.dropped..).zip(from..) {
-            self.index.entry(id).and_modify(|it| *it = (at, Some(it.0))).or_insert((at, None));
+            self.index.entry(id).and_modify(|places| *places = (at, Some(places.0))).or_insert((at, None));
         }
         self.indexed = self.dropped + self.log.len();
         if self.index.len() > KEPT + KEPT / 2 {

@@ -59,7 +59,8 @@ thread_local! {
 /// What SYCL calls the operation that it gives to this function, if it is a plain fill or copy of USM on a queue.
 pub fn operation_of(function: &Function) -> Option<&'static str> {
     let effects = &function.effects;
-    let is_usm = |region: &Option<Region>| region.as_ref().is_some_and(|it| function.kind_of(Some(&it.at)).is_none());
+    let is_usm =
+        |region: &Option<Region>| region.as_ref().is_some_and(|region| function.kind_of(Some(&region.at)).is_none());
     match function.work()? {
         _ if effects.queue.is_none() || effects.rows.is_some() || !is_usm(&effects.writes) => None,
         Work::Fill => Some("memset"),
@@ -91,11 +92,15 @@ const TRANSFERS: [(&str, [&str; 2]); 2] =
     [("memset", ["value_set", "memory_ptr"]), ("memcpy", ["src_memory_ptr", "dest_memory_ptr"])];
 
 fn write_node(node: &Node, operation: Option<&str>, entries: &[Entry]) {
-    let is_the_others =
-        |key: &str| TRANSFERS.iter().any(|(name, keys)| operation.is_some_and(|it| it != *name) && keys.contains(&key));
+    let is_the_others = |key: &str| {
+        TRANSFERS
+            .iter()
+            .any(|(name, keys)| operation.is_some_and(|operation| operation != *name) && keys.contains(&key))
+    };
     let mut metadata = Vec::with_capacity(entries.len() + 1);
-    metadata.extend(entries.iter().filter(|it| !is_the_others(it.key)).map(|it| (it.name, it.value)));
-    metadata.extend(operation.map(|it| (Recorder::name("operation"), Metadata::Text(Recorder::name(it)))));
+    metadata.extend(entries.iter().filter(|entry| !is_the_others(entry.key)).map(|entry| (entry.name, entry.value)));
+    metadata
+        .extend(operation.map(|operation| (Recorder::name("operation"), Metadata::Text(Recorder::name(operation)))));
     write(SyclKind::Node, node, node.place.ns, metadata);
 }
 
@@ -110,12 +115,12 @@ impl SyclGraph {
                 // Newer releases say `memory_transfer_node::memset`.
                 let text = label.to_string_lossy();
                 let (kind, operation) =
-                    text.split_once("::").map_or((&*text, None), |(kind, it)| (kind, Some(it.into())));
+                    text.split_once("::").map_or((&*text, None), |(kind, rest)| (kind, Some(rest.into())));
                 &*self.labels.entry(label.into()).or_insert((Recorder::name(kind), operation))
             }
         };
         self.count += 1;
-        let transfers = TRANSFERS.map(|(_, keys)| entries.iter().any(|it| it.key == keys[0]));
+        let transfers = TRANSFERS.map(|(_, keys)| entries.iter().any(|entry| entry.key == keys[0]));
         let is_undecided = transfers == [true; 2];
         let node = Node { place: here(self.count), has_begun: false, is_undecided, name: *name, source };
         self.nodes.push(id, node);
@@ -198,7 +203,7 @@ pub unsafe fn handle(
             Vec::new(),
         );
         let (node, entries) = open.is_undecided.then(|| graph.lock().unwrap().undecided.remove(&open.place.node))??;
-        write_node(&node, Some(OPERATION.take()).filter(|it| !it.is_empty()), &entries);
+        write_node(&node, Some(OPERATION.take()).filter(|operation| !operation.is_empty()), &entries);
         return Some(());
     }
     if matches!(point, TASK_BEGIN | WAIT_BEGIN) {

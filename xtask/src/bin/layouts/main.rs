@@ -19,7 +19,7 @@ impl Bindings {
         let builder = bindgen::builder()
             .header_contents(
                 "wanted.h",
-                &wanted.headers.split(' ').map(|it| format!("#include <{it}>\n")).collect::<String>(),
+                &wanted.headers.split(' ').map(|header| format!("#include <{header}>\n")).collect::<String>(),
             )
             .clang_args(wanted.language)
             .clang_args(["-I", &include.to_string_lossy(), "-isystem", builtin.trim()])
@@ -29,7 +29,7 @@ impl Bindings {
             .translate_enum_integer_types(true)
             .generate_comments(false)
             .formatter(bindgen::Formatter::None);
-        let types = wanted.structs.iter().map(|it| it.1).chain(wanted.enums.iter().map(|it| it.0));
+        let types = wanted.structs.iter().map(|item| item.1).chain(wanted.enums.iter().map(|item| item.0));
         let builder = types.fold(builder, |builder, name| builder.allowlist_type(format!("(xpti::)?{name}")));
         Ok(Self(builder.generate()?.to_string()))
     }
