@@ -22,7 +22,7 @@ impl NoCode {
     /// A clause that can follow "because", for one kernel or for several.
     pub fn reason(self) -> &'static str {
         match self {
-            Self::AheadOfTime => "the code was compiled ahead of time",
+            Self::AheadOfTime => "the code was compiled ahead of time, and carries no SPIR-V or PTX",
             Self::MachineCode => "UR was given only machine code",
             Self::BuiltOutside => "the code was built outside UR, as OpenCL C is",
             Self::LeftOut => "the recording was made with --no-code",

@@ -1,6 +1,7 @@
 //! The modules of each program, and what the note of a kernel says of them.
 
 use super::cache::{Cache, Fingerprint};
+use super::carried::spirv_in;
 use super::portable::is_portable;
 use crate::store::Recorder;
 use crate::ur::inputs;
@@ -22,6 +23,14 @@ struct Facts {
     defaults: FxHashMap<u32, u64>,
 }
 
+/// Machine code, whose origin can be looked for once the name of one of its kernels is known.
+#[derive(Clone)]
+struct Binary {
+    fingerprint: Fingerprint,
+    /// The SPIR-V inside it. Unlike SYCL's cache, that does not say which values its constants were given.
+    carried: Option<Arc<[u8]>>,
+}
+
 #[derive(Clone)]
 struct Module {
     facts: Arc<Facts>,
@@ -29,8 +38,7 @@ struct Module {
     number: Result<u32, NoCode>,
     /// Those that differ from their defaults. `None` if their values are not known.
     constants: Option<Constants>,
-    /// It is machine code, whose origin can be looked for once the name of one of its kernels is known.
-    binary: Option<Fingerprint>,
+    binary: Option<Binary>,
 }
 
 impl Module {
@@ -67,7 +75,10 @@ impl Programs {
     pub fn load(&self, recorder: &Recorder, program: u64, code: &[u8]) {
         let module = match is_portable(code) {
             true => Module::portable(recorder, code, Some(Vec::new())),
-            false => Module { binary: Some(Fingerprint::of(code)), ..Module::lacking(NoCode::MachineCode) },
+            false => {
+                let binary = Binary { fingerprint: Fingerprint::of(code), carried: spirv_in(code).map(Arc::from) };
+                Module { binary: Some(binary), ..Module::lacking(NoCode::MachineCode) }
+            }
         };
         self.set(program, vec![module]);
     }
@@ -79,12 +90,15 @@ impl Programs {
 
     /// With the modules that machine code was built from in place of that code.
     fn resolved(&self, recorder: &Recorder, program: u64, kernel: &str) -> Vec<Module> {
-        let resolve = |module: Module| match module.binary.map(|binary| self.cache.originals(binary, kernel)) {
-            None => vec![module],
-            Some(Ok(found)) => {
-                found.into_iter().map(|one| Module::portable(recorder, &one.code, one.constants)).collect()
+        let resolve = |module: Module| {
+            let Some(binary) = &module.binary else { return vec![module] };
+            match (self.cache.originals(binary.fingerprint, kernel), &binary.carried) {
+                (Ok(found), _) => {
+                    found.into_iter().map(|one| Module::portable(recorder, &one.code, one.constants)).collect()
+                }
+                (Err(_), Some(code)) => vec![Module::portable(recorder, code, None)],
+                (Err(reason), None) => vec![Module::lacking(reason)],
             }
-            Some(Err(reason)) => vec![Module::lacking(reason)],
         };
         let modules: Vec<_> = self.get(program).into_iter().flat_map(resolve).collect();
         self.set(program, modules.clone());
