@@ -1,5 +1,6 @@
 //! Picks a back end's source.
 
+use crate::events::clock::{DeviceClock, NO_CLOCK};
 use crate::host::{Host, Options};
 use crate::{cuda, cupti, pti, source::ActivitySource};
 use anyhow::{Result, anyhow};
@@ -18,9 +19,10 @@ pub fn prepare_libraries(options: &Options) {
     }
 }
 
-/// Starts the vendor's library for this back end. `None` if events are to be used.
+/// Starts the vendor's library for the back end of this device. `None` if events are to be used.
 pub fn start_library(
     backend: &str,
+    device: u64,
     host: &'static dyn Host,
     options: &Options,
 ) -> Option<(DeviceSource, &'static dyn ActivitySource)> {
@@ -34,8 +36,11 @@ pub fn start_library(
     if options.wants_events() || (kind == DeviceSource::Pti && options.whole_graphs && !forced) {
         return None;
     }
+    let clock = DeviceClock::new(device, backend);
     let started = match search.rival() {
         Some(rival) if !forced => Err(anyhow!("{rival} may need it (--device {} takes it anyway)", kind.name())),
+        // PTI would abort the program at its first launch, even if it were asked only for driver calls.
+        _ if clock.was_refused(clock.now(host)) => Err(anyhow!(NO_CLOCK)),
         _ => start(host, options),
     };
     match started {

@@ -257,7 +257,7 @@ impl Devices {
         if backends.iter().any(|known| known.name == name) {
             return None;
         }
-        let library = choice::start_library(&name, self.host, &self.options);
+        let library = choice::start_library(&name, device, self.host, &self.options);
         if self.options.counters && !library.is_some_and(|(_, source)| source.has_counters()) {
             let why = if name == "cuda" {
                 "they come from CUPTI, which is not in use"

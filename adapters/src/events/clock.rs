@@ -18,6 +18,9 @@ const SLACK_NS: u64 = 50_000_000;
 const FIRST_BOUNDS: u64 = 256;
 const BOUND_NS: u64 = 1_000_000;
 
+/// Why there are no device times where [`DeviceClock::was_refused`].
+pub const NO_CLOCK: &str = "the driver cannot read the device's clock";
+
 pub struct DeviceClock {
     /// Level Zero can read its device's clock without waiting, but does not time the queueing of an event.
     readable: Option<u64>,
@@ -55,6 +58,11 @@ impl DeviceClock {
         }
         *self.known.lock().unwrap() = Some((best.1, best.2));
         Some(best.1)
+    }
+
+    /// Whether it is of a kind that can be read, and its driver refused that then, as Intel's does when it only simulates.
+    pub fn was_refused(&self, then: Moment) -> bool {
+        self.readable.is_some() && then.offset.is_none()
     }
 
     fn recent(&self, host: &dyn Host, now: u64) -> Option<u64> {

@@ -4,7 +4,7 @@
 mod adapter;
 mod anchors;
 pub mod calls;
-mod clock;
+pub mod clock;
 mod disguise;
 mod exact;
 mod habits;

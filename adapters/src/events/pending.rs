@@ -1,7 +1,7 @@
 //! A launch whose event has not been read yet.
 
 use super::adapter::{Adapter, address};
-use super::clock::{DeviceClock, Moment};
+use super::clock::{DeviceClock, Moment, NO_CLOCK};
 use super::{exact, habits::Habits, habits::Marker};
 use crate::{hook::Submit, source::Hooked};
 use std::{sync::Arc, thread, time::Duration};
@@ -162,6 +162,11 @@ impl Pending {
                     return true;
                 }
             }
+        }
+        // The adapter may still give times, which then mean nothing.
+        if self.setup.clock.was_refused(self.called) {
+            host.explain(NO_CLOCK);
+            return true;
         }
         let (first, start) = match &self.opening {
             Some(opening) => (opening, opening.time(constants.end)),
