@@ -96,7 +96,7 @@ impl<'a> Capture<'a> {
                 self.kernels.insert(kernel.id, (kernel, name));
             }
             Step::Memory(memory) => {
-                (memory.size <= LARGEST_MEMORY && memory.address < 1 << 63).then_some(())?;
+                memory.address.checked_add(memory.size).filter(|_| memory.size <= LARGEST_MEMORY)?;
                 state.memories.insert(memory.id, (memory.into(), Arc::default()));
             }
             Step::Freed { memory } => state.freed.extend(state.memories.remove(&memory).map(|_| memory)),
