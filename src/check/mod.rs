@@ -1,8 +1,11 @@
 //! `urscope check`.
 
+mod finding;
 mod text;
+pub mod troubles;
 
-pub use text::{extent, tally, write_extent, write_finding};
+pub use finding::write_finding;
+pub use text::{extent, tally, write_extent};
 
 use crate::reading::{Reading, with_progress};
 use crate::record::{Record, exit_code};

@@ -1,52 +1,16 @@
 //! The findings for people.
 
+use super::{finding::write_finding, troubles};
 use crate::table::table;
 use std::io::{self, Write};
 use std::{cmp::Reverse, collections::BTreeSet, collections::HashMap};
-use ur_analysis::check::{
-    Checked, Cited, Finding, Kept, KernelUse, LibraryAdvice, Outcome, PointerUse, Rule, Severity,
-};
+use ur_analysis::check::{Checked, Finding, Kept, KernelUse, LibraryAdvice, Outcome, PointerUse, Rule, Severity};
 use ur_analysis::count;
 use ur_kernel::Given;
-use ur_trace::{names::printable, recording::Frame};
+use ur_trace::names::printable;
 
 /// Of each rule. The JSON has more.
 const MAX_SHOWN: usize = 10;
-/// Of the callers of a finding's line.
-const MAX_CALLERS: usize = 4;
-
-fn step(out: &mut dyn Write, step: &Cited) -> io::Result<()> {
-    let (what, source) = (if step.what.is_empty() { "in" } else { &format!("{} by", step.what) }, step.source.as_ref());
-    let (seconds, source) =
-        (step.start_ns as f64 / 1e9, source.map(|source| format!(", at {source}")).unwrap_or_default());
-    writeln!(out, "  {what} #{} {}, after {seconds:.6} s{source}", step.call, step.function)
-}
-
-/// The program's own frames around a call's line: the helper that the line went through, and its callers.
-fn stack(out: &mut dyn Write, call: &Cited) -> io::Result<()> {
-    let own = Vec::from_iter(Frame::own_of(&call.stack).map(|(_, frame)| frame));
-    let is_named =
-        |frame: &&Frame| call.source.as_ref().is_some_and(|source| source.line_key() == frame.source.line_key());
-    let (inner, callers) = own.iter().position(is_named).map_or((&[][..], &own[..]), |at| (&own[..at], &own[at + 1..]));
-    inner.first().iter().try_for_each(|helper| writeln!(out, "    through {helper}"))?;
-    let mut names = Vec::from_iter(callers.iter().take(MAX_CALLERS).map(|caller| caller.to_string()));
-    names.extend((callers.len() > MAX_CALLERS).then(|| "…".into()));
-    if names.is_empty() { Ok(()) } else { writeln!(out, "    from {}", names.join(", ")) }
-}
-
-pub fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
-    let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
-    let rank = finding.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
-    writeln!(out, "{severity}[{}]: {rank}{}", finding.rule.name(), printable(&finding.message))?;
-    if finding.at.call > 0 {
-        step(out, &finding.at).and_then(|()| stack(out, &finding.at))?;
-    }
-    finding.history.iter().filter(|cited| cited.call > 0).try_for_each(|cited| step(out, cited))?;
-    if finding.count > 1 && finding.cost_ns.is_none() {
-        writeln!(out, "  This is the first of {} like it.", finding.count)?;
-    }
-    writeln!(out)
-}
 
 pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut shown = HashMap::<_, usize>::new();
@@ -61,6 +25,12 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
     for (rule, all) in hidden {
         writeln!(out, "{} more findings of {} are listed by --format json.", all - MAX_SHOWN, rule.name())?;
     }
+    let mut full = outcome.troubles.device_faults.iter().filter_map(|fault| fault.memory.as_ref());
+    if let Some(memory) = full.find(|memory| memory.is_nearly_full) {
+        writeln!(out, "What held the device's memory:").and_then(|()| troubles::holders(memory, out))?;
+        writeln!(out)?;
+    }
+    troubles::failed_allocations(&outcome.troubles.failed_allocations, out)?;
     let is_on_work = |it: &&Finding| matches!(it.rule, Rule::Race | Rule::UninitializedRead | Rule::BadPointer);
     if outcome.findings.iter().find(is_on_work).is_some_and(|it| it.at.source.is_none() && it.at.stack.is_empty()) {
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;

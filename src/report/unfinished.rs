@@ -1,5 +1,6 @@
 //! The report's opening after a hang or a fault.
 
+use crate::check::troubles;
 use std::io::{self, Write};
 use ur_analysis::{count, report::Summary, unfinished::Launch, unfinished::counted};
 use ur_trace::names::printable;
@@ -30,11 +31,18 @@ fn likely_causes(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn write(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     likely_causes(summary, out)?;
+    suspects(summary, out)
+}
+
+/// What the driver said, and the work that it may be about.
+pub fn suspects(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    troubles::failed_allocations(&summary.troubles.failed_allocations, out)?;
+    troubles::device_faults(&summary.troubles.device_faults, out)?;
     launches(summary, out)
 }
 
 /// Those that follow one another and are alike share a line.
-pub fn launches(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+fn launches(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let are_alike = |left: &Launch, right: &Launch| {
         let kind = |launch: &Launch| {
             (launch.pid, launch.rank, launch.kernel.clone(), launch.function.clone(), launch.queue.clone())

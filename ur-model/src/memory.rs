@@ -60,7 +60,12 @@ impl Memory {
         self.all.range(..=address).next_back().map(|(_, it)| it)
     }
 
-    /// The same, if the recording has every call about it.
+    /// The first allocation that was seen to start after this address.
+    pub fn next_seen(&self, address: u64) -> Option<&Allocation> {
+        self.all.range(address.checked_add(1)?..).next().map(|(_, allocation)| allocation)
+    }
+
+    /// What [`Self::last_seen`] gives, if the recording has every call about it.
     pub fn before(&self, address: u64) -> Option<&Allocation> {
         self.last_seen(address).filter(|it| it.made.start >= self.whole_since)
     }

@@ -46,7 +46,7 @@ fn table(page: &mut Page, table: &Table, kernels: &HashMap<&str, usize>) -> io::
 fn body(page: &mut Page, summary: &Summary, outcome: &Outcome) -> io::Result<()> {
     let excerpts = &mut Excerpts::default();
     findings::errors(page, outcome, excerpts)?;
-    page.text(|out| unfinished::launches(summary, out).and_then(|()| stuck::write(summary, out)))?;
+    page.text(|out| unfinished::suspects(summary, out).and_then(|()| stuck::write(summary, out)))?;
     page.section("Verdict")?;
     page.text(|out| text::heading(summary, out))?;
     verdict::sentences(summary)

@@ -8,8 +8,8 @@ use ur_model::Mark;
 use ur_trace::args::Leaf;
 use ur_trace::timeline::CallView;
 
-/// The spec lets any function return these.
-const GENERAL: [&str; 3] = ["UNSUPPORTED_FEATURE", "ADAPTER_SPECIFIC", "UNKNOWN"];
+/// The spec lets any function return the first three. The last is explained as a failed allocation.
+const GENERAL: [&str; 4] = ["UNSUPPORTED_FEATURE", "ADAPTER_SPECIFIC", "UNKNOWN", "OUT_OF_DEVICE_MEMORY"];
 const PROFILING: &str = "UR_PROFILING_INFO_COMMAND_";
 const TIMES: [&str; 5] = ["QUEUED", "SUBMIT", "START", "END", "COMPLETE"];
 /// Past this many events, their times are forgotten.

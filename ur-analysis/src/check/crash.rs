@@ -1,6 +1,7 @@
-//! The rule on how a program ended.
+//! The rule on how a program ended, or lost its device.
 
 use super::findings::{Cited, Finding};
+use super::troubles::DeviceFault;
 use crate::ending::{fault_in_host, is_crash, signal_name};
 use crate::rules::{Rule, Severity};
 use crate::unfinished::{self, Launch};
@@ -12,6 +13,16 @@ use ur_trace::{Event, Timeline};
 
 fn name(launch: &Launch) -> &str {
     launch.kernel.as_deref().unwrap_or(&launch.function)
+}
+
+/// That whose wait failed, or else the oldest.
+fn suspect(launches: &[Launch]) -> Option<&Launch> {
+    launches.iter().find(|launch| launch.fault.is_some()).or(launches.first())
+}
+
+fn cited(launch: &Launch) -> Cited {
+    let (function, source) = (launch.function.clone(), launch.source.clone());
+    Cited { call: launch.call, function, start_ns: launch.start_ns, source, ..Cited::default() }
 }
 
 /// The last call, and whether it had not returned.
@@ -32,7 +43,7 @@ fn last_call(timeline: &Timeline) -> Option<(Mark, bool)> {
 fn suspects(timeline: &Timeline, has_crashed: bool) -> (String, Cited) {
     let ((launches, all), last) = (unfinished::launches(timeline), last_call(timeline));
     let (_, process) = timeline.processes().next().expect("it has one");
-    let Some(launch) = launches.iter().find(|launch| launch.fault.is_some()).or(launches.first()) else {
+    let Some(launch) = suspect(&launches) else {
         let place = |is_in_flight| if is_in_flight { " inside this call" } else { " after this call, its last" };
         return last
             .map(|(mark, is_in_flight)| (place(is_in_flight).into(), Cited::new(process, "", mark)))
@@ -53,8 +64,7 @@ fn suspects(timeline: &Timeline, has_crashed: bool) -> (String, Cited) {
         1 => format!(" before {} was known to have ended", name(launch)),
         _ => format!(" with {work} not known to have ended, of which {} is the oldest{advice}", name(launch)),
     };
-    let (function, source) = (launch.function.clone(), launch.source.clone());
-    (text, Cited { call: launch.call, function, start_ns: launch.start_ns, source, ..Cited::default() })
+    (text, cited(launch))
 }
 
 fn in_host_code(process: &Process, fault: Fault) -> (String, Cited) {
@@ -97,4 +107,59 @@ pub fn check(timeline: &Timeline, run: &Run) -> Option<Finding> {
         accesses: Vec::new(),
         cost_ns: None,
     })
+}
+
+/// For a process that has outlived its device: what to say of the work that was under way, and its oldest launch.
+fn outlived(timeline: &Timeline, fault: &DeviceFault) -> Option<(String, Cited)> {
+    let is_its = |process: &Process| (process.start.pid, process.start.rank) == (fault.pid, fault.rank);
+    let (index, _) = timeline.processes().filter(|(_, process)| is_its(process)).last()?;
+    let (launches, all) = unfinished::launches(&timeline.only(index));
+    let launch = suspect(&launches)?;
+    let text = match all {
+        _ if launch.fault.is_some() => format!("It was lost in {}", name(launch)),
+        1 => format!("The only work not known to have ended is {}", name(launch)),
+        _ => format!(
+            "{} are not known to have ended, of which {} is the oldest. `record --sync` names one",
+            unfinished::counted(&launches, all),
+            name(launch)
+        ),
+    };
+    Some((text, Cited { what: "submitted", ..cited(launch) }))
+}
+
+/// A device's fault is an error even if the program goes on. If it crashes, the two are one finding.
+fn of_device(timeline: &Timeline, fault: &DeviceFault, crash: Option<Finding>) -> Finding {
+    let places = fault.places();
+    let mut sentences = vec![fault.headline()];
+    sentences.extend(places.iter().map(|(sentence, _)| sentence.clone()));
+    let mut history = Vec::from_iter(places.into_iter().flat_map(|(_, history)| history).cloned());
+    match &crash {
+        Some(crash) => sentences.push(format!("Then {}", crash.message)),
+        None => outlived(timeline, fault).into_iter().for_each(|(text, launch)| {
+            sentences.push(text);
+            history.push(launch);
+        }),
+    }
+    sentences.extend(fault.memory.iter().filter(|memory| memory.is_nearly_full).map(|memory| memory.sentence()));
+    Finding {
+        rule: Rule::Crash,
+        severity: Severity::Error,
+        at: crash.map(|crash| crash.at).filter(|at| at.call > 0).unwrap_or_else(|| fault.at.clone()),
+        message: sentences.join(". "),
+        pid: fault.pid,
+        rank: fault.rank,
+        count: 1,
+        history,
+        accesses: Vec::new(),
+        cost_ns: None,
+    }
+}
+
+/// `timeline` is of the whole recording.
+pub fn with_device_faults(timeline: &Timeline, mut crashes: Vec<Finding>, faults: &[DeviceFault]) -> Vec<Finding> {
+    let explain = |fault: &DeviceFault| {
+        let crash = crashes.iter().position(|crash| (crash.pid, crash.rank) == (fault.pid, fault.rank));
+        of_device(timeline, fault, crash.map(|position| crashes.remove(position)))
+    };
+    [faults.iter().map(explain).collect(), crashes].concat()
 }

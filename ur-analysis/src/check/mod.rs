@@ -19,6 +19,7 @@ mod memory;
 mod outcome;
 mod pointers;
 mod race;
+pub mod troubles;
 mod unwritten;
 mod users;
 mod views;

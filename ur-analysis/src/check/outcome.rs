@@ -6,6 +6,7 @@ use super::checker::Checker;
 use super::crash;
 use super::findings::Finding;
 use super::kernels::{self, KernelUses};
+use super::troubles::{Troubles, is_troubled};
 use crate::advice::IdleWaits;
 use crate::rules::{Rule, Severity};
 use rayon::prelude::*;
@@ -22,6 +23,8 @@ pub struct Outcome {
     pub findings: Vec<Finding>,
     #[serde(flatten)]
     pub aside: Aside,
+    #[serde(flatten)]
+    pub troubles: Troubles,
     /// What could not be checked, and why.
     pub limits: BTreeSet<String>,
     /// By entry point of the release.
@@ -73,8 +76,10 @@ impl Outcome {
     pub(crate) fn concluded(mut self, timeline: &Timeline, filter: &Filter, disabled: &[Rule]) -> Self {
         let recording = timeline.recording();
         let runs = recording.runs.iter().filter(|run| filter.ranks.holds(run.start.rank.unwrap_or(0)));
-        self.findings
-            .extend(runs.filter(|_| !disabled.contains(&Rule::Crash)).filter_map(|run| crash::check(timeline, run)));
+        if !disabled.contains(&Rule::Crash) {
+            let crashes = runs.filter_map(|run| crash::check(timeline, run)).collect();
+            self.findings.extend(crash::with_device_faults(timeline, crashes, &self.troubles.device_faults));
+        }
         self.sort();
         let lacks_calls = recording.lost_calls() > 0 || !recording.damage.list().is_empty();
         self.has_blind_spots = lacks_calls || self.lacks_arguments || !self.limits.is_empty();
@@ -116,7 +121,7 @@ impl Outcome {
         let unsupported = schema.value("UR_RESULT_ERROR_UNSUPPORTED_FEATURE");
         let mut checker = Checker::new(process, code, filter, disabled, pace);
         let mut coverage = vec![Coverage::default(); schema.functions.len()];
-        let (mut waits, mut calls_read) = (IdleWaits::default(), 0);
+        let (mut waits, mut calls_read, mut has_trouble) = (IdleWaits::default(), 0, false);
         let mut views = super::views::Views::default();
         read(&mut |event| match event {
             Event::Call(call) => {
@@ -128,6 +133,7 @@ impl Outcome {
                 covered.calls += 1;
                 covered.succeeded += u64::from(call.result == Some(0));
                 covered.unsupported += u64::from(call.failed() && call.result == unsupported);
+                has_trouble |= is_troubled(&call);
                 waits.call(&call);
             }
             Event::Block(block) => checker.see_block(block.span, block.start),
@@ -159,6 +165,7 @@ impl Outcome {
             has_blind_spots: false,
             findings,
             aside,
+            troubles: Troubles::of(timeline, filter, has_trouble),
             limits: limits.into_iter().collect(),
             coverage,
             kernels,
@@ -170,6 +177,7 @@ impl Outcome {
         self.checked.add(&other.checked);
         self.findings.extend(other.findings);
         self.aside.merge(other.aside);
+        self.troubles = self.troubles.merge(other.troubles);
         self.limits.extend(other.limits);
         other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
         self.calls_read += other.calls_read;

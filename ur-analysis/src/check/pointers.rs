@@ -1,20 +1,45 @@
 //! The rule on a kernel's pointers to memory that UR did not give out.
 
 use super::findings::Findings;
+use super::troubles::Nearby;
 use crate::rules::{Rule, Severity};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use ur_model::Budget;
 use ur_model::{Facts, History, Job, Kind, Known, Mark, Part, Reach};
-use ur_trace::timeline::CallView;
+use ur_trace::{args::KernelArg, timeline::CallView};
 
 /// Of the doubts that wait for a crash.
 const MOST_DOUBTS: usize = 100;
 const MOST_REMEMBERED: usize = 1 << 14;
 
-/// Linux maps nothing there, unless a program asks it to.
+/// Linux maps nothing there, unless a program asks it to. Intel's GPUs have their own memory above it.
 fn is_wild(address: u64) -> bool {
     !(1 << 16..1 << 47).contains(&address)
+}
+
+/// For a call that has failed. Intel's driver may refuse a pointer to memory that it does not have, so that no kernel is
+/// launched. Level Zero's adapter then blames the argument's size.
+pub fn check_refused(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) -> Option<()> {
+    call.result_name().filter(|result| result == "UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE")?;
+    call.backend().filter(|&at| call.process.backends[at] == "level_zero")?;
+    let kernel = call.kernel().filter(|_| known.sight.memory && known.sight.blind.is_empty())?;
+    let (index, address) = call.args().settings().into_iter().find_map(|setting| match setting.value {
+        KernelArg::Pointer(address @ 1..) if known.memory.live(address).is_none() => Some((setting.index, address)),
+        _ => None,
+    })?;
+    let freed = known.memory.holding(address);
+    // The rules on memory see a launch that brings its own arguments.
+    (freed.is_none() || facts.accesses.is_empty()).then_some(())?;
+    let rule = if freed.is_some() { Rule::UseAfterFree } else { Rule::BadPointer };
+    let is_proved = call.args().settings().len() == 1 || !known.has_native_handles;
+    findings.fault(rule, Severity::of(is_proved), facts.mark, || {
+        let place = Nearby::all(known, address).first().map_or("in no USM".into(), Nearby::phrase);
+        let message =
+            format!("argument {index} of {} is {address:#x}, {place}, so the driver refused it", kernel.short);
+        (message, freed.map(|allocation| allocation.history()).unwrap_or_default())
+    });
+    Some(())
 }
 
 #[derive(Default)]
@@ -87,7 +112,7 @@ impl Pointers {
                 ),
                 (0, None) => ("null".into(), Severity::Error, Vec::new()),
                 _ if is_wild(address) && is_sure => {
-                    (format!("{address:#x}, where no memory is"), Severity::Error, Vec::new())
+                    (format!("{address:#x}, where no allocation is"), Severity::Error, Vec::new())
                 }
                 _ if is_wild(address) || self.takes_any == Some(true) => continue,
                 _ => {

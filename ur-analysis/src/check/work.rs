@@ -5,7 +5,7 @@ use super::findings::Findings;
 use super::graphs::Graphs;
 use super::host::HostRaces;
 use super::kernels::{self, KernelUse, KernelUses};
-use super::{blocks, inside, memory, pointers::Pointers, race::Races, unwritten::Unwritten, users::Turn};
+use super::{blocks, inside, memory, pointers, pointers::Pointers, race::Races, unwritten::Unwritten, users::Turn};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, sync::Arc};
 use ur_abi::Work;
@@ -56,6 +56,9 @@ impl<'a> WorkRules<'a> {
         own.iter().for_each(|job| blocks::check(known, job, &mut self.budget.0, findings));
         self.unwritten.see(known, facts, call);
         self.pointers.see(facts, call);
+        if call.failed() {
+            pointers::check_refused(known, facts, call, findings);
+        }
         if let Some(job) = own.as_ref().filter(|it| it.work == Work::Kernel) {
             // CUDA's and HIP's own allocations need no handle from UR.
             let is_open = call.backend().is_some_and(|at| matches!(&*call.process.backends[at], "cuda" | "hip"));

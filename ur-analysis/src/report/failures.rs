@@ -1,5 +1,6 @@
 //! The report's part on calls that failed.
 
+use crate::check::troubles::{has_lost_device, is_troubled};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -28,8 +29,10 @@ pub struct Failures {
     all: FxHashMap<(usize, u32), Failure>,
     /// A build whose log the layer could not read without taking it from the program.
     lacks_log: Option<(usize, u32)>,
-    /// A wait has failed, which is how a device reports a fault.
+    /// A wait has failed or the device is lost, which is how a device reports a fault.
     pub has_fault: bool,
+    /// One of the calls [is troubled](is_troubled).
+    pub has_trouble: bool,
 }
 
 impl Failures {
@@ -45,6 +48,8 @@ impl Failures {
     fn add(&mut self, call: &CallView) {
         let effects = &call.declaration().effects;
         self.has_fault |= effects.waits.is_some() || call.args().value(&effects.blocking) > Some(0);
+        self.has_fault |= has_lost_device(call);
+        self.has_trouble |= is_troubled(call);
         let key = (call.function, call.result.unwrap_or(0));
         let failure = self.all.entry(key).or_insert_with(|| Failure {
             function: call.name().into(),

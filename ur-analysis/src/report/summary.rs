@@ -10,7 +10,7 @@ use super::ranks::Job;
 use super::stuck::{Node, Wait};
 use super::tally::{InFlight, MemoryUse, Tally};
 use super::times::{Row, Times};
-use crate::check::{Finding, Outcome, Severity};
+use crate::check::{Finding, Outcome, Severity, troubles::Troubles};
 use crate::ending::{self, signal_name};
 use crate::unfinished::Launch;
 use rayon::prelude::*;
@@ -47,6 +47,8 @@ pub struct Summary {
     pub failures: Vec<Failure>,
     /// Queries whose error is their answer.
     pub probes: Vec<Failure>,
+    #[serde(flatten)]
+    pub troubles: Troubles,
     pub in_flight: Vec<InFlight>,
     /// After a crash, a failed wait or a hang: the errors of `check` that can cause one.
     pub likely_causes: Vec<Finding>,
@@ -216,6 +218,12 @@ fn likely_causes(timeline: &Timeline, tallies: &[Tally], outcome: Option<&Outcom
     outcome.findings.iter().filter(is_likely).cloned().collect()
 }
 
+fn troubles(timeline: &Timeline, tallies: &[Tally]) -> Troubles {
+    let parts = timeline.split();
+    let of = |(part, tally): (_, &Tally)| Troubles::of(part, timeline.filter(), tally.failures.has_trouble);
+    parts.iter().zip(tallies).map(of).fold(Troubles::default(), Troubles::merge)
+}
+
 fn process(tally: &Tally) -> ProcessRow {
     let process = tally.process;
     ProcessRow {
@@ -292,6 +300,7 @@ impl Summary {
             job: Job::of(timeline, &tallies),
             failures,
             probes,
+            troubles: outcome.map_or_else(|| troubles(timeline, &tallies), |outcome| outcome.troubles.clone()),
             in_flight: tallies.iter().flat_map(|tally| tally.in_flight.clone()).collect(),
             recording: recording.folder.clone(),
             module_hashes: tallies.iter().flat_map(|tally| tally.process.modules.values()).copied().collect(),

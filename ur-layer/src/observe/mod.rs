@@ -6,6 +6,7 @@ pub mod blocks;
 pub mod code;
 pub mod data;
 pub mod devices;
+pub mod driver_faults;
 pub mod failures;
 pub mod globals;
 pub mod handles;

@@ -177,6 +177,8 @@ impl Maker {
                         table.programs.load(recorder, handle, code);
                     } else if kind == "program" {
                         table.programs.link(handle, &programs);
+                    } else if kind == "context" {
+                        super::driver_faults::listen();
                     }
                     table.keep(recorder, object);
                 }

@@ -108,13 +108,14 @@ pub unsafe fn backend_of_device(device: u64) -> Option<String> {
 }
 
 /// Only CUDA's adapter knows the peak of its memory. The others would keep the question's failure as their last error.
+/// Only Level Zero and OpenCL hold to the largest allocation that they state.
 ///
 /// # Safety
 /// The device is alive.
 pub unsafe fn hardware(device: u64, backend: Option<&str>) -> Option<Hardware> {
     let ask = |constant: &str| {
         let (query, mut answer) = (ReleaseInUse::get()?.schema.value(constant)?, 0_u64);
-        let size = if constant.ends_with("BANDWIDTH") { 8 } else { 4 };
+        let size = if constant.ends_with("BANDWIDTH") || constant.ends_with("SIZE") { 8 } else { 4 };
         // SAFETY: as for the caller, and the answer has room.
         (unsafe { call(OwnCall::DeviceGetInfo, &[device, query.into(), size, &raw mut answer as u64, 0]) }? == 0)
             .then_some(answer)
@@ -126,5 +127,10 @@ pub unsafe fn hardware(device: u64, backend: Option<&str>) -> Option<Hardware> {
             .then(|| ask("UR_DEVICE_INFO_MAX_MEMORY_BANDWIDTH"))
             .flatten()
             .filter(|&peak| peak > 0),
+        memory_bytes: ask("UR_DEVICE_INFO_GLOBAL_MEM_SIZE").filter(|&bytes| bytes > 0),
+        largest_allocation: matches!(backend, Some("level_zero" | "opencl"))
+            .then(|| ask("UR_DEVICE_INFO_MAX_MEM_ALLOC_SIZE"))
+            .flatten()
+            .filter(|&bytes| bytes > 0),
     })
 }

@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod code;
+mod driver_fault;
 pub mod extent;
 mod no_code;
 pub mod notes;

@@ -1,5 +1,6 @@
 //! Facts that are rare, and must outlive rings and filters. Each line is a CRC-32 in hex, a space and JSON.
 
+pub use super::driver_fault::DriverFault;
 pub use super::no_code::NoCode;
 use super::{NOTES, extent::Pair, private_file, spans::Operation, spans::Origin};
 pub use crate::names::Source;
@@ -103,6 +104,7 @@ pub enum Note {
     },
     /// With `--watch`.
     Fault(super::watch::Fault),
+    DriverFault(DriverFault),
     /// When the process began to exit, its static objects led to the USM that starts at these addresses. Each comes with
     /// whether the way was short, and so is unlikely to be by chance.
     HeldByStatics {
@@ -317,6 +319,10 @@ pub struct Hardware {
     pub units: u32,
     /// The peak of its memory.
     pub bytes_per_second: Option<u64>,
+    /// The size of its memory.
+    pub memory_bytes: Option<u64>,
+    /// The most that it gives to one allocation.
+    pub largest_allocation: Option<u64>,
 }
 
 /// The bytes of a by-value argument that belong to no member of its struct.

@@ -66,6 +66,8 @@ pub struct Process {
     pub lent: Vec<Origin>,
     /// The last [`Note::Fault`].
     pub fault: Option<crate::format::watch::Fault>,
+    /// The first that a driver printed.
+    pub driver_fault: Option<crate::format::notes::DriverFault>,
     /// See [`Note::HeldByStatics`].
     pub held_by_statics: FxHashMap<u64, bool>,
     /// See [`Note::Migrations`].
@@ -231,6 +233,7 @@ impl Process {
             Note::Bypass { library } => self.bypass = Some(library),
             Note::Lent { allocation } => self.lent.push(allocation),
             Note::Fault(fault) => self.fault = Some(fault),
+            Note::DriverFault(fault) => _ = self.driver_fault.get_or_insert(fault),
             Note::HeldByStatics { allocations } => self.held_by_statics.extend(allocations),
             Note::Migrations => self.has_migrations = true,
             Note::PageFaults { ns, total } => self.page_faults.push((ns, total)),

@@ -70,6 +70,11 @@ impl Allocations {
         self.live.get(&address).filter(|held| held.since <= now)
     }
 
+    /// Each with its address or handle.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (u64, &Held)> {
+        self.live.iter().map(|(&address, held)| (address, held))
+    }
+
     /// The USM or borrowed memory that has this byte.
     pub fn holding(&self, address: u64) -> Option<&Held> {
         Some(self.with_start(address)?.1)
