@@ -47,6 +47,29 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     entry(name, &packages.join(", "), |prefix| conda_into(prefix, packages))
 }
 
+/// Unpacks packages of a release of Debian, such as `trixie`, whatever the system is. It needs no root.
+pub fn debian_into(folder: &Path, release: &str, packages: &[&str]) -> Result<()> {
+    let apt = folder.join("apt");
+    fs::create_dir_all(apt.join("lists/partial"))?;
+    let source = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian";
+    fs::write(apt.join("sources.list"), format!("{source} {release} main"))?;
+    let options =
+        [("Etc::SourceList", "sources.list"), ("Etc::SourceParts", "none"), ("State::Lists", "lists"), ("Cache", ".")];
+    let options = options.map(|(option, path)| format!("-oDir::{option}={}", apt.join(path).display()));
+    let apt_get = |task: &str, packages: Vec<String>| {
+        quietly(Command::new("apt-get").current_dir(&apt).args(&options).arg(task).args(packages))
+    };
+    apt_get("update", Vec::new())?;
+    apt_get("download", packages.iter().map(|package| format!("{package}/{release}")).collect())?;
+    for file in fs::read_dir(&apt)? {
+        let path = file?.path();
+        if path.extension().is_some_and(|extension| extension == "deb") {
+            quietly(Command::new("dpkg").arg("--extract").arg(path).arg(folder))?;
+        }
+    }
+    Ok(fs::remove_dir_all(apt)?)
+}
+
 pub fn pip_into(prefix: &Path, arguments: &[&str]) -> Result<()> {
     quietly(Command::new(prefix.join("bin/pip")).args(["install", "--no-compile", "--no-cache-dir"]).args(arguments))
 }

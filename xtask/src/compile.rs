@@ -105,16 +105,25 @@ fn for_gpu(source: &Path, [target, no_toolkit, model]: [&str; 3]) -> Result<Path
     )
 }
 
-/// The compiler, 3.6 GB, is installed if it is needed.
 fn with_icpx(source: &Path, flags: &[&str]) -> Result<PathBuf> {
+    with_icpx_and(source, flags, None, quietly)
+}
+
+/// The compiler, 3.6 GB, is installed if it is needed. It finds the programs in `tools`, and `run` runs it.
+pub(crate) fn with_icpx_and(
+    source: &Path,
+    flags: &[&str],
+    tools: Option<PathBuf>,
+    run: impl FnOnce(&mut Command) -> Result<()>,
+) -> Result<PathBuf> {
     let source = root().join(source);
     cached(&Installation::of(GPU_RELEASE)?, &source, flags, |output| {
         let bin = cache::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "cuda-nvcc-tools=12.9"])?.join("bin");
         // The compiler looks for its GPU libraries one folder too deep.
         _ = std::os::unix::fs::symlink("../lib", bin.join("lib"));
         let path = env::join_paths(
-            [bin.clone()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+            tools.into_iter().chain([bin.clone()]).chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
         )?;
-        quietly(Command::new(bin.join("icpx")).env("PATH", path).args(flags).arg(&source).arg("-o").arg(output))
+        run(Command::new(bin.join("icpx")).env("PATH", path).args(flags).arg(&source).arg("-o").arg(output))
     })
 }

@@ -1,6 +1,6 @@
 //! Intel's real Level Zero loader and PTI, on a stand-in for the GPU's driver.
 
-use crate::{cache, compile, quietly, runtime::Installation};
+use crate::{cache, compile, runtime::Installation};
 use anyhow::{Context, Result};
 use std::{env, fs, path::Path, path::PathBuf, process::Command};
 
@@ -12,21 +12,7 @@ pub struct StandIn {
 
 /// The headers of Debian 13, whatever the system is: older ones lack what the adapters use, and conda-forge has none.
 fn headers(into: &Path) -> Result<()> {
-    fs::create_dir_all(into.join("lists/partial"))?;
-    let source =
-        "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main";
-    fs::write(into.join("sources.list"), source)?;
-    let options =
-        [("Etc::SourceList", "sources.list"), ("Etc::SourceParts", "none"), ("State::Lists", "lists"), ("Cache", ".")];
-    let options = options.map(|(option, path)| format!("-oDir::{option}={}", into.join(path).display()));
-    for task in [&["update"][..], &["download", "libze-dev/trixie"]] {
-        quietly(Command::new("apt-get").current_dir(into).args(&options).args(task))?;
-    }
-    let package =
-        fs::read_dir(into)?.flatten().map(|it| it.path()).find(|it| it.extension().is_some_and(|it| it == "deb"));
-    quietly(Command::new("dpkg").arg("--extract").arg(package.context("no package came")?).arg(into))?;
-    fs::remove_dir_all(into.join("lists"))?;
-
+    cache::debian_into(into, "trixie", &["libze-dev"])?;
     let (include, mut tables) = (into.join("usr/include/level_zero"), String::new());
     let getter = regex::Regex::new(r"(?s)\n(ze.?Get\w+ProcAddrTable)\(.*?(\w+_dditable_t)\*")?;
     for api in ["ze", "zet", "zes"] {
@@ -42,20 +28,29 @@ pub fn pti(version: &str) -> Result<PathBuf> {
     Ok(cache::pip(&format!("pti-{version}"), &["--no-deps", &format!("intel-pti=={version}")])?.join("lib"))
 }
 
+/// The folder of the loader, and of the C++ library that it needs.
+pub fn loader() -> Result<PathBuf> {
+    Ok(cache::conda("level-zero-1", &["level-zero>=1.26", "libstdcxx"])?.join("lib"))
+}
+
+/// The folder of Level Zero's headers.
+pub fn include() -> Result<PathBuf> {
+    Ok(cache::entry("level-zero-headers", "Level Zero's headers", headers)?.join("usr/include/level_zero"))
+}
+
 impl StandIn {
     pub fn install() -> Result<Self> {
-        let lib = cache::conda("level-zero-1", &["level-zero>=1.26", "libstdcxx"])?.join("lib");
-        let include =
-            cache::entry("level-zero-headers", "Level Zero's headers", headers)?.join("usr/include/level_zero");
+        let include = include()?;
         let flags = [
             compile::SHARED,
             &["-Wl,-Bsymbolic", "-isystem", include.to_str().context("the cache's path is not text")?],
         ]
         .concat();
-        Ok(Self {
-            lib,
-            driver: compile::compile(&Installation::latest()?, "tests/programs/level_zero/driver.cpp", &flags)?,
-        })
+        let built = compile::compile(&Installation::latest()?, "tests/programs/level_zero/driver.cpp", &flags)?;
+        // The layer knows a driver by its name. The link is there already if another test has made it.
+        let driver = built.with_file_name("libze_intel_gpu.so.1");
+        _ = fs::hard_link(built, &driver);
+        Ok(Self { lib: loader()?, driver })
     }
 
     /// Makes it the only device of `command`, through version 1 or 2 of the adapter.

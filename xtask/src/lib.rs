@@ -5,6 +5,7 @@ pub mod builds;
 pub mod cache;
 pub mod compile;
 pub mod import;
+pub mod intel_gpu;
 pub mod level_zero;
 pub mod runtime;
 pub mod tools;

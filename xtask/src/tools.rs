@@ -1,6 +1,6 @@
 //! The real programs that the tests trace, and that they open traces in.
 
-use crate::{cache, quietly, runtime::Installation};
+use crate::{cache, intel_gpu::Simulator, level_zero::StandIn, quietly, runtime::Installation};
 use anyhow::{Context, Result};
 use std::{env, path::PathBuf, process::Command};
 
@@ -104,7 +104,7 @@ pub fn install(all: bool) -> Result<()> {
     }
     dpnp()?;
     [viewers, analysts, annotators, builders].iter().try_for_each(|install| install().map(drop))?;
-    let optional = [install_debian(), crate::level_zero::StandIn::install().map(drop)];
+    let optional = [install_debian(), StandIn::install().map(drop), Simulator::install().map(drop)];
     let optional = optional.into_iter().chain([old_glibc, pocl, pytorch].map(|install| install().map(drop)));
     optional.filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));
     Ok(())

@@ -1,12 +1,17 @@
 // A stand-in for an Intel GPU's driver, under the real Level Zero loader, UR adapters and PTI.
 // Work runs on the calling thread as soon as it is submitted. Copies and fills are real, a kernel or a prefetch
-// only takes KERNEL_NS, and a module is a magic number and the names of its kernels with a space between them.
+// only takes KERNEL_NS, and a module is SPIR-V, or its magic number and the names of its kernels after a space each.
+// As on a Ponte Vecchio, the addresses of device memory start with 0xff00, and the host cannot use them.
 // STAND_IN_CLOCK_BITS makes its clock wrap. With STAND_IN_COUNTS, it prints a line for each submission.
+// With STAND_IN_FAULT, a kernel faults if its first argument is in no allocation. `lost` then fails every wait, and
+// `abort` prints the address as Intel's driver does. `amd` prints it as AMD's does.
 #include <ze_ddi.h>
 #include <zes_ddi.h>
 #include <zet_ddi.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -24,6 +29,8 @@ constexpr uint64_t KERNEL_NS = 200'000;
 // The device's clock is this far behind the host's, so that a tracer has to align them.
 constexpr uint64_t CLOCK_LAG_NS = 1'000'000'000;
 constexpr size_t PAGE = 1 << 16;
+constexpr uint64_t MEMORY_BYTES = 1ull << 33, LARGEST_ALLOCATION = 1ull << 32, DEVICE_BITS = 0xff00ull << 48;
+constexpr uint32_t PONTE_VECCHIO = 12 << 22 | 60 << 14 | 7;
 
 uint64_t host_time() {
   timespec now;
@@ -66,6 +73,10 @@ struct List : Opaque {
 
 struct Named : Opaque {
   std::vector<std::string> names;
+  // By the name of a kernel, how many it takes.
+  std::map<std::string, uint32_t> arguments;
+  // Of a kernel.
+  const char *first_argument;
 };
 
 template <class T> T &as(const void *handle) { return *static_cast<T *>(const_cast<void *>(handle)); }
@@ -74,11 +85,13 @@ template <class Handle> void give(Handle *to, void *object) {
   if (to) *to = static_cast<Handle>(object);
 }
 
+std::atomic<bool> is_lost;
+
 void append(ze_command_list_handle_t handle, ze_event_handle_t signal, Command work = [] {}) {
   Command timed = [=] {
     const uint64_t start = device_time();
     work();
-    if (signal) as<Event>(signal).times = {start, device_time()}, as<Event>(signal).signalled = true;
+    if (signal) as<Event>(signal).times = {start, device_time()}, as<Event>(signal).signalled = !is_lost;
   };
   List &list = as<List>(handle);
   list.immediate ? timed() : list.commands.push_back(timed);
@@ -92,12 +105,29 @@ void execute(const std::vector<ze_command_list_handle_t> &lists) {
 struct Heap {
   std::mutex lock;
   std::map<const char *, std::pair<size_t, ze_memory_type_t>> blocks;
-} &heap = *new Heap;
+  uint64_t device_bytes;
+} &heap = *new Heap{};
 
-void allocate(size_t size, ze_memory_type_t type, void **address) {
-  *address = std::aligned_alloc(PAGE, (size + PAGE - 1) / PAGE * PAGE);
+// Where the bytes of any kind of memory really are.
+template <class T> T *on_host(T *address) { return reinterpret_cast<T *>(reinterpret_cast<uint64_t>(address) & ~DEVICE_BITS); }
+
+ze_result_t allocate(size_t size, ze_memory_type_t type, void **address) {
+  const bool is_on_device = type == ZE_MEMORY_TYPE_DEVICE;
   std::lock_guard guard(heap.lock);
+  if (size > LARGEST_ALLOCATION) return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
+  if (is_on_device && heap.device_bytes + size > MEMORY_BYTES) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+  const auto start = reinterpret_cast<uint64_t>(std::aligned_alloc(PAGE, (size + PAGE - 1) / PAGE * PAGE));
+  *address = reinterpret_cast<void *>(is_on_device ? start | DEVICE_BITS : start);
   heap.blocks[static_cast<char *>(*address)] = {size, type};
+  heap.device_bytes += is_on_device ? size : 0;
+  return ZE_RESULT_SUCCESS;
+}
+
+void release(void *address) {
+  std::lock_guard guard(heap.lock);
+  const auto block = heap.blocks.extract(static_cast<char *>(address));
+  if (block && block.mapped().second == ZE_MEMORY_TYPE_DEVICE) heap.device_bytes -= block.mapped().first;
+  if (block) std::free(on_host(address));
 }
 
 ze_memory_type_t type_at(const char *address) {
@@ -106,6 +136,54 @@ ze_memory_type_t type_at(const char *address) {
   if (after == heap.blocks.begin()) return ZE_MEMORY_TYPE_UNKNOWN;
   const auto &[start, block] = *std::prev(after);
   return address < start + block.first ? block.second : ZE_MEMORY_TYPE_UNKNOWN;
+}
+
+// Intel's driver prints through such a variable.
+int (*volatile print_list)(FILE *, const char *, va_list) = std::vfprintf;
+
+void print(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_list(stderr, format, arguments);
+  va_end(arguments);
+}
+
+void run_kernel(const char *address) {
+  take_time();
+  const char *fault = std::getenv("STAND_IN_FAULT");
+  if (!fault || type_at(address) != ZE_MEMORY_TYPE_UNKNOWN) return;
+  const unsigned long long page = reinterpret_cast<uint64_t>(address) & ~0xfffull;
+  is_lost = true;
+  if (!std::strcmp(fault, "lost")) return;
+  if (!std::strcmp(fault, "amd"))
+    std::fprintf(stderr, "Memory access fault by GPU node-%u (Agent handle: %p) on address %p%s. Reason: %s.\n", 2, &the_device,
+                 reinterpret_cast<void *>(page), "", "Page not present");
+  else
+    print("Segmentation fault from GPU at 0x%llx, ctx_id: %u (%s) type: %d (%s), level: %d (%s), access: %d (%s), banned: %d, aborting.\n",
+          page, 1, "CCS", 0, "NotPresent", 1, "PDE", 1, "Write", 1);
+  std::abort();
+}
+
+template <class Handle> ze_result_t wait_for(Handle, uint64_t) { return is_lost ? ZE_RESULT_ERROR_DEVICE_LOST : ZE_RESULT_SUCCESS; }
+
+Named *read_module(const uint8_t *bytes, size_t size) {
+  auto *module = new Named{};
+  if (bytes[4] == ' ') {
+    std::istringstream text(std::string(bytes + 4, bytes + size));
+    for (std::string name; text >> name;) module->names.push_back(name), module->arguments[name] = 1;
+    return module;
+  }
+  constexpr uint32_t HEADER_WORDS = 5, OP_ENTRY_POINT = 15, OP_FUNCTION = 54, OP_FUNCTION_PARAMETER = 55;
+  const auto *words = reinterpret_cast<const uint32_t *>(bytes);
+  std::map<uint32_t, std::string> name_of;
+  uint32_t function = 0;
+  for (const uint32_t *at = words + HEADER_WORDS; at < words + size / 4; at += *at >> 16) {
+    const uint32_t op = *at & 0xffff;
+    if (op == OP_ENTRY_POINT) module->names.push_back(name_of[at[2]] = reinterpret_cast<const char *>(at + 3));
+    if (op == OP_FUNCTION) function = at[2];
+    if (op == OP_FUNCTION_PARAMETER) module->arguments[name_of[function]]++;
+  }
+  return module;
 }
 
 ze_result_t create_counting_event(ze_context_handle_t context, void *, const void *, void **event) {
@@ -152,11 +230,13 @@ void fill(ze_device_dditable_t &table) {
   answer(table.pfnGetGlobalTimestamps, [](auto, auto host, auto device) { *host = host_time(), *device = device_time(*host); });
   answer(table.pfnGetProperties, [](auto, auto it) {
     std::strcpy(it->name, "Stand-in GPU");
-    it->type = ZE_DEVICE_TYPE_GPU, it->vendorId = 0x8086, it->flags = 0, it->maxMemAllocSize = 1ull << 32;
+    it->type = ZE_DEVICE_TYPE_GPU, it->vendorId = 0x8086, it->flags = 0, it->maxMemAllocSize = LARGEST_ALLOCATION;
     it->numSlices = it->numSubslicesPerSlice = it->numEUsPerSubslice = it->numThreadsPerEU = it->physicalEUSimdWidth = 8;
     // From 1.2 it is ticks per second, and before that nanoseconds per tick.
     it->timerResolution = it->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2 ? 1'000'000'000 : 1;
     it->timestampValidBits = it->kernelTimestampValidBits = CLOCK_BITS;
+    auto *more = static_cast<ze_device_ip_version_ext_t *>(it->pNext);
+    if (more && more->stype == ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT) more->ipVersion = PONTE_VECCHIO;
   });
   answer(table.pfnGetComputeProperties, [](auto, auto it) {
     it->maxTotalGroupSize = it->maxGroupSizeX = it->maxGroupSizeY = it->maxGroupSizeZ = 1024;
@@ -171,7 +251,7 @@ void fill(ze_device_dditable_t &table) {
   });
   answer(table.pfnGetMemoryProperties, [](auto, auto count, auto it) {
     *count = 1;
-    if (it) it->totalSize = 1ull << 33;
+    if (it) it->totalSize = MEMORY_BYTES;
   });
   answer(table.pfnGetMemoryAccessProperties, [](auto, auto it) {
     it->hostAllocCapabilities = it->deviceAllocCapabilities = it->sharedSingleDeviceAllocCapabilities = 15;
@@ -184,16 +264,15 @@ void fill(ze_context_dditable_t &table) {
 
 void fill(ze_fence_dditable_t &table) {
   answer(table.pfnCreate, [](auto, auto, auto fence) { give(fence, new Opaque{}); });
+  table.pfnHostSynchronize = wait_for;
 }
 
 void fill(ze_mem_dditable_t &table) {
-  answer(table.pfnAllocHost, [](auto, auto, auto size, auto, auto to) { allocate(size, ZE_MEMORY_TYPE_HOST, to); });
-  answer(table.pfnAllocDevice, [](auto, auto, auto size, auto, auto, auto to) { allocate(size, ZE_MEMORY_TYPE_DEVICE, to); });
-  answer(table.pfnAllocShared, [](auto, auto, auto, auto size, auto, auto, auto to) { allocate(size, ZE_MEMORY_TYPE_SHARED, to); });
-  answer(table.pfnFree, [](auto, void *address) {
-    std::lock_guard guard(heap.lock);
-    heap.blocks.erase(static_cast<char *>(address)), std::free(address);
-  });
+  table.pfnAllocHost = [](auto, auto, auto size, auto, auto to) { return allocate(size, ZE_MEMORY_TYPE_HOST, to); };
+  table.pfnAllocDevice = [](auto, auto, auto size, auto, auto, auto to) { return allocate(size, ZE_MEMORY_TYPE_DEVICE, to); };
+  table.pfnAllocShared = [](auto, auto, auto, auto size, auto, auto, auto to) { return allocate(size, ZE_MEMORY_TYPE_SHARED, to); };
+  answer(table.pfnFree, [](auto, void *address) { release(address); });
+  answer(table.pfnFreeExt, [](auto, auto, void *address) { release(address); });
   answer(table.pfnGetAllocProperties, [](auto, const void *address, auto it, auto device) {
     it->type = type_at(static_cast<const char *>(address)), it->pageSize = PAGE;
     give(device, it->type == ZE_MEMORY_TYPE_DEVICE || it->type == ZE_MEMORY_TYPE_SHARED ? &the_device : nullptr);
@@ -212,6 +291,7 @@ void fill(ze_event_dditable_t &table) {
   answer(table.pfnHostReset, [](auto event) { as<Event>(event).signalled = false; });
   answer(table.pfnGetEventPool, [](auto event, auto pool) { give(pool, as<Event>(event).pool); });
   answer(table.pfnQueryKernelTimestamp, [](auto event, auto it) { it->global = it->context = as<Event>(event).times; });
+  table.pfnHostSynchronize = wait_for;
   table.pfnQueryStatus = [](ze_event_handle_t event) { return as<Event>(event).signalled ? ZE_RESULT_SUCCESS : ZE_RESULT_NOT_READY; };
 }
 
@@ -222,6 +302,7 @@ void fill(ze_command_queue_dditable_t &table) {
     execute({lists, lists + count});
   });
   answer(table.pfnGetOrdinal, [](auto, auto ordinal) { *ordinal = 0; });
+  table.pfnSynchronize = wait_for;
   answer(table.pfnGetIndex, [](auto, auto index) { *index = 0; });
 }
 
@@ -240,27 +321,28 @@ void fill(ze_command_list_dditable_t &table) {
   answer(table.pfnGetOrdinal, [](auto, auto ordinal) { *ordinal = 0; });
   answer(table.pfnImmediateGetIndex, [](auto, auto index) { *index = 0; });
   answer(table.pfnIsImmediate, [](auto list, auto immediate) { *immediate = as<List>(list).immediate; });
+  table.pfnHostSynchronize = wait_for;
   answer(table.pfnAppendBarrier, [](auto list, auto signal, auto...) { append(list, signal); });
   answer(table.pfnAppendSignalEvent, [](auto list, auto signal) { append(list, signal); });
   answer(table.pfnAppendEventReset, [](auto list, auto event) { append(list, nullptr, [=] { as<Event>(event).signalled = false; }); });
   answer(table.pfnAppendWriteGlobalTimestamp, [](auto list, auto to, auto signal, auto...) {
-    append(list, signal, [=] { *to = device_time(); });
+    append(list, signal, [=] { *on_host(to) = device_time(); });
   });
-  answer(table.pfnAppendLaunchKernel, [](auto list, auto, auto, auto signal, auto...) {
-    append(list, signal, take_time);
+  answer(table.pfnAppendLaunchKernel, [](auto list, auto kernel, auto, auto signal, auto...) {
+    append(list, signal, [address = as<Named>(kernel).first_argument] { run_kernel(address); });
   });
   answer(table.pfnAppendMemoryPrefetch, [](auto list, auto, auto) { append(list, nullptr, take_time); });
   answer(table.pfnAppendMemoryCopy, [](auto list, auto to, auto from, auto size, auto signal, auto...) {
-    append(list, signal, [=] { std::memmove(to, from, size); });
+    append(list, signal, [=] { std::memmove(on_host(to), on_host(from), size); });
   });
   answer(table.pfnAppendMemoryFill, [](auto list, auto to, auto from, auto width, auto size, auto signal, auto...) {
     append(list, signal, [=, pattern = std::string(static_cast<const char *>(from), width)] {
-      for (size_t at = 0; at < size; at++) static_cast<char *>(to)[at] = pattern[at % width];
+      for (size_t at = 0; at < size; at++) static_cast<char *>(on_host(to))[at] = pattern[at % width];
     });
   });
   answer(table.pfnAppendQueryKernelTimestamps, [](auto list, auto count, auto events, auto to, auto offsets, auto signal, auto...) {
     for (uint32_t at = 0; at < count; at++) {
-      void *place = static_cast<char *>(to) + (offsets ? offsets[at] : at * sizeof(ze_kernel_timestamp_result_t));
+      void *place = static_cast<char *>(on_host(to)) + (offsets ? offsets[at] : at * sizeof(ze_kernel_timestamp_result_t));
       append(list, nullptr, [place, &times = as<Event>(events[at]).times] { as<ze_kernel_timestamp_result_t>(place) = {times, times}; });
     }
     append(list, signal);
@@ -269,8 +351,7 @@ void fill(ze_command_list_dditable_t &table) {
 
 void fill(ze_module_dditable_t &table) {
   answer(table.pfnCreate, [](auto, auto, auto asked, auto module, auto log) {
-    std::istringstream text(std::string(reinterpret_cast<const char *>(asked->pInputModule) + 4, asked->inputSize - 4));
-    give(module, new Named{{}, {std::istream_iterator<std::string>(text), {}}}), give(log, new Opaque{});
+    give(module, read_module(asked->pInputModule, asked->inputSize)), give(log, new Opaque{});
   });
   answer(table.pfnGetProperties, [](auto, auto it) { it->flags = 0; });
   answer(table.pfnGetKernelNames, [](auto module, auto count, auto names) {
@@ -280,9 +361,14 @@ void fill(ze_module_dditable_t &table) {
 }
 
 void fill(ze_kernel_dditable_t &table) {
-  answer(table.pfnCreate, [](auto, auto asked, auto kernel) { give(kernel, new Named{{}, {asked->pKernelName}}); });
+  answer(table.pfnCreate, [](auto module, auto asked, auto kernel) { give(kernel, new Named{{}, {asked->pKernelName}, as<Named>(module).arguments}); });
+  answer(table.pfnSetArgumentValue, [](auto kernel, auto index, auto size, auto value) {
+    if (index == 0 && size == sizeof(char *)) as<Named>(kernel).first_argument = value ? as<const char *>(value) : nullptr;
+  });
   answer(table.pfnSuggestGroupSize, [](auto, auto, auto, auto, auto x, auto y, auto z) { *x = *y = *z = 1; });
-  answer(table.pfnGetProperties, [](auto, auto it) { it->numKernelArgs = 1, it->maxSubgroupSize = 16; });
+  answer(table.pfnGetProperties, [](auto kernel, auto it) {
+    it->numKernelArgs = as<Named>(kernel).arguments[as<Named>(kernel).names[0]], it->maxSubgroupSize = 16;
+  });
   answer(table.pfnGetName, [](auto kernel, auto size, auto name) {
     *size = as<Named>(kernel).names[0].size() + 1;
     if (name) std::strcpy(name, as<Named>(kernel).names[0].c_str());

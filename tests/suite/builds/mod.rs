@@ -1,6 +1,6 @@
 //! Builds of UR that Intel has not published.
 
-mod altered;
+pub mod altered;
 mod breakpoints;
 mod changed;
 mod headers;

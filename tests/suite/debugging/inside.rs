@@ -35,7 +35,7 @@ fn findings(outcome: &Value) -> Vec<&Value> {
 }
 
 /// `record` is to record a case, with its words.
-fn judge_all(lab: &Lab, record: impl Fn(&str), skipped: &[&str]) {
+pub fn judge_all(lab: &Lab, record: impl Fn(&str), skipped: &[&str]) {
     let check = |case: &str| {
         record(case);
         lab.urscope("check rec --format json").ran().json()

@@ -45,7 +45,7 @@ fn findings(outcome: &Value) -> Vec<&Value> {
     items(&outcome["findings"]).iter().filter(|it| RULES.iter().any(|rule| it["rule"] == *rule)).collect()
 }
 
-fn judge_all(lab: &Lab, record: impl Fn() -> Command, skipped: &[&str]) {
+pub fn judge_all(lab: &Lab, record: impl Fn() -> Command, skipped: &[&str]) {
     let check = |words: &[&str]| {
         let ran = record().args(words).ran();
         assert!(ran.code == Some(0) || matches!(words, ["null" | "wild" | "heap"]), "{words:?}: {}", ran.err);
