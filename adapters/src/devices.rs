@@ -300,7 +300,7 @@ impl Devices {
             self.host.show_more_calls();
         }
         backends.push(Backend { name, source });
-        let is_plain = !self.options.counters && backends.iter().all(|it| it.source == DeviceSource::Cupti);
+        let is_plain = !self.options.counters && backends.iter().all(|backend| backend.source == DeviceSource::Cupti);
         self.has_only_cupti.store(is_plain, Relaxed);
         Some(())
     }

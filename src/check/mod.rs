@@ -27,7 +27,7 @@ pub struct Check {
 
 /// Record a program and check it. It is recorded with --stacks, --tables and --watch, and the recording is kept only with -o
 #[derive(clap::Args)]
-#[command(after_help = help(), override_usage = USAGE, mut_arg("output", |it| it.hide_default_value(true)))]
+#[command(after_help = help(), override_usage = USAGE, mut_arg("output", |flag| flag.hide_default_value(true)))]
 pub struct CheckProgram {
     #[command(flatten)]
     judging: Judging,
@@ -87,8 +87,8 @@ fn help() -> String {
 /// Gives `check -- CMD` its own subcommand, since `--only` and `--skip` mean other things there. One folder after `--` is
 /// a recording.
 pub fn route(mut words: Vec<OsString>) -> Vec<OsString> {
-    let command = words.iter().skip(1).position(|it| !it.as_encoded_bytes().starts_with(b"-")).map(|at| at + 1);
-    let rest = words.iter().position(|it| it == "--").map(|at| &words[at + 1..]);
+    let command = words.iter().skip(1).position(|word| !word.as_encoded_bytes().starts_with(b"-")).map(|at| at + 1);
+    let rest = words.iter().position(|word| word == "--").map(|at| &words[at + 1..]);
     let is_program = rest.is_some_and(|rest| !matches!(rest, [only] if Path::new(only).is_dir()));
     if let Some(at) = command.filter(|&at| words[at] == "check" && is_program) {
         words[at] = OF_PROGRAM.into();
@@ -134,7 +134,7 @@ impl CheckProgram {
         self.record.watch |= std::env::var_os("URSCOPE_WATCH").is_none();
         self.record.prints_to_stderr = self.judging.format == Format::Json;
         let temporary = (!self.record.has_output()).then(tempfile::tempdir).transpose()?;
-        let folder = temporary.as_ref().map_or_else(|| self.record.output(), |it| it.path().join("check.rec"));
+        let folder = temporary.as_ref().map_or_else(|| self.record.output(), |folder| folder.path().join("check.rec"));
         let status = self.record.record(&folder)?;
         // Each rank of a job checks itself, since none knows when the others have ended.
         let own = ur_host::rank()

@@ -15,9 +15,9 @@ const MAX_SHOWN: usize = 10;
 pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut shown = HashMap::<_, usize>::new();
     let is_advice = |finding: &&Finding| finding.cost_ns.is_some() && finding.severity == Severity::Warning;
-    for it in outcome.findings.iter().filter(|finding| !is_advice(finding)) {
-        if *shown.entry(it.rule).and_modify(|shown| *shown += 1).or_insert(1) <= MAX_SHOWN {
-            write_finding(out, it)?;
+    for finding in outcome.findings.iter().filter(|finding| !is_advice(finding)) {
+        if *shown.entry(finding.rule).and_modify(|shown| *shown += 1).or_insert(1) <= MAX_SHOWN {
+            write_finding(out, finding)?;
         }
     }
     let mut hidden: Vec<_> = shown.into_iter().filter(|&(_, shown)| shown > MAX_SHOWN).collect();
@@ -31,8 +31,14 @@ pub fn write(outcome: &Outcome, with_coverage: bool, out: &mut dyn Write) -> io:
         writeln!(out)?;
     }
     troubles::failed_allocations(&outcome.troubles.failed_allocations, out)?;
-    let is_on_work = |it: &&Finding| matches!(it.rule, Rule::Race | Rule::UninitializedRead | Rule::BadPointer);
-    if outcome.findings.iter().find(is_on_work).is_some_and(|it| it.at.source.is_none() && it.at.stack.is_empty()) {
+    let is_on_work =
+        |finding: &&Finding| matches!(finding.rule, Rule::Race | Rule::UninitializedRead | Rule::BadPointer);
+    if outcome
+        .findings
+        .iter()
+        .find(is_on_work)
+        .is_some_and(|finding| finding.at.source.is_none() && finding.at.stack.is_empty())
+    {
         writeln!(out, "For source lines, record with --stacks, as `urscope check -- CMD` does.")?;
     }
     if let Some(first) = outcome.findings.iter().find(|finding| !is_advice(finding)) {
@@ -123,16 +129,21 @@ pub fn extent(outcome: &Outcome) -> String {
 }
 
 fn kernel_rows(kernel: &KernelUse) -> Vec<Vec<String>> {
-    let row = |it: &PointerUse| {
-        let given = match &it.given {
+    let row = |pointer: &PointerUse| {
+        let given = match &pointer.given {
             Given::Argument { argument, offset: 0 } => format!("argument {argument}"),
             Given::Argument { argument, offset } => format!("argument {argument}, byte {offset}"),
             Given::Global { global, .. } => global.clone(),
         };
-        let ways = [(it.reads, "read"), (it.writes, "written"), (it.atomic, "atomic"), (it.escapes, "escapes")];
+        let ways = [
+            (pointer.reads, "read"),
+            (pointer.writes, "written"),
+            (pointer.atomic, "atomic"),
+            (pointer.escapes, "escapes"),
+        ];
         let ways: Vec<_> = ways.into_iter().filter_map(|(is_so, way)| is_so.then_some(way)).collect();
         let ways = if ways.is_empty() { "unused".into() } else { ways.join(", ") };
-        vec![kernel.name.clone(), given, ways, it.element.clone().unwrap_or_default()]
+        vec![kernel.name.clone(), given, ways, pointer.element.clone().unwrap_or_default()]
     };
     let unknown = || vec![vec![kernel.name.clone(), "all".into(), "unknown".into(), String::new()]];
     kernel.pointers.as_ref().map_or_else(unknown, |all| all.iter().map(row).collect())

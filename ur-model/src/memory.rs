@@ -57,7 +57,7 @@ impl Memory {
     /// The last allocation that was seen to start at this address or before it. That is enough for a name, and not
     /// for a verdict.
     pub fn last_seen(&self, address: u64) -> Option<&Allocation> {
-        self.all.range(..=address).next_back().map(|(_, it)| it)
+        self.all.range(..=address).next_back().map(|(_, allocation)| allocation)
     }
 
     /// The first allocation that was seen to start after this address.
@@ -67,29 +67,32 @@ impl Memory {
 
     /// What [`Self::last_seen`] gives, if the recording has every call about it.
     pub fn before(&self, address: u64) -> Option<&Allocation> {
-        self.last_seen(address).filter(|it| it.made.start >= self.whole_since)
+        self.last_seen(address).filter(|allocation| allocation.made.start >= self.whole_since)
     }
 
     /// Freed or not.
     pub fn holding(&self, address: u64) -> Option<&Allocation> {
-        self.before(address).filter(|it| it.holds(address))
+        self.before(address).filter(|allocation| allocation.holds(address))
     }
 
     pub fn live(&self, address: u64) -> Option<&Allocation> {
-        self.holding(address).filter(|it| it.freed.is_none())
+        self.holding(address).filter(|allocation| allocation.freed.is_none())
     }
 
     /// In the order of their calls.
     pub fn all_live(&self) -> Vec<&Allocation> {
         let mut all: Vec<_> = self.all.keys().filter_map(|&start| self.live(start)).collect();
-        all.sort_by_key(|it| it.made.id);
+        all.sort_by_key(|allocation| allocation.made.id);
         all
     }
 
     pub(crate) fn allocate(&mut self, new: Allocation) {
-        let first = self.last_seen(new.start).filter(|it| it.holds(new.start)).map_or(new.start, |it| it.start);
+        let first = self
+            .last_seen(new.start)
+            .filter(|allocation| allocation.holds(new.start))
+            .map_or(new.start, |allocation| allocation.start);
         let overlapping = self.all.range(first..=new.start.saturating_add(new.size.saturating_sub(1)));
-        let is_owned = |(_, it): (_, &Allocation)| it.space.is_usm() && it.freed.is_none();
+        let is_owned = |(_, allocation): (_, &Allocation)| allocation.space.is_usm() && allocation.freed.is_none();
         if new.space == Space::Borrowed && overlapping.clone().any(is_owned) {
             return;
         }
@@ -98,24 +101,26 @@ impl Memory {
         self.all.insert(new.start, new);
         self.inserted += 1;
         if self.inserted.is_multiple_of(MAX_KNOWN) && self.all.len() > MAX_KNOWN {
-            self.all.retain(|_, it| it.freed.is_none());
+            self.all.retain(|_, allocation| allocation.freed.is_none());
         }
     }
 
     /// Borrowed memory goes back to its owner, who may go on using it. Only a free of USM ends USM.
     pub(crate) fn free(&mut self, start: u64, is_usm: bool, at: Mark) {
         match self.all.get_mut(&start) {
-            Some(it) if it.space == Space::Borrowed => _ = self.all.remove(&start),
-            Some(it) if is_usm && it.freed.is_none() => (it.freed, it.users) = (Some(at), Vec::new()),
+            Some(allocation) if allocation.space == Space::Borrowed => _ = self.all.remove(&start),
+            Some(allocation) if is_usm && allocation.freed.is_none() => {
+                (allocation.freed, allocation.users) = (Some(at), Vec::new())
+            }
             _ => {}
         }
     }
 
     pub(crate) fn give(&mut self, address: u64, task: Task, at: Mark, order: &Order) {
-        let last = self.all.range_mut(..=address).next_back().map(|(_, it)| it);
-        if let Some(it) = last.filter(|it| it.holds(address) && it.freed.is_none()) {
-            it.users.retain(|(user, _)| user.lane != task.lane && order.is_pending(*user));
-            it.users.push((task, at));
+        let last = self.all.range_mut(..=address).next_back().map(|(_, allocation)| allocation);
+        if let Some(allocation) = last.filter(|allocation| allocation.holds(address) && allocation.freed.is_none()) {
+            allocation.users.retain(|(user, _)| user.lane != task.lane && order.is_pending(*user));
+            allocation.users.push((task, at));
         }
     }
 }

@@ -21,9 +21,12 @@ fn cached(
     let mut hash = DefaultHasher::new();
     (fs::read(source).with_context(|| source.display().to_string())?, flags, &runtime.prefix).hash(&mut hash);
     ["CC", "CXX", "CFLAGS", "CXXFLAGS"].iter().filter_map(env::var_os).for_each(|value| value.hash(&mut hash));
-    let mut beside = fs::read_dir(source.with_file_name(""))?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
+    let mut beside =
+        fs::read_dir(source.with_file_name(""))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     beside.sort();
-    for header in beside.iter().filter(|path| path.extension().is_some_and(|it| it == "h" || it == "hpp")) {
+    for header in
+        beside.iter().filter(|path| path.extension().is_some_and(|extension| extension == "h" || extension == "hpp"))
+    {
         fs::read(header)?.hash(&mut hash);
     }
     let folder = root().join(format!("target/fixtures/{}-{:x}", runtime.version, hash.finish()));
@@ -53,7 +56,7 @@ fn compiler(is_cpp: bool) -> Result<Command> {
 pub fn compile(runtime: &Installation, source: impl AsRef<Path>, flags: &[&str]) -> Result<PathBuf> {
     let source = root().join(source);
     cached(runtime, &source, flags, |output| {
-        let mut command = compiler(source.extension().is_none_or(|it| it != "c"))?;
+        let mut command = compiler(source.extension().is_none_or(|extension| extension != "c"))?;
         // The linker looks there for what the runtime's own libraries need.
         command.env("LD_LIBRARY_PATH", env::join_paths(runtime.library_path()?)?);
         command.args(["-g1", "-pthread", "-Wno-deprecated-declarations"]);

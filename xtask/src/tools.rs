@@ -19,7 +19,8 @@ fn install_debian() -> Result<()> {
     let packages = DEBIAN.map(|(_, package)| package);
     eprintln!("Installing {} with apt-get", packages.join(", "));
     let apt = |arguments: &[&str]| {
-        let is_root = std::fs::metadata("/proc/self").is_ok_and(|it| std::os::unix::fs::MetadataExt::uid(&it) == 0);
+        let is_root =
+            std::fs::metadata("/proc/self").is_ok_and(|status| std::os::unix::fs::MetadataExt::uid(&status) == 0);
         let mut command = Command::new(if is_root { "env" } else { "sudo" });
         quietly(command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]).args(arguments))
     };

@@ -113,7 +113,7 @@ impl DeviceClock {
 fn on_laps([start, end]: [u64; 2], [called, now]: [u64; 2], [then, recent]: [u64; 2]) -> Option<[u64; 2]> {
     let slack = SLACK_NS + (now - called) / DRIFT;
     let fitted = |time: u64, offset| {
-        Some(time.wrapping_add(offset)).filter(|it| (called.saturating_sub(slack)..now + slack).contains(it))
+        Some(time.wrapping_add(offset)).filter(|placed| (called.saturating_sub(slack)..now + slack).contains(placed))
     };
     let has_wrapped = recent.wrapping_sub(then) as i64 > slack as i64;
     let began = match (fitted(start, then).filter(|_| has_wrapped), fitted(start, recent)) {
@@ -133,8 +133,9 @@ fn work_is_placed_on_the_lap_that_it_ran_in() {
     const S: u64 = 1_000_000_000;
     // A lap takes 100 s, and they begin at 1,000 s and 1,100 s.
     let place = |times: [u64; 2], called: u64, now: u64| {
-        let placed = on_laps(times.map(|it| it * S), [called * S, now * S], [called, now].map(|it| it / 100 * 100 * S));
-        placed.map(|times| times.map(|it| it / S))
+        let placed =
+            on_laps(times.map(|time| time * S), [called * S, now * S], [called, now].map(|time| time / 100 * 100 * S));
+        placed.map(|times| times.map(|time| time / S))
     };
     assert_eq!(place([51, 52], 1050, 1053), Some([1051, 1052]));
     assert_eq!(place([98, 99], 1097, 1103), Some([1098, 1099]));

@@ -117,7 +117,7 @@ impl Events {
     /// `None` if the work is not ours to time, or cannot be timed.
     fn prepare(&self, submit: &Submit, call: &Hooked, head: &[u64]) -> Option<Pending> {
         let operation = &call.operation;
-        let (setup, waiting) = self.queues.with(operation.queue, |it| (it.setup.clone(), it.pending.len()))?;
+        let (setup, waiting) = self.queues.with(operation.queue, |queue| (queue.setup.clone(), queue.pending.len()))?;
         let obstacle = match () {
             _ if setup.discards => Some("their queue discards its events"),
             _ if waiting >= MAX_PENDING => Some("their queue had 65,536 unfinished launches"),

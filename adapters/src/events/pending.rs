@@ -176,7 +176,7 @@ impl Pending {
             host.explain("their events have no times, as on a queue made from a native one without profiling");
             return true;
         };
-        let queued = || first.time(constants.queued).filter(|&it| it > 0 && it <= start).unwrap_or(start);
+        let queued = || first.time(constants.queued).filter(|&time| time > 0 && time <= start).unwrap_or(start);
         match self.setup.clock.place(*host, self.called, [start, end], queued) {
             Some([start, end]) => self.adapter.record(Device { start, end, ..self.span.clone() }),
             None => host.explain("their times fit no one lap of the device's clock, which wraps"),

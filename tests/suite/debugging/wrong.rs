@@ -42,7 +42,7 @@ const CORRECT: [&str; 9] =
     ["readers", "strides", "guard", "atomics", "barrier", "host-task", "host-wrote", "indirect", "sub-buffers"];
 
 fn findings(outcome: &Value) -> Vec<&Value> {
-    items(&outcome["findings"]).iter().filter(|it| RULES.iter().any(|rule| it["rule"] == *rule)).collect()
+    items(&outcome["findings"]).iter().filter(|finding| RULES.iter().any(|rule| finding["rule"] == *rule)).collect()
 }
 
 pub fn judge_all(lab: &Lab, record: impl Fn() -> Command, skipped: &[&str]) {
@@ -51,7 +51,7 @@ pub fn judge_all(lab: &Lab, record: impl Fn() -> Command, skipped: &[&str]) {
         assert!(ran.code == Some(0) || matches!(words, ["null" | "wild" | "heap"]), "{words:?}: {}", ran.err);
         lab.urscope("check rec --format json").ran().json()
     };
-    for (case, rule, severity, parts) in MISTAKES.into_iter().filter(|it| !skipped.contains(&it.0)) {
+    for (case, rule, severity, parts) in MISTAKES.into_iter().filter(|mistake| !skipped.contains(&mistake.0)) {
         let outcome = check(&[case]);
         let [found] = findings(&outcome)[..] else { panic!("{case}: {} {}", outcome["findings"], outcome["limits"]) };
         assert_eq!((case, &found["rule"], &found["severity"]), (case, &json!(rule), &json!(severity)));
@@ -118,7 +118,12 @@ fn code_files(lab: &Lab) -> Vec<PathBuf> {
     let is_code = |path: &PathBuf| {
         ["code-", "module-"].iter().any(|name| path.file_name().unwrap().to_str().unwrap().starts_with(name))
     };
-    folders.iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path()).filter(is_code).collect()
+    folders
+        .iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .filter(is_code)
+        .collect()
 }
 
 #[test]
@@ -128,7 +133,11 @@ fn kernels_are_read_from_the_code_that_a_recording_keeps() {
     let kernels = || {
         let outcome = lab.urscope("check rec --format json").ran().json();
         let all = outcome["kernels"].as_object().unwrap().values();
-        (all.map(|it| (it["name"].as_str().unwrap().to_owned(), it["pointers"].clone())).collect::<Value>(), outcome)
+        (
+            all.map(|kernel| (kernel["name"].as_str().unwrap().to_owned(), kernel["pointers"].clone()))
+                .collect::<Value>(),
+            outcome,
+        )
     };
     let pointer = |argument, reads, writes, atomic| json!({"argument": argument, "offset": 0, "reads": reads, "writes": writes, "atomic": atomic, "escapes": false, "element": "f32"});
     lab.record("", &program).arg("kernels").ok();
@@ -150,8 +159,8 @@ fn kernels_are_read_from_the_code_that_a_recording_keeps() {
 pub fn fatbins(source: impl AsRef<Path>) -> Vec<Vec<u8>> {
     let bytes = fs::read(for_nvidia(source).unwrap()).unwrap();
     let starts =
-        (0..bytes.len()).map(|at| &bytes[at..]).filter(|it| it.starts_with(b"\x50\xed\x55\xba\x01\x00\x10\x00"));
-    starts.map(|it| it[..16 + u64::from_le_bytes(it[8..16].try_into().unwrap()) as usize].to_vec()).collect()
+        (0..bytes.len()).map(|at| &bytes[at..]).filter(|rest| rest.starts_with(b"\x50\xed\x55\xba\x01\x00\x10\x00"));
+    starts.map(|rest| rest[..16 + u64::from_le_bytes(rest[8..16].try_into().unwrap()) as usize].to_vec()).collect()
 }
 
 /// With no command, so the code stays in the recording.
@@ -197,13 +206,14 @@ fn a_binary_is_kept_if_it_may_hold_ptx() {
     for (release, schema) in releases().zip(schemas()) {
         let (lab, schema) = (Lab::new(release), schema.schema());
         stand_in(&lab, &schema, "");
-        let takes_lists = schema.functions.iter().flat_map(|it| &it.params).any(|it| it.name == "ppBinaries");
+        let takes_lists =
+            schema.functions.iter().flat_map(|function| &function.params).any(|param| param.name == "ppBinaries");
         let given = if takes_lists { "1, &h, &size, &code" } else { "h, size, code" };
         let load =
             |text| format!("code = {text:?}, size = strlen(code), urProgramCreateWithBinary(h, {given}, 0, &h);");
         let loads = [".target sm_80", "machine code", ".target sm_80"].map(load).concat();
         record_code(&lab, &caller(&lab, &format!("int main() {{ void *h = 64, *code; size_t size; {loads} }}")), "");
-        let kept: Vec<_> = code_files(&lab).iter().map(|it| fs::read_to_string(it).unwrap()).collect();
+        let kept: Vec<_> = code_files(&lab).iter().map(|file| fs::read_to_string(file).unwrap()).collect();
         assert_eq!(kept, [".target sm_80"]);
     }
 }
@@ -213,7 +223,7 @@ fn a_binary_is_kept_if_it_may_hold_ptx() {
 fn damaged_code_is_only_unknown() {
     let (lab, program) = optimized();
     record_code(&lab, &program, "kernels");
-    let spirv = code_files(&lab).into_iter().map(|it| fs::read(it).unwrap());
+    let spirv = code_files(&lab).into_iter().map(|file| fs::read(file).unwrap());
     let names = ["_ZTSZ5twiceRN4sycl3_V15queueEPfPKfSt6vectorINS0_5eventESaIS7_EEE5Twice"];
     let (mut random, mut read, mut unknown) = (fastrand::Rng::with_seed(18), 0, 0);
     for code in spirv.chain(fatbins(SOURCE)) {
@@ -239,13 +249,13 @@ fn one_step_records_checks_and_names_both_lines() {
     let ran = check("", "kernels");
     let source = fs::read_to_string(xtask::root().join(SOURCE)).unwrap();
     for kernel in ["make", "twice"] {
-        let line = source.lines().position(|it| it.ends_with(&format!("line of {kernel}"))).unwrap() + 1;
+        let line = source.lines().position(|line| line.ends_with(&format!("line of {kernel}"))).unwrap() + 1;
         assert_has(&ran.out, &format!("wrong.cpp:{line}"));
     }
     assert_eq!((ran.code, lab.list("")), (Some(1), vec![]));
     assert_eq!(check("", "kernels mended").code, Some(0));
-    let codes =
-        ["", "--deny race", "--deny Uninitialized_Read,race", "--deny WARNINGS"].map(|it| check(it, "no-upload").code);
+    let codes = ["", "--deny race", "--deny Uninitialized_Read,race", "--deny WARNINGS"]
+        .map(|flags| check(flags, "no-upload").code);
     assert_eq!(codes, [0, 0, 1, 1].map(Some));
     assert_has(&lab.urscope("run -o app.rec --").arg(&program).arg("kernels").ok().err, "the checks found 1 error");
 }

@@ -58,10 +58,10 @@ impl Traced {
             let waits = traced
                 .calls
                 .values()
-                .filter(|it| it["name"] == "urQueueFinish" && it["args"]["hQueue"] == call["args"]["hQueue"]);
+                .filter(|other| other["name"] == "urQueueFinish" && other["args"]["hQueue"] == call["args"]["hQueue"]);
             let wait = waits
-                .filter(|it| number(&it["start_ns"]) > number(&call["start_ns"]))
-                .map(|it| number(&it["end_ns"]))
+                .filter(|wait| number(&wait["start_ns"]) > number(&call["start_ns"]))
+                .map(|wait| number(&wait["end_ns"]))
                 .min();
             assert!(wait.is_none_or(|end| number(&span["end_ns"]) < end + 100_000), "{span} ends after {wait:?}");
         }
@@ -90,8 +90,9 @@ impl Traced {
         assert!(counts.iter().sum::<usize>() >= fewest, "{counts:?}");
         assert!(threads.values().all(|ids| ids.is_sorted_by(|a, b| a < b)), "{threads:?}");
         let transfers = self.spans.iter().filter(|span| span["type"] == "copy" || span["type"] == "fill");
-        let transfers: Vec<_> =
-            transfers.map(|it| json!([it["name"], it["bytes"], self.call(&it["call"])["name"]])).collect();
+        let transfers: Vec<_> = transfers
+            .map(|transfer| json!([transfer["name"], transfer["bytes"], self.call(&transfer["call"])["name"]]))
+            .collect();
         let expected = json!([
             ["copy host to device", 1 << 18, "urEnqueueUSMMemcpy"],
             ["fill", 4096, "urEnqueueUSMFill"],
@@ -119,7 +120,7 @@ impl Traced {
     pub fn check_nodes(&self) {
         let nodes = self.spans.iter().filter(|span| !span["appended_by"].is_null());
         let tied: Vec<_> =
-            nodes.map(|it| json!([it["call"], it["name"], self.call(&it["appended_by"])["kernel"]])).collect();
+            nodes.map(|node| json!([node["call"], node["name"], self.call(&node["appended_by"])["kernel"]])).collect();
         let expected = self
             .replays()
             .into_iter()
@@ -144,8 +145,10 @@ impl Traced {
 
     /// Returns the driver calls of this name that launches made.
     pub fn check_driver(&self, name: &str) -> Vec<&Value> {
-        let launches: Vec<_> =
-            named(&self.driver, name).into_iter().filter(|it| self.call(&it["call"])["kernel"] == "plain").collect();
+        let launches: Vec<_> = named(&self.driver, name)
+            .into_iter()
+            .filter(|call| self.call(&call["call"])["kernel"] == "plain")
+            .collect();
         assert_eq!(launches.len(), 20);
         for inner in &launches {
             let outer = self.call(&inner["call"]);

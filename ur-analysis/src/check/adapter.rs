@@ -24,7 +24,7 @@ pub struct Adapter {
 fn check_failure(call: &CallView, at: Mark, result: u32, findings: &mut Findings) {
     let name = call.process.release.result(result);
     let listed = &call.declaration().results;
-    if !listed.is_empty() && !listed.contains(&result) && !GENERAL.iter().any(|it| name.ends_with(it)) {
+    if !listed.is_empty() && !listed.contains(&result) && !GENERAL.iter().any(|ending| name.ends_with(ending)) {
         // The lists are short of what drivers report, so only a result that UR does not have is surely a fault.
         let severity = if name.starts_with("UR_") { Severity::Warning } else { Severity::Error };
         findings.breach(Rule::UnlistedResult, severity, (call, at), result.into(), || {
@@ -35,7 +35,8 @@ fn check_failure(call: &CallView, at: Mark, result: u32, findings: &mut Findings
 
 fn check_refusals(call: &CallView, at: Mark, findings: &mut Findings) {
     let (function, args) = (call.declaration(), call.args());
-    let Some((refusal, case)) = function.refusals.iter().zip(0..).find(|(it, _)| it.applies(|word| args.word(word)))
+    let Some((refusal, case)) =
+        function.refusals.iter().zip(0..).find(|(refusal, _)| refusal.applies(|word| args.word(word)))
     else {
         return;
     };
@@ -44,7 +45,7 @@ fn check_refusals(call: &CallView, at: Mark, findings: &mut Findings) {
     findings.breach(Rule::MustFail, severity, (call, at), case, || {
         let mut names: Vec<_> = refusal
             .words()
-            .filter_map(|word| Some(&*function.params.iter().rfind(|it| it.offset <= word)?.name))
+            .filter_map(|word| Some(&*function.params.iter().rfind(|param| param.offset <= word)?.name))
             .collect();
         names.dedup();
         format!("the spec demands {} for this {}", call.process.release.result(refusal.0), names.join(" and "))
@@ -69,12 +70,12 @@ fn check_outputs(call: &CallView, at: Mark, findings: &mut Findings) {
 fn check_query<'a>(call: &CallView<'a>, at: Mark, findings: &mut Findings) -> Option<(&'a str, u64)> {
     let (args, schema) = (call.args(), &call.process.release.schema);
     let (constant, size) = (args.asked()?, args.function.question()?.written);
-    if size.is_none_or(|it| args.word(it.offset) == 0) && !constant.name.starts_with(PROFILING) {
+    if size.is_none_or(|sibling| args.word(sibling.offset) == 0) && !constant.name.starts_with(PROFILING) {
         return None;
     }
     let (mut written, mut answer) = (None, 0);
     args.leaves(|param, leaf| match leaf {
-        Leaf::Unsigned(value) if size.is_some_and(|it| std::ptr::eq(it, param)) => written = Some(value),
+        Leaf::Unsigned(value) if size.is_some_and(|sibling| std::ptr::eq(sibling, param)) => written = Some(value),
         Leaf::Unsigned(value) if param.out => answer = value,
         _ => {}
     });
@@ -115,7 +116,7 @@ impl Adapter {
         let Some((query, time)) = check_query(call, at, findings).filter(|&(_, time)| time > 0 && is_whole) else {
             return;
         };
-        let Some(asked) = TIMES.iter().position(|it| query.strip_prefix(PROFILING) == Some(it)) else {
+        let Some(asked) = TIMES.iter().position(|time| query.strip_prefix(PROFILING) == Some(time)) else {
             return;
         };
         if self.times.len() > MAX_EVENTS {

@@ -78,12 +78,14 @@ fn in_host_code(process: &Process, fault: Fault) -> (String, Cited) {
 /// `timeline` is of the whole recording.
 pub fn check(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let ending = run.ending.as_ref()?;
-    let stopped = timeline.processes().filter(|(_, it)| it.folder.parent() == Some(&run.folder) && it.exit.is_none());
-    let stopped = stopped.max_by_key(|(_, it)| (it.start.pid == ending.pid, it.start_ns()));
+    let stopped = timeline
+        .processes()
+        .filter(|(_, process)| process.folder.parent() == Some(&run.folder) && process.exit.is_none());
+    let stopped = stopped.max_by_key(|(_, process)| (process.start.pid == ending.pid, process.start_ns()));
     // A shell gives the signal that its command died of as a status.
     let signal = ending
         .signal
-        .or(ending.code.filter(|code| (129..160).contains(code) && stopped.is_some()).map(|it| it - 128))?;
+        .or(ending.code.filter(|code| (129..160).contains(code) && stopped.is_some()).map(|code| code - 128))?;
     let (has_crashed, is_proved) = (is_crash(signal), ending.signal.is_some());
     let explain = |(index, process)| match fault_in_host(process, signal) {
         Some(fault) => in_host_code(process, fault),
@@ -100,7 +102,7 @@ pub fn check(timeline: &Timeline, run: &Run) -> Option<Finding> {
         severity: Severity::of(has_crashed && is_proved),
         at,
         message: format!("the program {how} {}{during}", signal_name(signal)),
-        pid: stopped.map_or(ending.pid, |(_, it)| it.start.pid),
+        pid: stopped.map_or(ending.pid, |(_, process)| process.start.pid),
         rank: run.start.rank,
         count: 1,
         history: Vec::new(),

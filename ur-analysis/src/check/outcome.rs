@@ -95,7 +95,10 @@ impl Outcome {
 
     /// Makes errors of these rules' warnings.
     pub fn deny(&mut self, rules: &[Rule]) {
-        self.findings.iter_mut().filter(|it| rules.contains(&it.rule)).for_each(|it| it.severity = Severity::Error);
+        self.findings
+            .iter_mut()
+            .filter(|finding| rules.contains(&finding.rule))
+            .for_each(|finding| finding.severity = Severity::Error);
         self.sort();
     }
 
@@ -104,7 +107,7 @@ impl Outcome {
     }
 
     pub fn count(&self, severity: Severity) -> u64 {
-        self.findings.iter().filter(|it| it.severity == severity).count() as u64
+        self.findings.iter().filter(|finding| finding.severity == severity).count() as u64
     }
 
     /// `timeline` is of one process. `read` is to give each of its events to the function that it is handed.
@@ -150,12 +153,18 @@ impl Outcome {
         }
         findings.iter_mut().for_each(|finding| views.name_in(finding));
         // Damage is known only now, and may have hidden any call.
-        if timeline.recording().damage.list().iter().any(|it| it.starts_with(&*process.folder.to_string_lossy())) {
+        if timeline
+            .recording()
+            .damage
+            .list()
+            .iter()
+            .any(|damage| damage.starts_with(&*process.folder.to_string_lossy()))
+        {
             findings.retain(|finding| !finding.rule.needs_every_call());
             checked.doubt_all();
             limits.push("objects are not checked in a process whose recording is damaged".into());
         }
-        let named = schema.functions.iter().map(|it| it.name.clone()).zip(coverage);
+        let named = schema.functions.iter().map(|function| function.name.clone()).zip(coverage);
         let coverage = named.filter(|(name, _)| ur_abi::is_adapter_function(name)).collect();
         Self {
             checked,
@@ -179,7 +188,7 @@ impl Outcome {
         self.aside.merge(other.aside);
         self.troubles = self.troubles.merge(other.troubles);
         self.limits.extend(other.limits);
-        other.kernels.into_iter().for_each(|it| kernels::add(&mut self.kernels, it));
+        other.kernels.into_iter().for_each(|kernel| kernels::add(&mut self.kernels, kernel));
         self.calls_read += other.calls_read;
         self.has_data |= other.has_data;
         self.lacks_watch |= other.lacks_watch;

@@ -62,17 +62,17 @@ impl Pointers {
         if call.failed() {
             self.has_failed_wait |= function.effects.waits.is_some() || function.effects.blocking.is_some();
         } else if function.is_query()
-            && args.asked().is_some_and(|it| it.name == "UR_DEVICE_INFO_USM_SYSTEM_SHARED_SUPPORT")
+            && args.asked().is_some_and(|query| query.name == "UR_DEVICE_INFO_USM_SYSTEM_SHARED_SUPPORT")
         {
-            let answer = function.question().map(|it| it.answer);
+            let answer = function.question().map(|question| question.answer);
             args.leaves(|param, leaf| {
-                if let Some(flags) = leaf.word().filter(|_| answer.is_some_and(|it| std::ptr::eq(it, param))) {
+                if let Some(flags) = leaf.word().filter(|_| answer.is_some_and(|own| std::ptr::eq(own, param))) {
                     self.takes_any = self.takes_any.max(Some(flags != 0));
                 }
             });
         }
-        if function.allocates().is_some_and(|it| it.is_usm())
-            && facts.allocation.as_ref().is_none_or(|it| it.start == 0)
+        if function.allocates().is_some_and(|space| space.is_usm())
+            && facts.allocation.as_ref().is_none_or(|allocation| allocation.start == 0)
         {
             self.failed_allocation = Some(facts.mark);
         }
@@ -83,12 +83,12 @@ impl Pointers {
         let is_apart = |address: u64| {
             // It may be freed, or just past an end. Other rules judge those.
             let near = known.memory.last_seen(address);
-            near.is_none_or(|it| it.size > 0 && address - it.start >= it.heap_size())
+            near.is_none_or(|allocation| allocation.size > 0 && address - allocation.start >= allocation.heap_size())
         };
         if !known.sight.memory || !known.sight.blind.is_empty() {
             return;
         }
-        for part in job.parts.iter().filter(|it| it.area.kind == Kind::Plain) {
+        for part in job.parts.iter().filter(|part| part.area.kind == Kind::Plain) {
             let &Part { through: Some(through), reach: Reach::Code(.., address), .. } = part else { continue };
             let mut firsts = part.spans().filter(|span| !span.is_open).map(|span| span.bytes.first as u64);
             if !is_apart(address) || !firsts.all(|first| is_apart(first) && is_wild(first) == is_wild(address)) {

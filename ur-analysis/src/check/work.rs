@@ -59,7 +59,7 @@ impl<'a> WorkRules<'a> {
         if call.failed() {
             pointers::check_refused(known, facts, call, findings);
         }
-        if let Some(job) = own.as_ref().filter(|it| it.work == Work::Kernel) {
+        if let Some(job) = own.as_ref().filter(|job| job.work == Work::Kernel) {
             // CUDA's and HIP's own allocations need no handle from UR.
             let is_open = call.backend().is_some_and(|at| matches!(&*call.process.backends[at], "cuda" | "hip"));
             self.pointers.check(known, job, is_open || known.has_native_handles, findings);

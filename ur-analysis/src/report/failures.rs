@@ -70,7 +70,7 @@ impl Failures {
         let mut is_log = false;
         call.args().visit(&mut |leaf: Leaf| match leaf {
             Leaf::Enum(queries, query) => {
-                is_log = queries.constant(query).is_some_and(|it| it.name == "UR_PROGRAM_BUILD_INFO_LOG")
+                is_log = queries.constant(query).is_some_and(|constant| constant.name == "UR_PROGRAM_BUILD_INFO_LOG")
             }
             Leaf::Text { bytes, .. } if is_log => {
                 if let Some(failure) = self.lacks_log.take().and_then(|key| self.all.get_mut(&key)) {

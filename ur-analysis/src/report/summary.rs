@@ -129,9 +129,11 @@ const LOADER: &str = "loader";
 /// A function that is new to us may give a device work, which then has no span.
 fn unknown_work(tallies: &[Tally]) -> Option<String> {
     let tallies = tallies.iter().filter(|tally| !tally.process.release.schema.has_only_names());
-    let rows =
-        tallies.flat_map(|it| it.api.iter().flat_map(|times| it.process.release.schema.functions.iter().zip(times)));
-    let may_submit = |it: &ur_abi::Function| !it.effects.classified && (it.opaque || it.handle("queue").is_some());
+    let rows = tallies
+        .flat_map(|tally| tally.api.iter().flat_map(|times| tally.process.release.schema.functions.iter().zip(times)));
+    let may_submit = |function: &ur_abi::Function| {
+        !function.effects.classified && (function.opaque || function.handle("queue").is_some())
+    };
     let called = rows.filter(|(function, times)| times.calls > 0 && may_submit(function));
     let names: std::collections::BTreeSet<_> = called.map(|(function, _)| function.name.as_str()).collect();
     let names = Vec::from_iter(names).join(", ");
@@ -147,7 +149,7 @@ fn api(tallies: &[Tally]) -> Vec<Backend> {
             let (total, rows) = backends.entry(name).or_default();
             *total = total.saturating_add(*ns);
             for (function, times) in
-                tally.process.release.schema.functions.iter().zip(functions).filter(|(_, it)| it.calls > 0)
+                tally.process.release.schema.functions.iter().zip(functions).filter(|(_, times)| times.calls > 0)
             {
                 rows.entry(&function.name).or_default().merge(times);
             }
@@ -158,8 +160,9 @@ fn api(tallies: &[Tally]) -> Vec<Backend> {
         total_ns,
         functions: Row::all(&rows, total_ns),
     };
-    let mut backends: Vec<_> = backends.into_iter().map(backend).filter(|it| !it.functions.is_empty()).collect();
-    backends.sort_by_key(|it| (it.backend == LOADER, Reverse(it.total_ns)));
+    let mut backends: Vec<_> =
+        backends.into_iter().map(backend).filter(|backend| !backend.functions.is_empty()).collect();
+    backends.sort_by_key(|backend| (backend.backend == LOADER, Reverse(backend.total_ns)));
     backends
 }
 
@@ -271,7 +274,7 @@ impl Summary {
             &tallies.iter().map(|tally| &tally.device).collect::<Vec<_>>(),
             tallies.iter().flat_map(|tally| &tally.weighed),
         );
-        let has_counters = device.kernels.iter().any(|it| it.counters.is_some());
+        let has_counters = device.kernels.iter().any(|kernel| kernel.counters.is_some());
         let gaps = [recording.gaps(), unknown_work(&tallies).into_iter().collect()].concat();
         let mut messages: Vec<_> = tallies.iter().flat_map(|tally| tally.process.messages.clone()).collect();
         let mut unfinished: Vec<_> = tallies.iter().flat_map(|tally| tally.unfinished.0.clone()).collect();
@@ -289,7 +292,12 @@ impl Summary {
             causes: Causes::of(&tallies, timeline.filter(), &lives),
             calls: processes.iter().map(|process| process.calls).sum(),
             endings: endings
-                .map(|(rank, it)| Ending { rank, pid: it.pid, code: it.code, signal: it.signal.map(signal_name) })
+                .map(|(rank, ending)| Ending {
+                    rank,
+                    pid: ending.pid,
+                    code: ending.code,
+                    signal: ending.signal.map(signal_name),
+                })
                 .collect(),
             processes,
             api: api(&tallies),
@@ -308,10 +316,10 @@ impl Summary {
             portable_names: tallies
                 .iter()
                 .flat_map(|tally| &tally.process.release.schema.functions)
-                .filter_map(|it| Some((it.name.clone(), it.effects.like.clone()?)))
+                .filter_map(|function| Some((function.name.clone(), function.effects.like.clone()?)))
                 .collect(),
             disturbed_by: [
-                ("--data", tallies.iter().any(|it| it.process.capture.is_some())),
+                ("--data", tallies.iter().any(|tally| tally.process.capture.is_some())),
                 ("--counters", has_counters),
             ]
             .into_iter()

@@ -100,7 +100,8 @@ impl Maker {
     fn of(function: &'static Function) -> Option<Self> {
         let returned = function.returned_handles().map(|(param, kind)| (param, kind.name.as_str()));
         let outputs: Vec<_> = returned.filter(|(_, kind)| LONG_LIVED.contains(kind)).collect();
-        let word = |meaning| function.params.iter().find(|it| it.meaning == Some(meaning)).map(|it| it.offset);
+        let word =
+            |meaning| function.params.iter().find(|param| param.meaning == Some(meaning)).map(|param| param.offset);
         (!outputs.is_empty()).then(|| Self {
             function,
             creates: function.creates(),
@@ -110,7 +111,10 @@ impl Maker {
             code: word(Meaning::Code)
                 .zip(word(Meaning::CodeSize))
                 .or(word(Meaning::Binary).zip(word(Meaning::BinarySize))),
-            lists_code: function.params.iter().any(|it| it.meaning == Some(Meaning::BinarySize) && it.ty.is_followed()),
+            lists_code: function
+                .params
+                .iter()
+                .any(|param| param.meaning == Some(Meaning::BinarySize) && param.ty.is_followed()),
         })
     }
 
@@ -119,8 +123,11 @@ impl Maker {
         let (mut object, mut backends) = (Object { ticks: call.end(), ..Object::default() }, Vec::new());
         // SAFETY: the adapter has just used these handles, and read the name.
         unsafe {
-            for mut parent in
-                self.parents.iter().flat_map(|it| handles(self.function, it, call.head)).filter_map(|it| table.get(it))
+            for mut parent in self
+                .parents
+                .iter()
+                .flat_map(|param| handles(self.function, param, call.head))
+                .filter_map(|handle| table.get(handle))
             {
                 if complete(&mut parent) {
                     table.keep(recorder, parent.clone());
@@ -201,8 +208,10 @@ impl Overheard {
     fn of(schema: &Schema, function: &Function) -> Option<Self> {
         let question = function.question()?;
         let ur_abi::Type::Enum(queries) = &question.query.ty else { return None };
-        let wanted =
-            schema.enums[queries.index].values.iter().find(|it| it.name == BACKEND || it.name == KERNEL_NAME)?;
+        let wanted = schema.enums[queries.index]
+            .values
+            .iter()
+            .find(|query| query.name == BACKEND || query.name == KERNEL_NAME)?;
         Some(Self {
             subject: function.subject()?.offset,
             query: question.query.offset,

@@ -19,8 +19,8 @@ pub unsafe fn table(getter: Address, schema: &Schema) -> Option<Vec<Address>> {
     let mut entries: Vec<Address> = vec![unset; MAX_ENTRIES];
     // SAFETY: as for the caller.
     unsafe { invoke(getter, &[version, entries.as_mut_ptr() as u64]) }.filter(|&result| result == 0)?;
-    entries.truncate(entries.iter().rposition(|&it| it != unset)? + 1);
-    Some(entries.into_iter().map(|it| if it == unset { std::ptr::null() } else { it }).collect())
+    entries.truncate(entries.iter().rposition(|&entry| entry != unset)? + 1);
+    Some(entries.into_iter().map(|entry| if entry == unset { std::ptr::null() } else { entry }).collect())
 }
 
 /// A build whose `ur_ddi.h` is missing, or has a table of another length, is called through UR's layers.
@@ -30,7 +30,8 @@ fn find(in_use: &ReleaseInUse, function: OwnCall) -> Option<Address> {
         let (getter, index) = function.place(schema)?;
         // SAFETY: it is a getter.
         let entries = unsafe { table((in_use.find)(&getter)?, schema) }?;
-        let is_as_declared = schema.tables.iter().any(|it| it.getter == getter && it.functions.len() == entries.len());
+        let is_as_declared =
+            schema.tables.iter().any(|table| table.getter == getter && table.functions.len() == entries.len());
         entries.get(index).copied().filter(|_| in_use.release.is_some() || is_as_declared)
     };
     match in_use.release {

@@ -53,8 +53,8 @@ impl<'a> Capture<'a> {
         let path = process.folder.join(STEPS);
         capture.read(&path).with_context(|| format!("the capture is damaged: {}", path.display()))?;
         // The recording tells apart the kernels that would share a short name.
-        let noted = process.objects.values().flatten().filter(|it| it.object.kind == "kernel");
-        let names: FxHashMap<_, _> = noted.filter_map(|it| it.object.name.as_deref().zip(it.name())).collect();
+        let noted = process.objects.values().flatten().filter(|noted| noted.object.kind == "kernel");
+        let names: FxHashMap<_, _> = noted.filter_map(|noted| noted.object.name.as_deref().zip(noted.name())).collect();
         for (kernel, name) in capture.kernels.values_mut() {
             names.get(&*kernel.symbol).inspect(|known| name.clone_from(known));
         }
@@ -63,9 +63,11 @@ impl<'a> Capture<'a> {
 
     /// Those of the processes that launched or copied anything.
     pub fn all(recording: &'a Recording, ranks: &Ranks) -> Result<Vec<Self>> {
-        let processes = recording.processes.iter().filter(|it| ranks.holds(it.rank()));
-        let mut all: Vec<_> = processes.filter_map(|it| Self::open(it).transpose()).collect::<Result<_>>()?;
-        all.retain(|it| !it.launches.is_empty() || !it.copies.is_empty() || it.cut_short().is_some());
+        let processes = recording.processes.iter().filter(|process| ranks.holds(process.rank()));
+        let mut all: Vec<_> = processes.filter_map(|process| Self::open(process).transpose()).collect::<Result<_>>()?;
+        all.retain(|capture| {
+            !capture.launches.is_empty() || !capture.copies.is_empty() || capture.cut_short().is_some()
+        });
         Ok(all)
     }
 
@@ -113,18 +115,20 @@ impl<'a> Capture<'a> {
     fn take_launch(&mut self, launch: Launch, state: &mut State) -> Option<()> {
         state.apply(&launch.inputs)?;
         let reach = |id| {
-            let (memory, image) = state.memories.get(id).filter(|it| it.0.blocks() == it.1.blocks.len())?.clone();
+            let (memory, image) =
+                state.memories.get(id).filter(|known| known.0.blocks() == known.1.blocks.len())?.clone();
             Some(Reached { memory, before: image.clone(), after: image })
         };
         let reached: Vec<_> = launch.memories.iter().map(reach).collect::<Option<_>>()?;
         let holds = |(id, offset): (u32, u64), size: u64| {
-            reached
-                .iter()
-                .any(|it| it.memory.id == id && offset.checked_add(size).is_some_and(|end| end <= it.memory.size))
+            reached.iter().any(|reached| {
+                reached.memory.id == id && offset.checked_add(size).is_some_and(|end| end <= reached.memory.size)
+            })
         };
         let is_sound = |node: &Node| match node {
-            Node::Kernel(it) => {
-                self.kernels.contains_key(&it.kernel) && it.references.iter().all(|it| holds((it.memory, 0), 0))
+            Node::Kernel(dispatch) => {
+                self.kernels.contains_key(&dispatch.kernel)
+                    && dispatch.references.iter().all(|reference| holds((reference.memory, 0), 0))
             }
             Node::Copy { from, to, size } => holds(*from, *size) && holds(*to, *size),
             Node::Fill { to, size, .. } => holds(*to, *size),
@@ -137,7 +141,7 @@ impl<'a> Capture<'a> {
 
     fn take_results(&mut self, results: Results, state: &mut State) -> Option<()> {
         state.apply(&results.changes)?;
-        let launch = self.launches.last_mut().filter(|it| it.results.is_none())?;
+        let launch = self.launches.last_mut().filter(|launch| launch.results.is_none())?;
         for reached in &mut launch.reached {
             reached.after = state.memories.get(&reached.memory.id)?.1.clone();
         }
@@ -152,11 +156,14 @@ impl<'a> Capture<'a> {
             self.blocks.damaged("its end is not a whole block")
         );
         self.blocks.verify()?;
-        let code = self.programs.values().flat_map(|it| &it.modules).flat_map(|it| &it.blocks);
-        ensure!(code.into_iter().all(|&it| self.blocks.has(it)), self.blocks.damaged("it lacks the code of a kernel"));
+        let code = self.programs.values().flat_map(|program| &program.modules).flat_map(|module| &module.blocks);
+        ensure!(
+            code.into_iter().all(|&hash| self.blocks.has(hash)),
+            self.blocks.damaged("it lacks the code of a kernel")
+        );
         let mut produced = FxHashSet::default();
         for launch in &self.launches {
-            let is_whole = launch.inputs().all(|it| self.blocks.has(it) || produced.contains(&it));
+            let is_whole = launch.inputs().all(|hash| self.blocks.has(hash) || produced.contains(&hash));
             ensure!(is_whole, self.blocks.damaged(&format!("it lacks an input of launch #{}", launch.call)));
             produced.extend(launch.produced());
         }
@@ -176,16 +183,17 @@ impl<'a> Capture<'a> {
 
     /// The kernels of a launch and their programs, each once.
     pub fn code_of(&self, launch: &Launch) -> (Vec<Kernel>, Vec<Program>) {
-        let kernels: BTreeSet<_> = launch.dispatches().map(|it| it.kernel).collect();
+        let kernels: BTreeSet<_> = launch.dispatches().map(|dispatch| dispatch.kernel).collect();
         let kernels: Vec<_> = kernels.iter().map(|id| self.kernels[id].0.clone()).collect();
-        let programs: BTreeSet<_> = kernels.iter().map(|it| it.program).collect();
+        let programs: BTreeSet<_> = kernels.iter().map(|kernel| kernel.program).collect();
         (kernels, programs.iter().map(|id| self.programs[id].clone()).collect())
     }
 
     /// The short name of a launch's kernel, or for a graph, those of its first kernels.
     pub fn name(&self, launch: &Launch) -> String {
         const LISTED: usize = 3;
-        let mut names: Vec<_> = launch.dispatches().map(|it| self.kernels[&it.kernel].1.short.as_str()).collect();
+        let mut names: Vec<_> =
+            launch.dispatches().map(|dispatch| self.kernels[&dispatch.kernel].1.short.as_str()).collect();
         names.dedup();
         let more = if names.len() > LISTED { ", …" } else { "" };
         let listed = names[..names.len().min(LISTED)].join(", ");

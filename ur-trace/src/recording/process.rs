@@ -243,7 +243,7 @@ impl Process {
             Note::Module { number, hash } => _ = self.modules.insert(number, hash),
             Note::Packed { bytes } => {
                 let path = self.folder.join(PACKED);
-                let len = fs::metadata(&path).map_or(0, |it| it.len());
+                let len = fs::metadata(&path).map_or(0, |file| file.len());
                 if len < bytes {
                     damage.add(&path, format!("it has {len} of its {bytes} bytes"));
                 }
@@ -268,7 +268,8 @@ impl Process {
         });
         let history = self.objects.entry(object.handle).or_default();
         // An object is noted again when more is learnt about it.
-        if history.last().is_some_and(|it| it.object.number == object.number && it.object.kind == object.kind) {
+        if history.last().is_some_and(|noted| noted.object.number == object.number && noted.object.kind == object.kind)
+        {
             history.pop();
         }
         history.push(Noted { object, backend, name: OnceLock::new(), labels: Default::default() });
@@ -276,10 +277,10 @@ impl Process {
 
     /// The symbol of each kernel, with the place for its name. A string that is mangled is that of a kernel from outside UR.
     pub(super) fn kernels(&self) -> impl Iterator<Item = (&str, &OnceLock<Arc<KernelName>>)> {
-        let noted = self.objects.values().flatten().filter(|it| it.object.kind == "kernel");
-        let outside = self.names.values().filter(|it| it.text.starts_with("_Z") && !it.text.starts_with("_ZTS"));
-        let noted = noted.filter_map(|it| Some((it.object.name.as_deref()?, &it.name)));
-        noted.chain(outside.map(|it| (&*it.text, &it.kernel)))
+        let noted = self.objects.values().flatten().filter(|noted| noted.object.kind == "kernel");
+        let outside = self.names.values().filter(|name| name.text.starts_with("_Z") && !name.text.starts_with("_ZTS"));
+        let noted = noted.filter_map(|noted| Some((noted.object.name.as_deref()?, &noted.name)));
+        noted.chain(outside.map(|name| (&*name.text, &name.kernel)))
     }
 
     /// As the reports have it, if the process has noted that kernel.
