@@ -2,7 +2,8 @@
 
 use crate::check::troubles;
 use std::io::{self, Write};
-use ur_analysis::{count, report::Summary, unfinished::Launch, unfinished::counted};
+use ur_analysis::unfinished::{Launch, are_only_copies, counted};
+use ur_analysis::{count, report::Summary};
 use ur_trace::names::printable;
 
 const MAX_SHOWN: usize = 10;
@@ -54,9 +55,8 @@ fn launches(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let (all, shown) = (summary.unfinished_count, &summary.unfinished[..rows.iter().map(|row| row.len()).sum()]);
     let has_bad_access =
         summary.endings.iter().any(|ending| matches!(ending.signal.as_deref(), Some("SIGSEGV" | "SIGBUS")));
-    let only_moves =
-        all == summary.unfinished.len() as u64 && summary.unfinished.iter().all(|launch| launch.work.is_transfer());
-    if has_bad_access && all > 0 && only_moves && summary.in_flight.is_empty() && summary.likely_causes.is_empty() {
+    let only_copies = all > 0 && are_only_copies(&summary.unfinished, all);
+    if has_bad_access && only_copies && summary.in_flight.is_empty() && summary.likely_causes.is_empty() {
         writeln!(
             out,
             "The program crashed outside UR, with no kernel running. `urscope check -- CMD` gives the host's line."

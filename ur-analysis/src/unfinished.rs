@@ -55,6 +55,11 @@ pub fn counted(listed: &[Launch], all: u64) -> String {
         .join(" and ")
 }
 
+/// Whether no kernel is among them, and the device has reported no fault. A crash is then the host's own.
+pub fn are_only_copies(listed: &[Launch], all: u64) -> bool {
+    all == listed.len() as u64 && listed.iter().all(|launch| launch.work.is_transfer() && launch.fault.is_none())
+}
+
 /// Follows one process's work until it ends.
 pub(crate) struct Watch<'a> {
     model: Model<'a>,

@@ -50,8 +50,7 @@ fn suspects(timeline: &Timeline, has_crashed: bool) -> (String, Cited) {
             .unwrap_or_default();
     };
     let work = unfinished::counted(&launches, all);
-    let only_moves = launches.iter().all(|launch| launch.work.is_transfer() && launch.fault.is_none());
-    if has_crashed && only_moves && !matches!(last, Some((_, true))) {
+    if has_crashed && unfinished::are_only_copies(&launches, all) && !matches!(last, Some((_, true))) {
         let hint = if process.runtime.watch { "" } else { ". `urscope check -- CMD` gives the host's line" };
         return (
             format!(" outside any call to UR, with no kernel and {work} not known to have ended{hint}"),

@@ -331,7 +331,7 @@ impl Summary {
             has_several_suspects: tallies.iter().any(|tally| {
                 let signal = ending::signal_of(recording, tally.process).filter(|&signal| ending::is_crash(signal));
                 let has_crashed = signal.is_some_and(|signal| ending::fault_in_host(tally.process, signal).is_none());
-                let has_kernel = tally.unfinished.0.iter().any(|launch| !launch.work.is_transfer());
+                let has_kernel = !crate::unfinished::are_only_copies(&tally.unfinished.0, tally.unfinished.1);
                 tally.unfinished.1 > 1
                     && !tally.process.runtime.sync
                     && ((has_crashed && has_kernel) || tally.failures.has_fault)
