@@ -76,7 +76,7 @@ int main(int, char **argv) {
       {"hot-allocation", [&] { repeat([&] { free(malloc_device(300, q), q); }); }},
       {"wait-per-launch", [&] { repeat([&] { launch(q, stamp, device).wait(); }); }},
       {"tiny-copies", [&] { repeat([&] { q.memcpy(device, host.data(), 4); }); }},
-      {"repeated-build", [&] { for (int round = 0; round < 12; round++) experimental::build(source); }},
+      {"repeated-build", [&] { for (int round = 0; round < 4; round++) experimental::build(source); }},
 
       {"profiling", [&] {
          queue timed(q.get_context(), q.get_device(), property::queue::enable_profiling());

@@ -4,7 +4,7 @@ use super::*;
 use crate::builds::altered::altered_copy;
 use crate::debugging::{inside, wrong};
 use crate::every_function::{caller, stand_in};
-use std::{collections::BTreeSet, env, fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{env, fs, os::unix::fs::symlink, path::Path, process::Command};
 use ur_trace::{Recording, format::notes::NoCode};
 use xtask::compile::GPU_RELEASE;
 use xtask::{intel_gpu::Simulator, level_zero::pti};
@@ -175,11 +175,11 @@ fn each_mistake_with_memory_and_each_slow_pattern_is_found() {
         ("hot-allocation", "150 times"),
         ("wait-per-launch", "150 of 150 launches"),
         ("tiny-copies", "150 copies"),
-        ("repeated-build", "one program is built"),
+        ("repeated-build", "built 5 times"),
     ] {
         gpu.record("--watch --tables", rule).ran();
         let outcome = gpu.check();
-        assert_eq!(BTreeSet::from_iter(rules(&outcome)), [rule].into(), "{}", outcome["findings"]);
+        assert_eq!(rules(&outcome), [rule], "{}", outcome["findings"]);
         assert_has(outcome["findings"][0]["message"].as_str().unwrap(), words);
     }
     let direct = gpu.lab.direct("direct_mistakes.cpp");

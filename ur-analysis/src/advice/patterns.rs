@@ -117,11 +117,16 @@ pub struct Patterns {
     joinable_ns: u64,
 }
 
-/// Of the inputs, without the handles that differ from one build of a program to the next.
+/// Of the inputs, without the handles that differ from one build of a program to the next. Code that the recording
+/// keeps counts by its content, since SYCL may copy it to another address for each build.
 fn identity(call: &CallView, seed: u64) -> u64 {
     let mut hash = FxHasher::with_seed(seed as usize);
+    let made = call.args().value(&call.declaration().effects.creates).zip(call.end);
+    let module = made.and_then(|(program, end)| call.process.noted(program, end)?.object.module);
+    module.hash(&mut hash);
     call.args().leaves(|param, leaf| match leaf {
         _ if param.out => {}
+        Leaf::Address(_) if module.is_some() => {}
         Leaf::Address(word) | Leaf::Unsigned(word) => word.hash(&mut hash),
         Leaf::Handle(kind, device) if kind.name == "device" => device.hash(&mut hash),
         Leaf::Text { bytes, .. } | Leaf::Bytes(bytes) => bytes.hash(&mut hash),

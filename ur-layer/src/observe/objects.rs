@@ -181,7 +181,7 @@ impl Maker {
                         table.programs.describe(recorder, programs.first().copied(), &mut object);
                     } else if let Some(code) = self.code(call.head).filter(|_| kind == "program") {
                         super::libraries::LIBRARIES.get().note_bypass(recorder);
-                        table.programs.load(recorder, handle, code);
+                        object.module = table.programs.load(recorder, handle, code);
                     } else if kind == "program" {
                         table.programs.link(handle, &programs);
                     } else if kind == "context" {

@@ -296,6 +296,9 @@ pub struct Object {
     /// For a kernel whose program came as SPIR-V.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub padding: Vec<Padding>,
+    /// For a program that was made of SPIR-V or PTX: the number of that module, which equal code shares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<u32>,
     /// For a kernel: the [modules](super::code::file) of its program.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<u32>,

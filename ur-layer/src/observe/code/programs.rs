@@ -71,8 +71,8 @@ impl Programs {
         self.modules.lock().unwrap().insert(program, modules);
     }
 
-    /// A program has been made of this code.
-    pub fn load(&self, recorder: &Recorder, program: u64, code: &[u8]) {
+    /// A program has been made of this code. Returns the number of its module, if the recording keeps that.
+    pub fn load(&self, recorder: &Recorder, program: u64, code: &[u8]) -> Option<u32> {
         let module = match is_portable(code) {
             true => Module::portable(recorder, code, Some(Vec::new())),
             false => {
@@ -80,7 +80,9 @@ impl Programs {
                 Module { binary: Some(binary), ..Module::lacking(NoCode::MachineCode) }
             }
         };
+        let number = module.number.ok();
         self.set(program, vec![module]);
+        number
     }
 
     /// A program has been made of others. With none, it was built outside UR.
