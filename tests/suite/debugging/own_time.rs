@@ -44,3 +44,14 @@ fn a_recording_that_has_no_word_of_our_time_gives_it_no_share() {
     lab.unpack("format-1");
     assert_eq!(part(&adds_up(lab.report()), "tracing"), 0);
 }
+
+#[test]
+fn fewer_launches_are_not_said_to_save_our_time() {
+    let lab = Lab::latest();
+    lab.record("--sycl", lab.sycl("periodic.cpp")).args(["50000", "2", "0", "0"]).ok();
+    let report = lab.report();
+    let advice = items(&report["advice"]).iter().find(|advice| advice["rule"] == "many-launches").unwrap();
+    let (gain, ours) = (number(&advice["gain_ns"]), part(&report, "tracing"));
+    let programs = part(&report, "host") + part(&report, "submission");
+    assert!(gain <= programs + ours / 4, "{gain} ns of {programs}, beside {ours} of ours");
+}

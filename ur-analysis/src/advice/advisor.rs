@@ -152,7 +152,7 @@ impl<'a> Advisor<'a> {
         let (mark, function) = (Mark::new(call, true), call.declaration());
         self.patterns.see(call, mark, own);
         self.builds.see(call);
-        self.loops.see(call, mark);
+        self.loops.see(call, mark, own);
         if function.work() == Some(Work::Kernel) {
             return self.sizes.see(call);
         }
@@ -422,7 +422,8 @@ impl<'a> Advisor<'a> {
             .small_launches(|kernel| averages.get(&kernel).copied())
             .into_iter()
             .chain(self.loops.dense_graphs());
-        all.extend(loops.map(|found| self.at(AdviceKind::ManyLaunches, found.gain_ns, &found.lines, found.message)));
+        let loops = loops.map(|found| self.at(AdviceKind::ManyLaunches, found.gain_ns, &found.lines, found.message));
+        all.extend(sharing(loops.collect(), parts.total() - parts[Part::Tracing] - parts[Part::Kernel]));
         all.extend(sharing(builds, parts[Part::Build]));
         all
     }

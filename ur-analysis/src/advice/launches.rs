@@ -1,6 +1,6 @@
 //! Loops of small launches, and graphs whose edges pile up. In both the host takes longer than the device.
 
-use crate::{count, shares::Shares};
+use crate::{breakdown::Own, count, shares::Shares};
 use rustc_hash::FxHashMap;
 use ur_abi::{Action, Work};
 use ur_model::Mark;
@@ -53,7 +53,7 @@ pub struct Loops {
     last: (u32, u64, u64),
     /// The end of the last call that gave a queue work or waited, and `idle_ns` then.
     settled: (u64, u64),
-    /// The time in builds, in that thread's waits, and in urscope.
+    /// The time in builds, and in that thread's waits.
     idle_ns: u64,
 }
 
@@ -71,12 +71,13 @@ impl Loops {
         }
     }
 
-    /// For each call that submits, appends, waits or builds.
-    pub fn see(&mut self, call: &CallView, mark: Mark) -> Option<()> {
-        let (function, end) = (call.declaration(), call.end?);
+    /// For each call that submits, appends, waits or builds. All times are taken without urscope's own.
+    pub fn see(&mut self, call: &CallView, mark: Mark, own: Own) -> Option<()> {
+        let (start, call_ns) = own.left_out_of(call)?;
+        let (function, end) = (call.declaration(), start + call_ns);
         let (effects, is_wait) = (&function.effects, function.effects.waits.is_some() && !function.frees());
         if function.builds() || (is_wait && call.tid == self.last.0) {
-            self.idle_ns += end - call.start;
+            self.idle_ns += call_ns;
         }
         let used = if effects.action == Some(Action::Finalize) {
             Some(call.args().word(0))
@@ -84,7 +85,7 @@ impl Loops {
             call.args().value(&effects.runs)
         };
         if let Some(graph) = used.and_then(|handle| self.graphs.get_mut(&handle)) {
-            graph.later_ns += end - call.start;
+            graph.later_ns += call_ns;
         } else if let Some(graph) = call.args().value(&effects.graph) {
             let (since, idle_ns) = self.settled;
             let new = Graph { first: mark, nodes: 0, edges: 0, since, until: end, idle_ns: [idle_ns; 2], later_ns: 0 };
