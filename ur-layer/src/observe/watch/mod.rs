@@ -4,7 +4,7 @@
 //! *closes* that memory's pages until the program has waited too, and each access faults. Where that costs too much,
 //! protection keys close them to the threads that call UR, with no wait. What has no pages of its own, or
 //! cannot be closed, is watched by *stepping* the submitting thread, one instruction at a time, and by comparing it with a
-//! copy. What is not watched is recorded as unseen. docs/host.md has the measurements behind these choices.
+//! copy. What is not watched is recorded as unseen. docs/host.md has the reasons for these choices.
 
 mod allocations;
 mod area;
