@@ -1,17 +1,17 @@
 //! Runs captured launches again, without their program.
 //!
-//! [`Outcome::of`] gives each launch a [`Verdict`], and [`extract`] writes one launch as a reproducer. Kernels run in
+//! [`Verdicts::of`] gives each launch a [`Verdict`], and [`extract`] writes one launch as a reproducer. Kernels run in
 //! another process, which calls [`serve`], so that one that crashes or never ends takes only that process with it.
 //!
 //! ```
-//! use ur_replay::{Options, Outcome};
+//! use ur_replay::{Options, Verdicts};
 //!
 //! # let temporary = tempfile::tempdir()?;
 //! # let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings/format-1.tar.gz");
 //! # std::process::Command::new("tar").args(["xf", archive]).current_dir(&temporary).status()?;
 //! # let folder = temporary.path().join("rec");
 //! let options = Options::new(|_wanted| Ok(std::process::Command::new("my-worker")));
-//! let error = Outcome::of(&ur_trace::Recording::open(&folder)?, &options, |_, _| {}).unwrap_err();
+//! let error = Verdicts::of(&ur_trace::Recording::open(&folder)?, &options, |_, _| {}).unwrap_err();
 //! assert!(error.to_string().contains("--data"));
 //! # anyhow::Ok(())
 //! ```
