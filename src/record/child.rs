@@ -56,16 +56,20 @@ pub struct Program {
 pub fn spawn(command: &mut Command) -> Result<Program, CannotStart> {
     let &(mask, handlers) = INHERITED.get().expect("it is set before main");
     _ = SigSet::all().thread_block();
+    // It starts first, or a signal that came as the program began would be passed on as a second copy.
+    let witness = Witness::start();
+    let forget = witness.as_ref().and_then(Witness::forgetting);
     // SAFETY: plain calls, which are all allowed between `fork` and `exec`.
     unsafe {
         command.pre_exec(move || {
+            forget.iter().for_each(|forget| forget());
             CHANGED.into_iter().zip(handlers).for_each(|(signal, handler)| _ = libc::signal(signal, handler));
             libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         });
     }
     let child = command.spawn().map_err(|error| CannotStart(command.get_program().to_string_lossy().into(), error))?;
-    Ok(Program { child, witness: Witness::start() })
+    Ok(Program { child, witness })
 }
 
 impl Program {

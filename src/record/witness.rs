@@ -3,6 +3,7 @@
 //! The program has its own copy of the second kind, but the kernel does not say which kind a signal is. So a small
 //! process stands beside the program with every signal blocked, and we ask it whether it got one too.
 
+use nix::sys::signal::SigSet;
 use std::ffi::{c_char, c_int};
 use std::io::{Read, Write};
 use std::os::{fd::AsRawFd, unix::net::UnixStream};
@@ -11,6 +12,8 @@ use std::{mem::MaybeUninit, ptr::null_mut};
 
 /// A scheduler signals a job's processes one by one. This is how long we allow for that.
 const PATIENCE_MS: u8 = 20;
+/// In place of a signal, it asks for any.
+const ANY: u8 = 0;
 
 static ARGUMENTS: AtomicPtr<*mut c_char> = AtomicPtr::new(null_mut());
 
@@ -53,10 +56,17 @@ unsafe fn serve(mut line: UnixStream) -> ! {
         (0..line.as_raw_fd()).for_each(|descriptor| _ = libc::close(descriptor));
         let mut question = [0; 2];
         while line.read_exact(&mut question).is_ok() {
-            _ = line.write_all(&[take_pending(&only(question[0].into()), question[1]).into()]);
+            let signals = if question[0] == ANY { *SigSet::all().as_ref() } else { only(question[0].into()) };
+            _ = line.write_all(&[take_pending(&signals, question[1]).into()]);
         }
         libc::_exit(0)
     }
+}
+
+/// Whether the witness has that signal, which it then no longer has.
+fn ask(mut line: &UnixStream, signal: c_int, wait_ms: u8) -> bool {
+    let mut answer = [0];
+    line.write_all(&[signal as u8, wait_ms]).and_then(|()| line.read_exact(&mut answer)).is_ok() && answer == [1]
 }
 
 pub struct Witness {
@@ -75,18 +85,19 @@ impl Witness {
         }
     }
 
-    fn ask(&mut self, signal: c_int, wait_ms: u8) -> bool {
-        let mut answer = [0];
-        self.line.write_all(&[signal as u8, wait_ms]).and_then(|()| self.line.read_exact(&mut answer)).is_ok()
-            && answer == [1]
+    /// What the program's process calls before its `exec`. The witness forgets the signals that it has so far, which
+    /// may have come before that process was there.
+    pub fn forgetting(&self) -> Option<impl Fn() + Send + Sync + use<>> {
+        let line = self.line.try_clone().ok()?;
+        Some(move || while ask(&line, ANY.into(), 0) {})
     }
 
     /// For a signal that we have just taken.
     pub fn got_too(&mut self, signal: c_int) -> bool {
-        let got = self.ask(signal, PATIENCE_MS);
+        let got = ask(&self.line, signal, PATIENCE_MS);
         // Ordinary signals that come close together count as one, so the two of us may have counted differently.
         while got && signal < libc::SIGRTMIN() && take_pending(&only(signal), 0) {
-            self.ask(signal, 0);
+            ask(&self.line, signal, 0);
         }
         got
     }
