@@ -5,9 +5,11 @@ If TRACE is a recording, `urscope view` serves it.
 """
 
 import atexit
+import fcntl
 import http.server
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -40,9 +42,10 @@ server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Files)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 url = f"http://127.0.0.1:{server.server_port}/?testing=1"
 if Path(TRACE).is_dir():
-    # The page may fetch from no other port than the default.
+    # The page may fetch from no other port than the default, so tests take turns.
+    fcntl.flock(os.open(__file__, os.O_RDONLY), fcntl.LOCK_EX)
     view = subprocess.Popen([URSCOPE, "view", TRACE, "--no-browser", "--ui", url.split("?")[0]], stdout=subprocess.PIPE)
-    atexit.register(view.kill)
+    atexit.register(lambda: (view.kill(), view.wait()))
     url = view.stdout.readline().decode().strip()
 with sync_playwright() as playwright:
     only_loopback = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
