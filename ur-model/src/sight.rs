@@ -38,6 +38,11 @@ impl Sight {
             blind,
         }
     }
+
+    /// Whether the recording has every allocation and every free, from its start to its end.
+    pub fn has_all_memory(&self) -> bool {
+        self.memory && self.blind.is_empty()
+    }
 }
 
 /// Where the model gives the program the benefit of the doubt.

@@ -63,7 +63,7 @@ pub struct Copies {
 impl Copies {
     pub fn new(process: &Process, has_all_calls: bool) -> Self {
         let ((stretches, awaited, is_partial), sight) = (Default::default(), Sight::of(process));
-        Self { is_blind: !has_all_calls || !sight.memory || !sight.blind.is_empty(), stretches, awaited, is_partial }
+        Self { is_blind: !has_all_calls || !sight.has_all_memory(), stretches, awaited, is_partial }
     }
 
     /// The address, if this side of a copy is the host's memory.

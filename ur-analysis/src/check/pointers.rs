@@ -23,7 +23,7 @@ fn is_wild(address: u64) -> bool {
 pub fn check_refused(known: &Known, facts: &Facts, call: &CallView, findings: &mut Findings) -> Option<()> {
     call.result_name().filter(|result| result == "UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE")?;
     call.backend().filter(|&at| call.process.backends[at] == "level_zero")?;
-    let kernel = call.kernel().filter(|_| known.sight.memory && known.sight.blind.is_empty())?;
+    let kernel = call.kernel().filter(|_| known.sight.has_all_memory())?;
     let (index, address) = call.args().settings().into_iter().find_map(|setting| match setting.value {
         KernelArg::Pointer(address @ 1..) if known.memory.live(address).is_none() => Some((setting.index, address)),
         _ => None,
@@ -85,7 +85,7 @@ impl Pointers {
             let near = known.memory.last_seen(address);
             near.is_none_or(|allocation| allocation.size > 0 && address - allocation.start >= allocation.heap_size())
         };
-        if !known.sight.memory || !known.sight.blind.is_empty() {
+        if !known.sight.has_all_memory() {
             return;
         }
         for part in job.parts.iter().filter(|part| part.area.kind == Kind::Plain) {

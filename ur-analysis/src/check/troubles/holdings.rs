@@ -114,8 +114,7 @@ impl Owners {
         };
         let Hardware { memory_bytes, largest_allocation, .. } =
             device.and_then(|device| device.hardware).unwrap_or_default();
-        let sight = ur_model::Sight::of(call.process);
-        let is_exact = sight.memory && sight.blind.is_empty();
+        let is_exact = ur_model::Sight::of(call.process).has_all_memory();
         let is_most_of = |all: u64| 100 * u128::from(held_bytes) >= NEARLY_FULL_PERCENT * u128::from(all);
         Some(MemoryInUse {
             device: device.map(|device| device.name.clone().unwrap_or_else(|| format!("device#{}", device.number))),
